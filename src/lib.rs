@@ -1,0 +1,1 @@
+//! A keyed work queue and a thread pool for blocking Rust.
