@@ -1,0 +1,291 @@
+//! A pool's settings.
+
+use std::fmt::{self, Debug};
+use std::hash::Hash;
+use std::num::NonZeroUsize;
+use std::time::Duration;
+
+use super::control::Control;
+use super::routine::Routine;
+use super::supervisor::{Check, Plan, supervise};
+use super::worker::Policy;
+use super::{Failure, PoolError, Report, Run, RunContext, ThreadPool};
+use crate::queue::{BoxError, Queue};
+use crate::setting::{InvalidSetting, require, require_name};
+use crate::stop::StopToken;
+
+/// Far above real use, and below what exhausts a process's memory mappings on Linux.
+const MAX_WORKERS: usize = 10_000;
+
+/// The settings of a pool, from [`ThreadPool::builder`].
+///
+/// [`spawn`](Self::spawn) starts it in the background. [`run`](Self::run) blocks until it ends, so
+/// its closures may borrow for `'a`.
+#[must_use = "a pool starts with `spawn` or `run`"]
+pub struct PoolBuilder<'a, K> {
+    queue: Queue<K>,
+    plan: Plan<'a, K>,
+}
+
+impl<'a, K: Hash + Eq + Clone + Debug + Send + Sync + 'static> PoolBuilder<'a, K> {
+    pub(super) fn new(queue: &Queue<K>) -> Self {
+        let plan = Plan {
+            workers: std::thread::available_parallelism().map_or(1, NonZeroUsize::get),
+            stack_size: None,
+            stop_on: Vec::new(),
+            grace_period: None,
+            checks: Vec::new(),
+            routines: Vec::new(),
+            policy: Policy {
+                max_retries: Some(15),
+                permanent_if: Vec::new(),
+                run_timeout: None,
+                stop_on_panic: false,
+                on_finish: Vec::new(),
+            },
+        };
+        Self { queue: queue.clone(), plan }
+    }
+
+    /// Sets the number of worker threads, from 1 to 10,000. The default is one for each core.
+    pub fn workers(mut self, workers: usize) -> Self {
+        self.plan.workers = workers;
+        self
+    }
+
+    /// Sets the stack size of workers and routines. The default is the standard library's.
+    pub fn stack_size(mut self, bytes: usize) -> Self {
+        self.plan.stack_size = Some(bytes);
+        self
+    }
+
+    /// Gives a key up when it fails after this many retries. The default is 15, so 16 runs, and 0
+    /// means no retry.
+    pub fn max_retries(mut self, retries: u32) -> Self {
+        self.plan.policy.max_retries = Some(retries);
+        self
+    }
+
+    /// Gives a key up only for a permanent failure.
+    pub fn retry_forever(mut self) -> Self {
+        self.plan.policy.max_retries = None;
+        self
+    }
+
+    /// Treats the failures that pass `test` as [permanent](Failure::permanent). If there are several
+    /// tests, any one will do.
+    ///
+    /// It is not asked about [`Stopped`](crate::Stopped), a postponement or a panic.
+    pub fn permanent_if(mut self, test: impl Fn(&Failure) -> bool + Send + Sync + 'a) -> Self {
+        self.plan.policy.permanent_if.push(Box::new(test));
+        self
+    }
+
+    /// Makes [`RunContext::should_stop`] true once a run has taken this long.
+    ///
+    /// A thread cannot be interrupted, so the handler has to look. What it returns still counts.
+    pub fn run_timeout(mut self, timeout: Duration) -> Self {
+        self.plan.policy.run_timeout = Some(timeout);
+        self
+    }
+
+    /// Stops the pool when `token` fires: at once, or after the [grace period](Self::grace_period).
+    /// If there are several tokens, any one will do.
+    pub fn stop_on(mut self, token: &StopToken) -> Self {
+        self.plan.stop_on.push(token.clone());
+        self
+    }
+
+    /// Lets ready keys run for this long after a [`stop_on`](Self::stop_on) token fires, before
+    /// handlers are told to stop. It also bounds the drain of [`ThreadPool::shutdown_timeout`].
+    pub fn grace_period(mut self, drain_for: Duration) -> Self {
+        self.plan.grace_period = Some(drain_for);
+        self
+    }
+
+    /// Makes a handler's panic stop the pool, with the panic's message as its error. The key is
+    /// kept. By default a panic is retried like any failure.
+    pub fn stop_on_panic(mut self) -> Self {
+        self.plan.policy.stop_on_panic = true;
+        self
+    }
+
+    /// Holds the workers back until `ready` has returned true, as for a cache that must fill first.
+    ///
+    /// It is asked every 100 ms, and should not block. Routines run and keys pile up meanwhile. At a
+    /// shutdown it is asked once more, and otherwise the pool ends with a
+    /// [`NotReady`](crate::PoolErrorKind::NotReady) error that gives its `name`.
+    pub fn wait_for(
+        mut self,
+        name: impl Into<String>,
+        ready: impl FnMut() -> bool + Send + 'a,
+    ) -> Self {
+        self.plan.checks.push(Check { name: name.into(), ready: Box::new(ready) });
+        self
+    }
+
+    /// Calls `hook` after every run, on the worker, before the key is released. Hooks run in the
+    /// order they were given, and one that panics is logged.
+    pub fn on_finish(mut self, hook: impl Fn(&Run<'_, K>) + Send + Sync + 'a) -> Self {
+        self.plan.policy.on_finish.push(Box::new(hook));
+        self
+    }
+
+    /// Runs `routine`, such as a watcher or a ticker, on a thread that starts with the pool and is
+    /// joined with it.
+    ///
+    /// It should return when its token, the pool's [`stopping`](ThreadPool::stopping), fires. If it
+    /// fails or panics, the pool stops with its error, unless that is the queue's own `Closed`.
+    pub fn routine<R>(self, name: impl Into<String>, routine: R) -> Self
+    where
+        R: FnOnce(&StopToken) -> Result<(), BoxError> + Send + 'a,
+    {
+        self.with(Routine { name: name.into(), is_feed: false, body: Box::new(routine) })
+    }
+
+    /// Runs `producer` as a [routine](Self::routine), and [finishes](ThreadPool::finish) the pool
+    /// once every feed has returned. This is how a batch job ends.
+    pub fn feed<R>(self, producer: R) -> Self
+    where
+        R: FnOnce(&StopToken) -> Result<(), BoxError> + Send + 'a,
+    {
+        self.with(Routine { name: "feed".to_owned(), is_feed: true, body: Box::new(producer) })
+    }
+
+    /// Runs the pool, and returns once it has ended and all its threads are joined.
+    ///
+    /// It blocks until its [feeds](Self::feed) are finished, a [token](Self::stop_on) fires, the
+    /// queue is closed or there is an error. Its queue is closed then.
+    ///
+    /// # Errors
+    ///
+    /// See [`PoolErrorKind`](crate::PoolErrorKind).
+    ///
+    /// ```
+    /// use std::sync::atomic::{AtomicU32, Ordering};
+    /// use requeue::{Queue, ThreadPool};
+    ///
+    /// let (queue, sum) = (Queue::new(), AtomicU32::new(0));
+    /// let report = ThreadPool::builder(&queue)
+    ///     .feed(|_| Ok((1..=10).try_for_each(|n| queue.add(n).map(drop))?))
+    ///     .run(|n: &u32, _| {
+    ///         sum.fetch_add(*n, Ordering::Relaxed);
+    ///         Ok(())
+    ///     })?;
+    /// assert!(report.is_complete());
+    /// assert_eq!(sum.into_inner(), 55);
+    /// # Ok::<(), requeue::BoxError>(())
+    /// ```
+    pub fn run<H>(self, handler: H) -> Result<Report<K>, PoolError>
+    where
+        H: Fn(&K, &RunContext<K>) -> Result<(), Failure> + Send + Sync,
+    {
+        self.run_init(|_| Ok(()), |(), key, ctx| handler(key, ctx))
+    }
+
+    /// Like [`run`](Self::run), with a state for each worker: see [`spawn_init`](Self::spawn_init).
+    ///
+    /// # Errors
+    ///
+    /// See [`PoolErrorKind`](crate::PoolErrorKind).
+    pub fn run_init<S, I, H>(self, init: I, handler: H) -> Result<Report<K>, PoolError>
+    where
+        I: Fn(usize) -> Result<S, BoxError> + Send + Sync,
+        H: Fn(&mut S, &K, &RunContext<K>) -> Result<(), Failure> + Send + Sync,
+    {
+        let (control, plan) = self.prepare()?;
+        supervise(&control, plan, &init, &handler, || {})?;
+        control.report(false)
+    }
+
+    fn with(mut self, routine: Routine<'a>) -> Self {
+        self.plan.routines.push(routine);
+        self
+    }
+
+    fn prepare(self) -> Result<(Control<K>, Plan<'a, K>), PoolError> {
+        self.validate().map_err(PoolError::setting)?;
+        let feeds = self.plan.routines.iter().filter(|routine| routine.is_feed).count();
+        Ok((Control::new(self.queue, feeds, self.plan.grace_period), self.plan))
+    }
+
+    fn validate(&self) -> Result<(), InvalidSetting> {
+        validate_workers(self.plan.workers, "workers")?;
+        require(self.plan.stack_size != Some(0), "stack_size", "must be at least 1")?;
+        self.plan.checks.iter().try_for_each(|check| require_name(&check.name, "wait_for"))?;
+        self.plan.routines.iter().try_for_each(|routine| require_name(&routine.name, "routine"))
+    }
+}
+
+impl<K: Hash + Eq + Clone + Debug + Send + Sync + 'static> PoolBuilder<'static, K> {
+    /// Starts the pool, and returns once all its threads exist.
+    ///
+    /// `handler` is called for each run of each key. An error or a panic is retried with backoff:
+    /// see [`Failure`] for the other choices.
+    ///
+    /// # Errors
+    ///
+    /// If a setting is senseless or a thread is refused. No user code has run then, no thread is
+    /// left, and the queue stays open.
+    pub fn spawn<H>(self, handler: H) -> Result<ThreadPool<K>, PoolError>
+    where
+        H: Fn(&K, &RunContext<K>) -> Result<(), Failure> + Send + Sync + 'static,
+    {
+        self.spawn_init(|_| Ok(()), move |(), key, ctx| handler(key, ctx))
+    }
+
+    /// Like [`spawn`](Self::spawn), with a state for each worker, such as a connection.
+    ///
+    /// `init` is given the worker's number and runs on the worker's thread, so the state need not
+    /// be `Send`. It runs once the [checks](Self::wait_for) have passed, and again after a handler
+    /// panics. If it fails, the pool stops, and the call that ends it returns the error.
+    ///
+    /// # Errors
+    ///
+    /// As for [`spawn`](Self::spawn).
+    ///
+    /// ```
+    /// use requeue::{Queue, ThreadPool};
+    ///
+    /// let queue = Queue::<String>::new();
+    /// let pool = ThreadPool::builder(&queue).spawn_init(
+    ///     |_worker| Ok(Vec::<u8>::with_capacity(1 << 16)),
+    ///     |buffer, key, _| {
+    ///         buffer.clear();
+    ///         buffer.extend(key.bytes());
+    ///         Ok(())
+    ///     },
+    /// )?;
+    /// queue.add_ref("a")?;
+    /// assert!(pool.finish()?.is_complete());
+    /// # Ok::<(), requeue::BoxError>(())
+    /// ```
+    pub fn spawn_init<S, I, H>(self, init: I, handler: H) -> Result<ThreadPool<K>, PoolError>
+    where
+        I: Fn(usize) -> Result<S, BoxError> + Send + Sync + 'static,
+        H: Fn(&mut S, &K, &RunContext<K>) -> Result<(), Failure> + Send + Sync + 'static,
+    {
+        let (control, plan) = self.prepare()?;
+        ThreadPool::start(control, move |control, started| {
+            supervise(control, plan, &init, &handler, started)
+        })
+    }
+}
+
+pub(super) fn validate_workers(
+    workers: usize,
+    setting: &'static str,
+) -> Result<(), InvalidSetting> {
+    let rule = format!("must be from 1 to {MAX_WORKERS}, not {workers}");
+    require((1..=MAX_WORKERS).contains(&workers), setting, &rule)
+}
+
+impl<K> Debug for PoolBuilder<'_, K> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("PoolBuilder")
+            .field("queue", &self.queue.name())
+            .field("workers", &self.plan.workers)
+            .field("max_retries", &self.plan.policy.max_retries)
+            .finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,63 @@
+//! What a pool tells about each run, and at its end.
+
+use std::time::Duration;
+
+use super::Failure;
+use crate::state::{KeyInfo, Stats};
+
+/// A run that has ended, as an [`on_finish`](crate::PoolBuilder::on_finish) hook sees it.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct Run<'a, K> {
+    /// The key that ran.
+    pub key: &'a K,
+    /// The number of the worker that ran it.
+    pub worker: usize,
+    /// The key's retry count when the run began.
+    pub retries: u32,
+    /// How long the handler took, in real time.
+    pub elapsed: Duration,
+    /// What becomes of the key.
+    pub outcome: Outcome<'a>,
+}
+
+/// How a [`Run`] ended.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub enum Outcome<'a> {
+    /// The handler returned `Ok`.
+    Succeeded,
+    /// It failed, and the key will run again.
+    Retrying(&'a Failure),
+    /// It failed permanently, or with its retries used up.
+    GaveUp(&'a Failure),
+    /// It failed while the queue was closed, so the key is kept for the [`Report`].
+    Unfinished(&'a Failure),
+    /// It put the key off until later.
+    Postponed(&'a Failure),
+    /// It would have been retried or postponed, had its key not been
+    /// [removed](crate::Queue::remove) meanwhile.
+    Removed(&'a Failure),
+}
+
+/// What was done and what was left when a pool ended.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+#[must_use = "the report lists the keys that were not finished"]
+pub struct Report<K> {
+    /// The keys still held, in the order of [`Queue::snapshot`](crate::Queue::snapshot).
+    pub unfinished: Vec<KeyInfo<K>>,
+    /// The queue's stats, of the same moment.
+    pub stats: Stats,
+    /// Whether [`shutdown_timeout`](crate::ThreadPool::shutdown_timeout) left threads running.
+    pub timed_out: bool,
+    pub(super) feed_cut_off: bool,
+}
+
+impl<K> Report<K> {
+    /// Whether all work was done: nothing is unfinished or was given up, and no
+    /// [feed](crate::PoolBuilder::feed) was cut off by a shutdown.
+    pub fn is_complete(&self) -> bool {
+        self.unfinished.is_empty() && self.stats.given_up == 0 && !self.feed_cut_off
+    }
+}

@@ -1,0 +1,159 @@
+//! What a queue's methods can return instead of a result.
+
+use std::error::Error;
+use std::{fmt, io};
+
+use crate::setting::InvalidSetting;
+
+/// Any error that can cross threads.
+pub type BoxError = Box<dyn Error + Send + Sync>;
+
+/// The source of every `Closed` error. A wrapper such as `anyhow::Error` hides the type of the error
+/// it holds but not that error's source, so this is what a pool looks for.
+#[derive(Debug, thiserror::Error)]
+#[error("it accepts no more keys")]
+pub(crate) struct QueueClosed;
+
+fn closed_if(closed: bool) -> Option<&'static (dyn Error + 'static)> {
+    closed.then_some(&QueueClosed)
+}
+
+/// A refused add, which hands the key back.
+#[derive(Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum AddError<K> {
+    /// The queue is closed.
+    Closed(K),
+    /// The queue is at its [capacity](crate::QueueBuilder::capacity) and the add could wait no
+    /// longer, or it holds 2³¹ keys, the most that any queue can.
+    Full(K),
+}
+
+impl<K> AddError<K> {
+    /// The key that was refused.
+    pub fn into_key(self) -> K {
+        let (Self::Closed(key) | Self::Full(key)) = self;
+        key
+    }
+}
+
+impl<K> fmt::Debug for AddError<K> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Closed(_) => "Closed(..)",
+            Self::Full(_) => "Full(..)",
+        })
+    }
+}
+
+impl<K> fmt::Display for AddError<K> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Closed(_) => "the queue is closed",
+            Self::Full(_) => "the queue is full",
+        })
+    }
+}
+
+impl<K> Error for AddError<K> {
+    fn source(&self) -> Option<&(dyn Error + 'static)> {
+        closed_if(matches!(self, Self::Closed(_)))
+    }
+}
+
+/// Why an [`Enqueuer`](crate::Enqueuer) added nothing.
+#[derive(thiserror::Error)]
+#[non_exhaustive]
+pub enum EnqueueError<K> {
+    /// The key function failed.
+    #[error("the key function failed: {0}")]
+    Key(#[source] BoxError),
+    /// The queue refused the key.
+    #[error(transparent)]
+    Add(#[from] AddError<K>),
+}
+
+impl<K> fmt::Debug for EnqueueError<K> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Key(error) => f.debug_tuple("Key").field(error).finish(),
+            Self::Add(error) => f.debug_tuple("Add").field(error).finish(),
+        }
+    }
+}
+
+/// Why no key was handed out.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum TakeError {
+    /// No key could run in the time allowed, but one may later.
+    Empty,
+    /// The queue is closed, and no key can run any more.
+    Closed,
+}
+
+impl fmt::Display for TakeError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Empty => "the queue is empty: no key is ready to run",
+            Self::Closed => "the queue is closed",
+        })
+    }
+}
+
+impl Error for TakeError {
+    fn source(&self) -> Option<&(dyn Error + 'static)> {
+        closed_if(*self == Self::Closed)
+    }
+}
+
+/// Why a wait ended before its condition held.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum WaitError {
+    /// The time ran out.
+    Timeout,
+    /// The queue is closed, nothing runs, and the keys that are left never will.
+    Closed,
+    /// The caller is one of the queue's own pool workers, and would wait for itself.
+    WouldDeadlock,
+}
+
+impl fmt::Display for WaitError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Timeout => "timed out waiting for the queue",
+            Self::Closed => "the queue is closed with keys left",
+            Self::WouldDeadlock => "a worker that waits for its own queue would deadlock",
+        })
+    }
+}
+
+impl Error for WaitError {
+    fn source(&self) -> Option<&(dyn Error + 'static)> {
+        closed_if(*self == Self::Closed)
+    }
+}
+
+/// Why a queue was not built: a senseless setting, which the message names, or a refused thread.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error(transparent)]
+pub struct BuildError(Cause);
+
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+enum Cause {
+    #[error(transparent)]
+    Setting(InvalidSetting),
+    #[error("cannot start the delay thread: {0}")]
+    Spawn(String),
+}
+
+impl BuildError {
+    pub(super) fn setting(setting: InvalidSetting) -> Self {
+        Self(Cause::Setting(setting))
+    }
+
+    pub(super) fn spawn(error: io::Error) -> Self {
+        Self(Cause::Spawn(error.to_string()))
+    }
+}

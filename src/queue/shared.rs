@@ -1,0 +1,303 @@
+//! The lock around the state machine, and the wake-up protocol.
+//!
+//! No operation decides whom to wake. Whoever lets go of the lock, by returning, by panicking or by
+//! going to sleep, first compares the state with what the sleepers want: see [`Locked::wake`].
+//!
+//! Takers and producers are woken one at a time. The bad case would be two adds, one wake-up, and
+//! a second key left beside a second sleeper. It cannot last: the thread that was woken lets go of
+//! the lock too, and sees that key and that sleeper when it does.
+
+use std::ops::{Deref, DerefMut};
+
+use crate::state::{Group, Stage, State};
+use crate::stop::StopToken;
+use crate::sync::{self, Condvar, Mutex, MutexGuard};
+use crate::time::{Backoff, Clock, Time};
+
+pub(super) type GroupOf<K> = Box<dyn Fn(&K) -> Group + Send + Sync>;
+
+/// What a queue's handles and its delay thread share.
+pub(crate) struct Shared<K> {
+    pub name: String,
+    pub clock: Clock,
+    pub backoff: Backoff,
+    /// Fires when the queue closes in any way.
+    pub closed: StopToken,
+    /// Fires when the queue stops handing out keys.
+    pub halted: StopToken,
+    pub(super) hasher: ahash::RandomState,
+    pub(super) group_of: Option<GroupOf<K>>,
+    bells: Bells,
+    inner: Mutex<Inner<K>>,
+}
+
+#[derive(Default)]
+struct Bells {
+    takers: Condvar,
+    producers: Condvar,
+    watchers: Condvar,
+    delay_thread: Condvar,
+}
+
+pub(crate) struct Inner<K> {
+    pub state: State<K>,
+    takers: Sleepers,
+    producers: Sleepers,
+    /// The key hash of each sleeping producer.
+    awaited: Vec<u32>,
+    /// One for each [`Goal`].
+    watches: [Watch; 2],
+    alarm: Alarm,
+    /// How many pools are waiting for their checks. Capacity does not apply meanwhile.
+    pub(super) pools_waiting: usize,
+    /// How many workers all pools have.
+    pub workers: usize,
+    /// How many keys the last `Report` listed.
+    pub(super) reported: usize,
+    /// Whether the last handle is gone.
+    pub abandoned: bool,
+}
+
+#[derive(Default)]
+struct Sleepers {
+    /// Threads that have gone to sleep and have not got the lock back.
+    count: usize,
+    /// Whether one of them has been woken already. It will wake the next, if there is cause.
+    waking: bool,
+}
+
+impl Sleepers {
+    /// Whether to wake one, given whether it would find what it waits for.
+    #[inline]
+    fn choose(&mut self, has_cause: bool) -> bool {
+        let chosen = has_cause && !self.waking;
+        self.waking |= chosen;
+        chosen
+    }
+
+    fn leave(&mut self) {
+        self.count -= 1;
+        self.waking = false;
+    }
+}
+
+/// What a watcher waits for.
+#[derive(Clone, Copy)]
+pub(super) enum Goal {
+    Idle,
+    Settled,
+}
+
+impl Goal {
+    pub fn holds<K>(self, state: &State<K>) -> bool {
+        match self {
+            Self::Idle => state.is_idle(),
+            Self::Settled => state.is_settled(),
+        }
+    }
+}
+
+#[derive(Default)]
+struct Watch {
+    wanted: bool,
+    /// Tells a watcher that its goal held, even if it no longer does when the watcher gets the lock.
+    times_held: u64,
+}
+
+/// What the delay thread is doing.
+#[derive(Clone, Copy)]
+enum Alarm {
+    /// It will look at the deadlines before it sleeps. So it stays if there is no such thread.
+    Awake,
+    AsleepUntil(Option<Time>),
+}
+
+impl<K> Shared<K> {
+    pub(super) fn new(
+        name: String,
+        clock: Clock,
+        backoff: Backoff,
+        group_of: Option<GroupOf<K>>,
+        state: State<K>,
+    ) -> Self {
+        let inner = Inner {
+            state,
+            takers: Sleepers::default(),
+            producers: Sleepers::default(),
+            awaited: Vec::new(),
+            watches: Default::default(),
+            alarm: Alarm::Awake,
+            pools_waiting: 0,
+            workers: 0,
+            reported: 0,
+            abandoned: false,
+        };
+        Self {
+            name,
+            clock,
+            backoff,
+            closed: StopToken::new(),
+            halted: StopToken::new(),
+            hasher: ahash::RandomState::new(),
+            group_of,
+            bells: Bells::default(),
+            inner: Mutex::new(inner),
+        }
+    }
+
+    #[inline]
+    pub fn lock(&self) -> Locked<'_, K> {
+        Locked { shared: self, inner: self.inner.lock(), news: None }
+    }
+}
+
+/// The lock, held. Dropping it wakes whoever has cause to wake.
+pub(crate) struct Locked<'a, K> {
+    shared: &'a Shared<K>,
+    inner: MutexGuard<'a, Inner<K>>,
+    /// Dropped after `inner`, so without the lock.
+    news: Option<Closing<'a, K>>,
+}
+
+/// Fires a closed queue's tokens when dropped. A token can stop further pools, which takes their
+/// queues' locks, so it must not fire under this one.
+struct Closing<'a, K>(&'a Shared<K>, Stage);
+
+impl<K> Drop for Closing<'_, K> {
+    #[cold]
+    fn drop(&mut self) {
+        let Self(shared, stage) = *self;
+        shared.closed.stop();
+        if stage == Stage::Halted {
+            shared.halted.stop();
+        }
+    }
+}
+
+impl<K> Locked<'_, K> {
+    #[inline]
+    fn wake(&mut self) {
+        let (bells, inner) = (&self.shared.bells, &mut *self.inner);
+        let state = &inner.state;
+        if inner.takers.count > 0 {
+            if state.is_drained() {
+                bells.takers.notify_all();
+            } else if inner.takers.choose(state.can_start()) {
+                bells.takers.notify_one();
+            }
+        }
+        if inner.producers.count > 0 {
+            if state.is_closed() {
+                bells.producers.notify_all();
+            } else if inner.producers.choose(inner.pools_waiting > 0 || state.has_room()) {
+                bells.producers.notify_one();
+            }
+        }
+        for goal in [Goal::Idle, Goal::Settled] {
+            let watch = &mut inner.watches[goal as usize];
+            if watch.wanted && (goal.holds(state) || state.is_over()) {
+                watch.wanted = false;
+                watch.times_held += u64::from(goal.holds(state));
+                bells.watchers.notify_all();
+            }
+        }
+        if let Alarm::AsleepUntil(set) = inner.alarm {
+            // An alarm that is only too early is left alone, or each debounced add would cost a
+            // wake-up. One that nothing needs is cleared, so that an idle queue stays quiet.
+            let wrong = match (state.next_deadline(), set) {
+                (Some(next), Some(set)) => next.lt(&set),
+                (next, set) => next != set,
+            };
+            if wrong || inner.abandoned {
+                inner.alarm = Alarm::Awake;
+                bells.delay_thread.notify_one();
+            }
+        }
+    }
+
+    /// Makes every sleeping taker ask itself again whether it still wants a key.
+    pub(super) fn rouse_takers(&mut self) {
+        self.shared.bells.takers.notify_all();
+    }
+
+    /// Wakes the producers that wait for room for a key that is now held, since they can merge.
+    #[inline]
+    pub(super) fn rouse_producers_of(&mut self, hash: u32) {
+        if self.awaited.contains(&hash) {
+            self.shared.bells.producers.notify_all();
+        }
+    }
+
+    pub(super) fn sleep_as_taker(&mut self, until: Option<Time>) {
+        self.wake();
+        self.takers.count += 1;
+        self.sleep(&self.shared.bells.takers, until);
+        self.takers.leave();
+    }
+
+    pub(super) fn sleep_as_producer(&mut self, hash: u32, until: Option<Time>) {
+        self.wake();
+        self.producers.count += 1;
+        self.awaited.push(hash);
+        self.sleep(&self.shared.bells.producers, until);
+        let mine = self.awaited.iter().position(|&awaited| awaited == hash);
+        self.awaited.swap_remove(mine.expect("a sleeping producer is listed"));
+        self.producers.leave();
+    }
+
+    /// Returns whether the goal held at some moment of the sleep.
+    pub(super) fn sleep_as_watcher(&mut self, goal: Goal, until: Option<Time>) -> bool {
+        self.wake();
+        let watch = &mut self.watches[goal as usize];
+        watch.wanted = true;
+        let before = watch.times_held;
+        self.sleep(&self.shared.bells.watchers, until);
+        self.watches[goal as usize].times_held != before
+    }
+
+    pub(super) fn sleep_as_delay_thread(&mut self, until: Option<Time>) {
+        self.wake();
+        self.alarm = Alarm::AsleepUntil(until);
+        self.sleep(&self.shared.bells.delay_thread, until);
+        self.alarm = Alarm::Awake;
+    }
+
+    /// May return for no reason, so every caller is a loop.
+    fn sleep(&mut self, bell: &Condvar, until: Option<Time>) {
+        match until {
+            Some(until) => drop(bell.wait_for(&mut self.inner, until.since(sync::now()))),
+            None => bell.wait(&mut self.inner),
+        }
+    }
+}
+
+impl<K> Drop for Locked<'_, K> {
+    #[inline]
+    fn drop(&mut self) {
+        self.wake();
+        if self.state.is_closed() {
+            self.news = Some(Closing(self.shared, self.state.stage()));
+        }
+    }
+}
+
+impl<K> Deref for Locked<'_, K> {
+    type Target = Inner<K>;
+
+    #[inline]
+    fn deref(&self) -> &Inner<K> {
+        &self.inner
+    }
+}
+
+impl<K> DerefMut for Locked<'_, K> {
+    #[inline]
+    fn deref_mut(&mut self) -> &mut Inner<K> {
+        &mut self.inner
+    }
+}
+
+/// Whether a deadline in real time has passed. `None` never does.
+pub(super) fn has_passed(deadline: Option<Time>) -> bool {
+    deadline.is_some_and(|deadline| deadline <= sync::now())
+}

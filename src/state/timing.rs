@@ -1,0 +1,68 @@
+//! What happens as time passes.
+
+use std::time::Duration;
+
+use super::{Stage, State};
+use crate::time::{Bucket, Rate, Time};
+
+/// The limit that `run_rate` puts on hand-outs.
+pub(super) struct Pace {
+    bucket: Bucket,
+    /// Whether there was no token when the time was last seen.
+    pub waiting: bool,
+}
+
+impl Pace {
+    pub fn new(rate: Rate) -> Self {
+        Self { bucket: Bucket::new(rate), waiting: false }
+    }
+
+    pub fn spend(&mut self, now: Time) {
+        self.bucket.spend(now);
+        self.update(now);
+    }
+
+    pub fn update(&mut self, now: Time) {
+        self.waiting = now < self.bucket.next_token();
+    }
+}
+
+impl<K> State<K> {
+    /// The next moment at which [`expire`](Self::expire) has something to do.
+    pub fn next_deadline(&self) -> Option<Time> {
+        let request = self.schedule.next().filter(|_| !self.is_closed()).map(|due| due.at);
+        let wants_token = self.ready.len() > 0 && self.stage != Stage::Halted;
+        let pace = self.pace.as_ref().filter(|pace| pace.waiting && wants_token);
+        request.into_iter().chain(pace.map(|pace| pace.bucket.next_token())).min()
+    }
+
+    /// Does all that is due by `now`.
+    pub fn expire(&mut self, now: Time) {
+        self.expire_at_most(usize::MAX, now);
+    }
+
+    /// Does what is due by `now`, in deadline order, but for no more than so many `keys`.
+    pub fn expire_at_most(&mut self, keys: usize, now: Time) {
+        if let Some(pace) = &mut self.pace {
+            pace.update(now);
+        }
+        if self.is_closed() {
+            return;
+        }
+        for _ in 0..keys {
+            let Some(due) = self.schedule.fire(now) else { break };
+            if due.is_retry() {
+                let entry = &mut self.keys[due.id];
+                entry.retries = entry.retries.saturating_add(1);
+            }
+            self.make_due(due.id, || due.at);
+        }
+    }
+
+    /// A request without a delay is due in the step that makes it.
+    pub(super) fn expire_if_zero(&mut self, delay: Duration, now: Time) {
+        if delay.is_zero() {
+            self.expire(now);
+        }
+    }
+}

@@ -1,0 +1,109 @@
+//! How long a failed key waits.
+
+use std::fmt;
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::from_nanos;
+use crate::contain::catch_and_log;
+use crate::setting::{InvalidSetting, require};
+
+/// The delay before each retry of a key.
+///
+/// A backoff holds no state, since each key carries its own retry count, so queues can share one.
+/// The default is exponential, from 5 ms to 1000 s.
+///
+/// ```
+/// use std::time::Duration;
+/// use requeue::Backoff;
+///
+/// let backoff = Backoff::exponential(Duration::from_secs(1), Duration::from_secs(5));
+/// assert_eq!([0, 1, 2, 3].map(|retries| backoff.delay(retries).as_secs()), [1, 2, 4, 5]);
+/// ```
+#[derive(Clone, Debug)]
+pub struct Backoff {
+    curve: Curve,
+    jitter: f64,
+}
+
+#[derive(Clone, Debug)]
+enum Curve {
+    Exponential { base: Duration, max: Duration },
+    FastSlow { fast: Duration, slow: Duration, fast_retries: u32 },
+    Custom(Function),
+}
+
+#[derive(Clone)]
+struct Function(Arc<dyn Fn(u32) -> Duration + Send + Sync>);
+
+impl Backoff {
+    /// Waits `base`, and twice as long for each further retry, but at most `max`.
+    pub fn exponential(base: Duration, max: Duration) -> Self {
+        Self::of(Curve::Exponential { base, max })
+    }
+
+    /// Always waits `delay`.
+    pub fn constant(delay: Duration) -> Self {
+        Self::exponential(delay, delay)
+    }
+
+    /// Waits `fast` before each of the first `fast_retries` retries, and `slow` from then on.
+    pub fn fast_slow(fast: Duration, slow: Duration, fast_retries: u32) -> Self {
+        Self::of(Curve::FastSlow { fast, slow, fast_retries })
+    }
+
+    /// Asks `delay`, which is given the number of retries so far.
+    ///
+    /// If it panics, the panic is logged and the default backoff serves.
+    pub fn from_fn(delay: impl Fn(u32) -> Duration + Send + Sync + 'static) -> Self {
+        Self::of(Curve::Custom(Function(Arc::new(delay))))
+    }
+
+    /// Shortens each delay by a random part of it, up to `fraction` (0 to 1), so that keys which
+    /// failed together do not retry together.
+    #[must_use]
+    pub fn jitter(self, fraction: f64) -> Self {
+        Self { jitter: fraction, ..self }
+    }
+
+    /// The delay after `retries` retries: `delay(0)` comes before the first. Never panics.
+    pub fn delay(&self, retries: u32) -> Duration {
+        let full = match &self.curve {
+            Curve::Exponential { base, max } => {
+                let factor = 2u128.saturating_pow(retries);
+                from_nanos(base.as_nanos().saturating_mul(factor)).min(*max)
+            }
+            Curve::FastSlow { fast, fast_retries, .. } if retries < *fast_retries => *fast,
+            Curve::FastSlow { slow, .. } => *slow,
+            Curve::Custom(Function(delay)) => {
+                catch_and_log("the backoff function", || delay(retries))
+                    .unwrap_or_else(|| Self::default().delay(retries))
+            }
+        };
+        let cut = full.as_nanos() as f64 * self.jitter * fastrand::f64();
+        full.saturating_sub(from_nanos(cut as u128))
+    }
+
+    pub(crate) fn validate(&self) -> Result<(), InvalidSetting> {
+        if let Curve::Exponential { base, max } = self.curve {
+            require(base <= max, "backoff", "base must not be above max")?;
+        }
+        require((0.0..=1.0).contains(&self.jitter), "backoff", "jitter must be from 0 to 1")
+    }
+
+    fn of(curve: Curve) -> Self {
+        Self { curve, jitter: 0.0 }
+    }
+}
+
+impl Default for Backoff {
+    fn default() -> Self {
+        Self::exponential(Duration::from_millis(5), Duration::from_secs(1000))
+    }
+}
+
+impl fmt::Debug for Function {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("..")
+    }
+}
