@@ -1,0 +1,129 @@
+//! How long one key waits, and whether anything stirs when none does.
+
+use std::time::{Duration, Instant};
+use std::{fs, thread};
+
+use parking_lot::{Condvar, Mutex};
+use requeue::{Queue, ThreadPool};
+
+use crate::measure::{as_long, median, race, show, time_each};
+use crate::table;
+use crate::throughput::take_and_finish;
+
+fn nanos_since(moment: Instant) -> f64 {
+    moment.elapsed().as_nanos() as f64
+}
+
+pub fn timer() {
+    // The first is far enough off that all can be added before it.
+    let deadlines = || -> Vec<Instant> {
+        let first = Instant::now() + Duration::from_millis(50);
+        (0..20_000).map(|_| first + Duration::from_secs(2).mul_f64(fastrand::f64())).collect()
+    };
+    let ours = || {
+        let (queue, deadlines) = (Queue::new(), deadlines());
+        for (key, deadline) in (0..).zip(&deadlines) {
+            queue.add_after(key, *deadline - Instant::now()).unwrap();
+        }
+        median(deadlines.iter().map(|_| {
+            let task = queue.take().unwrap();
+            let deadline: Instant = deadlines[*task.key()];
+            let late = Instant::now().checked_duration_since(deadline).expect("never early");
+            task.done();
+            late.as_nanos() as f64
+        }))
+    };
+    let bare = || {
+        let (lock, never_rung, mut deadlines) = (Mutex::new(()), Condvar::new(), deadlines());
+        deadlines.sort();
+        median(deadlines.into_iter().map(|deadline| {
+            while Instant::now() < deadline {
+                never_rung.wait_until(&mut lock.lock(), deadline);
+            }
+            nanos_since(deadline)
+        }))
+    };
+    let [ours, bare] = race([&ours, &bare]);
+    as_long("timer", ours, ("timed wait", bare), Some(2.5));
+}
+
+pub fn wake() {
+    const ADDS: usize = 400;
+    static WAITS: Mutex<Vec<f64>> = Mutex::new(Vec::new());
+    let record = |sent: Instant| {
+        let wait = nanos_since(sent);
+        WAITS.lock().push(wait);
+    };
+    let every_millisecond = |send: &dyn Fn(Instant)| {
+        for _ in 0..ADDS {
+            thread::sleep(Duration::from_millis(1));
+            send(Instant::now());
+        }
+    };
+    let median_wait = || {
+        let waits = std::mem::take(&mut *WAITS.lock());
+        assert_eq!(waits.len(), ADDS);
+        median(waits)
+    };
+    let ours = || {
+        let queue = Queue::new();
+        let handler = move |sent: &Instant, _: &_| {
+            record(*sent);
+            Ok(())
+        };
+        let pool = ThreadPool::builder(&queue).workers(1).spawn(handler).unwrap();
+        every_millisecond(&|now| _ = queue.add(now).unwrap());
+        assert!(pool.finish().unwrap().is_complete());
+        median_wait()
+    };
+    let channel = || {
+        let (sender, receiver) = crossbeam_channel::unbounded();
+        let worker = thread::spawn(move || receiver.iter().for_each(record));
+        every_millisecond(&|now| sender.send(now).unwrap());
+        drop(sender);
+        worker.join().unwrap();
+        median_wait()
+    };
+    let [ours, channel] = race([&ours, &channel]);
+    as_long("wake", ours, ("channel", channel), Some(1.25));
+}
+
+pub fn idle() {
+    if !cfg!(target_os = "linux") {
+        return table::row("idle", "needs Linux's /proc", "", "", None);
+    }
+    let queue = Queue::builder().name("idle").build().unwrap();
+    let _pool = ThreadPool::builder(&queue).workers(8).spawn(|_: &u64, _| Ok(())).unwrap();
+    queue.add_after(0, Duration::from_secs(3600)).unwrap();
+    thread::sleep(Duration::from_millis(200));
+    let before = context_switches();
+    thread::sleep(Duration::from_secs(3));
+    let wake_ups = context_switches() - before;
+    let target = Some(("none".to_owned(), wake_ups == 0));
+    table::row("idle", &format!("{wake_ups} wake-ups"), "", "", target);
+}
+
+/// Of the idle pool's threads: eight workers, the supervisor and the delay thread.
+fn context_switches() -> u64 {
+    let threads = fs::read_dir("/proc/self/task").unwrap();
+    let statuses: Vec<String> = threads
+        .filter_map(|thread| fs::read_to_string(thread.ok()?.path().join("status")).ok())
+        .filter(|status| status.starts_with("Name:\tidle-"))
+        .collect();
+    assert_eq!(statuses.len(), 10);
+    let lines = statuses.iter().flat_map(|status| status.lines());
+    let counts = lines.filter_map(|line| line.split_once("_ctxt_switches:"));
+    counts.map(|(_, count)| count.trim().parse::<u64>().unwrap()).sum()
+}
+
+pub fn stall() {
+    const KEYS: u64 = 1_000_000;
+    let slowest =
+        |step: &dyn Fn(u64)| (0..KEYS).map(|key| time_each(1, || step(key))).fold(0.0, f64::max);
+    let queue = Queue::new();
+    let [add, take] = race([&|| slowest(&|key| _ = queue.add(key).unwrap()), &|| {
+        slowest(&|key| assert_eq!(take_and_finish(&queue), key))
+    }]);
+    table::row("stall, slowest add", &show(add), "", "", None);
+    table::row("stall, slowest take and finish", &show(take), "", "", None);
+}

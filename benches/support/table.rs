@@ -1,0 +1,34 @@
+//! Runs the workloads that the command line selects, and prints their figures as a Markdown table.
+
+use clap::Parser;
+
+#[derive(Parser)]
+struct Arguments {
+    /// Run only the workloads whose name contains this.
+    #[arg(default_value = "")]
+    filter: String,
+    /// Set by `cargo bench`. Without it, as under `cargo test --all-targets`, nothing runs.
+    #[arg(long)]
+    bench: bool,
+}
+
+pub type Workload = (&'static str, fn());
+
+pub fn run(workloads: &[Workload]) {
+    let Arguments { filter, bench } = Arguments::parse();
+    let chosen: Vec<_> = workloads.iter().filter(|(name, _)| name.contains(&filter)).collect();
+    if bench && !chosen.is_empty() {
+        println!("| Workload | requeue | Compared with | Result | Target | Met |");
+        println!("|---|---|---|---|---|---|");
+        chosen.iter().for_each(|(_, workload)| workload());
+    }
+}
+
+/// Prints one figure. `target` is its description, and whether it was met.
+pub fn row(name: &str, ours: &str, rival: &str, result: &str, target: Option<(String, bool)>) {
+    let (target, met) = match target {
+        Some((target, met)) => (target, if met { "yes" } else { "NO" }),
+        None => (String::new(), ""),
+    };
+    println!("| {name} | {ours} | {rival} | {result} | {target} | {met} |");
+}
