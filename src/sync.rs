@@ -9,6 +9,27 @@ pub(crate) use parking_lot::{Condvar, Mutex, MutexGuard};
 
 pub(crate) use self::clock::{coarse_now, now};
 
+#[inline]
+pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.try_lock().unwrap_or_else(|| lock_contended(mutex))
+}
+
+#[cold]
+fn lock_contended<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    static P: std::sync::LazyLock<[u32; 3]> = std::sync::LazyLock::new(|| {
+        ["TRIES", "SPINS", "YIELD"].map(|v| std::env::var(v).map_or(0, |v| v.parse().unwrap()))
+    });
+    let [tries, spins, yields] = *P;
+    for _ in 0..tries {
+        (0..spins).for_each(|_| std::hint::spin_loop());
+        (0..yields).for_each(|_| thread::yield_now());
+        if let Some(guard) = mutex.try_lock() {
+            return guard;
+        }
+    }
+    mutex.lock()
+}
+
 #[cfg(target_os = "linux")]
 mod clock {
     use std::time::Duration;

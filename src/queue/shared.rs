@@ -1,7 +1,8 @@
 //! The lock around the state machine, and the wake-up protocol.
 //!
-//! No operation decides whom to wake. Whoever lets go of the lock, by returning, by panicking or by
-//! going to sleep, first compares the state with what the sleepers want: see [`Locked::wake`].
+//! No operation decides whom to wake. Whoever lets go of the lock, by returning or by panicking,
+//! first compares the state with what the sleepers want: see [`Locked::wake`]. Only the delay thread
+//! changes the state and then sleeps in one lock hold, so it does the same before it sleeps.
 //!
 //! Takers and producers are woken one at a time. The bad case would be two adds, one wake-up, and
 //! a second key left beside a second sleeper. It cannot last: the thread that was woken lets go of
@@ -147,7 +148,7 @@ impl<K> Shared<K> {
 
     #[inline]
     pub fn lock(&self) -> Locked<'_, K> {
-        Locked { shared: self, inner: self.inner.lock(), news: None }
+        Locked { shared: self, inner: sync::lock(&self.inner), news: None }
     }
 }
 
@@ -229,14 +230,12 @@ impl<K> Locked<'_, K> {
     }
 
     pub(super) fn sleep_as_taker(&mut self, until: Option<Time>) {
-        self.wake();
         self.takers.count += 1;
         self.sleep(&self.shared.bells.takers, until);
         self.takers.leave();
     }
 
     pub(super) fn sleep_as_producer(&mut self, hash: u32, until: Option<Time>) {
-        self.wake();
         self.producers.count += 1;
         self.awaited.push(hash);
         self.sleep(&self.shared.bells.producers, until);
@@ -247,7 +246,6 @@ impl<K> Locked<'_, K> {
 
     /// Returns whether the goal held at some moment of the sleep.
     pub(super) fn sleep_as_watcher(&mut self, goal: Goal, until: Option<Time>) -> bool {
-        self.wake();
         let watch = &mut self.watches[goal as usize];
         watch.wanted = true;
         let before = watch.times_held;
@@ -265,7 +263,7 @@ impl<K> Locked<'_, K> {
     /// May return for no reason, so every caller is a loop.
     fn sleep(&mut self, bell: &Condvar, until: Option<Time>) {
         match until {
-            Some(until) => drop(bell.wait_for(&mut self.inner, until.since(sync::now()))),
+            Some(until) => _ = bell.wait_for(&mut self.inner, until.since(sync::now())),
             None => bell.wait(&mut self.inner),
         }
     }

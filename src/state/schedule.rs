@@ -47,6 +47,8 @@ pub(super) struct Schedule {
     paced: Heap<Paced>,
     bucket: Option<Bucket>,
     tickets: u64,
+    /// When [`next`](Self::next) is due. Kept, because it is asked for at every unlock.
+    next_at: Option<Time>,
 }
 
 impl Schedule {
@@ -57,6 +59,7 @@ impl Schedule {
             paced: Heap::new(),
             bucket: retry_rate.map(Bucket::new),
             tickets: 0,
+            next_at: None,
         }
     }
 
@@ -65,6 +68,7 @@ impl Schedule {
         if self.timers.get(id).is_none_or(|old| at < old.at) {
             let deadline = self.deadline(id, at, ());
             self.timers.set(deadline);
+            self.refresh();
         }
     }
 
@@ -76,6 +80,7 @@ impl Schedule {
         if old.is_none_or(|old| at != old.at) {
             let deadline = self.deadline(id, at, limit);
             self.debounced.set(deadline);
+            self.refresh();
         }
     }
 
@@ -84,6 +89,7 @@ impl Schedule {
         if self.paced.get(id).is_none_or(|old| old.detail == Paced::Add && at < old.at) {
             let deadline = self.deadline(id, at, Paced::Add);
             self.paced.set(deadline);
+            self.refresh();
         }
     }
 
@@ -91,6 +97,7 @@ impl Schedule {
     pub fn set_retry(&mut self, id: Id, at: Time) {
         let deadline = self.deadline(id, at, Paced::Retry);
         self.paced.set(deadline);
+        self.refresh();
     }
 
     /// Forgets all of a key's requests.
@@ -98,6 +105,7 @@ impl Schedule {
         self.timers.remove(id);
         self.debounced.remove(id);
         self.paced.remove(id);
+        self.refresh();
     }
 
     /// The deadline and ticket of a key's soonest request, whatever the retry rate.
@@ -108,7 +116,16 @@ impl Schedule {
         [timer, debounced, paced].into_iter().flatten().min()
     }
 
-    pub fn next(&self) -> Option<Due> {
+    #[inline]
+    pub fn next_at(&self) -> Option<Time> {
+        self.next_at
+    }
+
+    fn refresh(&mut self) {
+        self.next_at = self.next().map(|due| due.at);
+    }
+
+    fn next(&self) -> Option<Due> {
         let timer = self.timers.first().map(Due::of);
         let debounced = self.debounced.first().map(Due::of);
         let paced = self.paced.first().map(|first| {

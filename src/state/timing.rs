@@ -29,11 +29,16 @@ impl Pace {
 
 impl<K> State<K> {
     /// The next moment at which [`expire`](Self::expire) has something to do.
+    #[inline]
     pub fn next_deadline(&self) -> Option<Time> {
-        let request = self.schedule.next().filter(|_| !self.is_closed()).map(|due| due.at);
-        let wants_token = self.ready.len() > 0 && self.stage != Stage::Halted;
-        let pace = self.pace.as_ref().filter(|pace| pace.waiting && wants_token);
-        request.into_iter().chain(pace.map(|pace| pace.bucket.next_token())).min()
+        let request = self.schedule.next_at().filter(|_| !self.is_closed());
+        match &self.pace {
+            Some(pace) if pace.waiting && self.ready.len() > 0 && self.stage != Stage::Halted => {
+                let token = pace.bucket.next_token();
+                Some(request.map_or(token, |request| request.min(token)))
+            }
+            _ => request,
+        }
     }
 
     /// Does all that is due by `now`.

@@ -1,0 +1,103 @@
+//! Runs the library's own queue under shuttle, which picks the order in which threads take steps.
+//!
+//! The modules below are the shipped source files. Only `sync` is this test's own.
+
+// The pool, which uses the rest of these modules, is left out.
+#![allow(dead_code, unused_imports)]
+
+#[path = "../../src/contain.rs"]
+mod contain;
+#[path = "../../src/logging.rs"]
+mod logging;
+#[path = "../../src/queue/mod.rs"]
+mod queue;
+#[path = "../../src/setting.rs"]
+mod setting;
+#[path = "../../src/state/mod.rs"]
+mod state;
+#[path = "../../src/stop.rs"]
+mod stop;
+#[path = "../../src/thread_name.rs"]
+mod thread_name;
+#[path = "../../src/time/mod.rs"]
+mod time;
+
+mod models;
+mod sync;
+
+use std::panic::catch_unwind;
+
+use shuttle::scheduler::{PctScheduler, RandomScheduler};
+use shuttle::{Config, FailurePersistence, Runner};
+
+const SEED: u64 = 1;
+
+fn schedules() -> usize {
+    std::env::var("REQUEUE_SCHEDULES").map_or(150, |count| count.parse().unwrap())
+}
+
+/// Runs `model` under two schedulers, with the notifications of one line dropped if `muted`.
+fn explore(model: fn(), schedules: usize, muted: Option<u32>) {
+    let mut config = Config::new();
+    config.stack_size = 1 << 18;
+    if muted.is_some() {
+        config.failure_persistence = FailurePersistence::None;
+    }
+    let execution = move || {
+        sync::reset(muted);
+        model();
+    };
+    Runner::new(RandomScheduler::new_from_seed(SEED, schedules), config.clone()).run(execution);
+    Runner::new(PctScheduler::new_from_seed(SEED, 3, schedules), config).run(execution);
+}
+
+macro_rules! models {
+    ($($name:ident,)*) => {
+        const MODELS: &[fn()] = &[$(models::$name),*];
+        $(
+            #[test]
+            fn $name() {
+                explore(models::$name, schedules(), None);
+            }
+        )*
+    };
+}
+
+models! {
+    an_add_wakes_a_taker_that_is_falling_asleep,
+    each_woken_taker_wakes_the_next,
+    a_taker_that_times_out_loses_no_wake_up,
+    an_add_that_races_a_finish_gets_one_exclusive_run,
+    an_earlier_deadline_wakes_the_delay_thread,
+    a_run_token_wakes_a_taker_while_draining,
+    close_releases_takers_and_blocked_producers,
+    close_leaves_takers_waiting_for_a_due_rerun,
+    room_wakes_each_producer_in_turn,
+    a_blocked_producer_merges_once_its_key_is_held,
+    lifting_the_capacity_releases_every_producer,
+    every_idle_waiter_sees_a_moment_of_idleness,
+    waiters_learn_that_a_closed_queue_is_over,
+    finishing_loses_no_accepted_key,
+    a_surplus_worker_leaves_and_passes_its_wake_up_on,
+    the_last_handle_ends_the_delay_thread,
+}
+
+/// The models can fail: with any one of the library's notifications dropped, one of them deadlocks.
+#[test]
+fn every_wake_up_is_needed_by_some_model() {
+    let lines = (1..).zip(include_str!("../../src/queue/shared.rs").lines());
+    let wake_ups: Vec<_> = lines.filter(|(_, text)| text.contains(".notify_")).collect();
+    assert_eq!(wake_ups.len(), 8, "{wake_ups:#?}");
+    for (line, text) in wake_ups {
+        let deadlocks = |model, schedules| {
+            let panic = catch_unwind(|| explore(model, schedules, Some(line))).err();
+            panic.is_some_and(|panic| contain::Panic::from(panic).to_string().contains("deadlock"))
+        };
+        // A short look at every model first, which is nearly always enough.
+        let caught_within = |schedules| MODELS.iter().any(|&model| deadlocks(model, schedules));
+        assert!(
+            caught_within(4) || caught_within(schedules()),
+            "no model needs line {line}: {text}"
+        );
+    }
+}

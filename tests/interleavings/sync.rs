@@ -1,0 +1,162 @@
+//! The library's `sync` module, on shuttle and a simulated clock.
+//!
+//! Shuttle's condition variable never times out, so each sleeper here has one of its own, and
+//! [`advance`] wakes exactly those whose deadline has passed. Nothing wakes without a cause, so a
+//! lost wake-up shows as a deadlock.
+
+use std::cell::RefCell;
+use std::ops::{Deref, DerefMut};
+use std::panic::Location;
+use std::sync::Arc;
+use std::time::Duration;
+
+use shuttle::rand::{Rng, thread_rng};
+pub use shuttle::{thread, thread_local};
+
+pub(crate) use self::now as coarse_now;
+use crate::time::Time;
+
+/// Shuttle runs all of a model's threads on the one real thread of its test.
+#[derive(Default)]
+struct World {
+    now: Time,
+    sleepers: Vec<Arc<Sleeper>>,
+    /// The line of the library whose notifications are dropped.
+    muted: Option<u32>,
+}
+
+std::thread_local! {
+    static WORLD: RefCell<World> = RefCell::default();
+}
+
+struct Sleeper {
+    /// The address of the `Condvar` that it sleeps on.
+    bell: usize,
+    deadline: Option<Time>,
+    woken: shuttle::sync::Mutex<bool>,
+    condvar: shuttle::sync::Condvar,
+}
+
+/// Begins an execution.
+pub fn reset(muted: Option<u32>) {
+    WORLD.set(World { muted, ..World::default() });
+}
+
+pub(crate) fn now() -> Time {
+    WORLD.with_borrow(|world| world.now)
+}
+
+/// Lets time pass.
+pub fn advance(by: Duration) {
+    thread::yield_now();
+    let now = now() + by;
+    WORLD.with_borrow_mut(|world| world.now = now);
+    wake(sleepers(|sleeper| sleeper.deadline.is_some_and(|deadline| deadline <= now)));
+}
+
+/// Lets the other threads run until so many of them sleep.
+pub fn until_asleep(threads: usize) {
+    while sleepers(|_| true).len() < threads {
+        thread::yield_now();
+    }
+}
+
+fn sleepers(test: impl Fn(&Sleeper) -> bool) -> Vec<Arc<Sleeper>> {
+    WORLD.with_borrow(|world| world.sleepers.iter().filter(|s| test(s)).cloned().collect())
+}
+
+fn wake(chosen: Vec<Arc<Sleeper>>) {
+    let is_chosen = |sleeper: &Arc<Sleeper>| chosen.iter().any(|one| Arc::ptr_eq(one, sleeper));
+    WORLD.with_borrow_mut(|world| world.sleepers.retain(|sleeper| !is_chosen(sleeper)));
+    for sleeper in chosen {
+        *sleeper.woken.lock().unwrap() = true;
+        sleeper.condvar.notify_one();
+    }
+}
+
+#[derive(Default)]
+pub struct Mutex<T>(shuttle::sync::Mutex<T>);
+
+pub struct MutexGuard<'a, T> {
+    mutex: &'a Mutex<T>,
+    /// `None` while its thread sleeps.
+    held: Option<shuttle::sync::MutexGuard<'a, T>>,
+}
+
+pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock()
+}
+
+impl<T> Mutex<T> {
+    pub fn new(value: T) -> Self {
+        Self(shuttle::sync::Mutex::new(value))
+    }
+
+    pub fn lock(&self) -> MutexGuard<'_, T> {
+        let held = self.0.lock().unwrap();
+        MutexGuard { mutex: self, held: Some(held) }
+    }
+}
+
+impl<T> Deref for MutexGuard<'_, T> {
+    type Target = T;
+
+    fn deref(&self) -> &T {
+        self.held.as_ref().unwrap()
+    }
+}
+
+impl<T> DerefMut for MutexGuard<'_, T> {
+    fn deref_mut(&mut self) -> &mut T {
+        self.held.as_mut().unwrap()
+    }
+}
+
+/// It has a size, so that each has an address of its own.
+#[derive(Default)]
+pub struct Condvar(u8);
+
+impl Condvar {
+    pub fn wait<T>(&self, guard: &mut MutexGuard<'_, T>) {
+        self.sleep(guard, None);
+    }
+
+    pub fn wait_for<T>(&self, guard: &mut MutexGuard<'_, T>, timeout: Duration) {
+        if !timeout.is_zero() {
+            self.sleep(guard, Some(now() + timeout));
+        }
+    }
+
+    /// Wakes any one of the sleepers.
+    #[track_caller]
+    pub fn notify_one(&self) {
+        let mut sleepers = self.listeners();
+        if !sleepers.is_empty() {
+            wake(vec![sleepers.swap_remove(thread_rng().gen_range(0..sleepers.len()))]);
+        }
+    }
+
+    #[track_caller]
+    pub fn notify_all(&self) {
+        wake(self.listeners());
+    }
+
+    #[track_caller]
+    fn listeners(&self) -> Vec<Arc<Sleeper>> {
+        let muted = WORLD.with_borrow(|world| world.muted) == Some(Location::caller().line());
+        sleepers(|sleeper| sleeper.bell == self.address() && !muted)
+    }
+
+    fn sleep<T>(&self, guard: &mut MutexGuard<'_, T>, deadline: Option<Time>) {
+        let (woken, condvar) = Default::default();
+        let sleeper = Arc::new(Sleeper { bell: self.address(), deadline, woken, condvar });
+        WORLD.with_borrow_mut(|world| world.sleepers.push(Arc::clone(&sleeper)));
+        guard.held = None;
+        drop(sleeper.condvar.wait_while(sleeper.woken.lock().unwrap(), |woken| !*woken));
+        *guard = guard.mutex.lock();
+    }
+
+    fn address(&self) -> usize {
+        std::ptr::from_ref(self).addr()
+    }
+}
