@@ -11,7 +11,7 @@ use crossbeam_channel::{Receiver, Sender};
 
 use crate::sync::Mutex;
 
-/// What a pool does when a token fires.
+/// What a pool does when a token fires. It may be called more than once.
 pub(crate) type Reaction = dyn Fn() + Send + Sync;
 
 /// A signal to stop. Clones share it, it never resets, and one token may stop many pools.
@@ -32,7 +32,7 @@ pub struct StopToken(Arc<Signal>);
 struct Signal {
     stopped: AtomicBool,
     receiver: Receiver<Infallible>,
-    /// Taken by the first `stop`.
+    /// `None` once `stop` has done its work.
     pending: Mutex<Option<Pending>>,
 }
 
@@ -50,17 +50,16 @@ impl StopToken {
         Self(Arc::new(Signal { stopped: AtomicBool::new(false), receiver, pending }))
     }
 
-    /// Fires the token. Pools that [stop on](crate::PoolBuilder::stop_on) it close their queues
-    /// before its waiters wake.
+    /// Fires the token. Pools that [stop on](crate::PoolBuilder::stop_on) it have closed their
+    /// queues by the time this returns, and before its waiters wake.
     ///
     /// This takes locks, so call it from a signal-handling thread, not from a raw signal handler.
     pub fn stop(&self) {
-        if self.is_stopped() {
-            return;
-        }
         self.0.stopped.store(true, Ordering::Release);
-        let Some(pending) = self.0.pending.lock().take() else { return };
-        pending.reactions.iter().filter_map(Weak::upgrade).for_each(|react| react());
+        // Every caller runs the reactions, so that none returns while another is halfway through.
+        let reactions = self.0.pending.lock().as_ref().map(|pending| pending.reactions.clone());
+        reactions.iter().flatten().filter_map(Weak::upgrade).for_each(|react| react());
+        *self.0.pending.lock() = None;
     }
 
     /// Whether the token has fired. This is one atomic load.
@@ -93,9 +92,10 @@ impl StopToken {
         if let Some(pending) = &mut *self.0.pending.lock() {
             pending.reactions.retain(|reaction| reaction.strong_count() > 0);
             pending.reactions.push(Arc::downgrade(reaction));
-            return;
         }
-        reaction();
+        if self.is_stopped() {
+            reaction();
+        }
     }
 }
 

@@ -168,9 +168,11 @@ impl<K> Drop for Closing<'_, K> {
     #[cold]
     fn drop(&mut self) {
         let Self(shared, stage) = *self;
-        shared.closed.stop();
-        if stage == Stage::Halted {
-            shared.halted.stop();
+        for (token, from) in [(&shared.closed, Stage::Closed), (&shared.halted, Stage::Halted)] {
+            // Pools may stop on each other's tokens, so firing one twice could go round for ever.
+            if stage >= from && !token.is_stopped() {
+                token.stop();
+            }
         }
     }
 }
