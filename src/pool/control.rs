@@ -79,6 +79,12 @@ impl<K> Control<K> {
         OWNER.get() == ptr::from_ref(self).addr()
     }
 
+    /// Whether a shutdown has begun. The queue's close and its tokens may come in either order.
+    pub fn is_stopping(&self) -> bool {
+        let queue = self.queue.shared();
+        queue.closed.is_stopped() || queue.halted.is_stopped() || self.queue.is_closed()
+    }
+
     /// Stops the pool now. The first error is returned at its end, and all are logged.
     pub fn fail(&self, error: PoolError) {
         // Worded first, because the error may be gone as soon as it is stored.

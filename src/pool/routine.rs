@@ -21,7 +21,7 @@ impl Routine<'_> {
     pub fn run<K>(self, control: &Control<K>) {
         let stopping = &control.queue.shared().closed;
         let result = catch(|| (self.body)(stopping)).unwrap_or_else(|panic| Err(panic.into()));
-        let stopped = control.queue.is_closed() || stopping.is_stopped();
+        let stopped = control.is_stopping();
         match result {
             // A feed that returns after the stop may have returned because of it.
             Ok(()) if self.is_feed && !stopped => {

@@ -221,6 +221,6 @@ fn ask(checks: &mut Vec<Check<'_>>) -> Result<(), PoolError> {
 
 fn not_ready(checks: &[Check<'_>]) -> PoolError {
     let names: Vec<_> = checks.iter().map(|check| format!("{:?}", check.name)).collect();
-    let message = format!("stopped while waiting for {}: not ready", names.join(", "));
+    let message = format!("the pool was stopped while still waiting for {}", names.join(", "));
     PoolError::new(PoolErrorKind::NotReady, message)
 }

@@ -10,7 +10,7 @@ use super::context::StopReason;
 use super::control::Control;
 use super::failure::Remedy;
 use super::{Failure, Outcome, PoolError, PoolErrorKind, Run, RunContext};
-use crate::contain::{Contained, catch, catch_and_log, discard};
+use crate::contain::{Contained, Panic, catch, discard};
 use crate::logging::{self, Chain, Text, chain, emit};
 use crate::queue::{BoxError, Shared};
 use crate::state::{Incident, RunId, Started, Verdict};
@@ -82,9 +82,10 @@ impl<'w, K: Clone + Debug> Worker<'w, K> {
         handler: impl FnOnce(&K, &RunContext<K>) -> Result<(), Failure>,
     ) -> (RunId, Verdict) {
         let Policy { run_timeout, on_finish, .. } = self.policy;
-        // Reading the clock would double the cost of a short run, so it is done only on demand.
+        // Reading the clock is a large part of a short run, so it is done only if someone may ask.
         let observed = !on_finish.is_empty() || logging::enabled(Level::Debug);
-        let start = (observed || run_timeout.is_some()).then(Instant::now);
+        let timed = observed || run_timeout.is_some() || logging::enabled(Level::Error);
+        let start = timed.then(Instant::now);
         let deadline =
             start.zip(*run_timeout).and_then(|(start, timeout)| start.checked_add(timeout));
         self.context.begin(turn.retries, turn.priority, deadline);
@@ -100,9 +101,7 @@ impl<'w, K: Clone + Debug> Worker<'w, K> {
             self.queue.count(Incident::Timeout);
         }
         let key = key.as_deref();
-        let elapsed = || {
-            start.map_or_else(|| self.queue.clock.now().since(turn.since), |start| start.elapsed())
-        };
+        let elapsed = || start.map_or(Duration::ZERO, |start| start.elapsed());
 
         let mut failure = match result {
             Ok(Ok(())) => {
@@ -123,7 +122,7 @@ impl<'w, K: Clone + Debug> Worker<'w, K> {
             }
         };
         let elapsed = elapsed();
-        let (verdict, outcome) = self.judge(&turn.run, &mut failure);
+        let (verdict, outcome) = self.judge(&turn.run, key, &mut failure);
         self.announce(key, elapsed, outcome);
         discard(failure);
         (turn.run, verdict)
@@ -131,8 +130,13 @@ impl<'w, K: Clone + Debug> Worker<'w, K> {
 
     /// Decides what becomes of the key of a failed run.
     #[cold]
-    fn judge<'f>(&self, run: &RunId, failure: &'f mut Failure) -> (Verdict, Outcome<'f>) {
-        if self.is_permanent_by_policy(failure) {
+    fn judge<'f>(
+        &self,
+        run: &RunId,
+        key: Option<&K>,
+        failure: &'f mut Failure,
+    ) -> (Verdict, Outcome<'f>) {
+        if self.is_permanent_by_policy(key, failure) {
             failure.remedy = Remedy::GiveUp;
         }
         let (failure, retries) = (&*failure, self.context.retries());
@@ -146,7 +150,7 @@ impl<'w, K: Clone + Debug> Worker<'w, K> {
             (verdict, Outcome::Removed(failure))
         } else if let Verdict::Postpone(_) = verdict {
             (verdict, Outcome::Postponed(failure))
-        } else if self.queue.closed.is_stopped() || self.queue.halted.is_stopped() {
+        } else if self.control.is_stopping() {
             (verdict, Outcome::Unfinished(failure))
         } else if self.policy.max_retries.is_some_and(|max| retries >= max) {
             (Verdict::RetriesUsedUp, Outcome::GaveUp(failure))
@@ -155,11 +159,14 @@ impl<'w, K: Clone + Debug> Worker<'w, K> {
         }
     }
 
-    fn is_permanent_by_policy(&self, failure: &Failure) -> bool {
+    fn is_permanent_by_policy(&self, key: Option<&K>, failure: &Failure) -> bool {
         let passes = |test: &Test<'_>| {
             let ask =
                 || !chain(failure.error()).any(|link| link.is::<StopReason>()) && test(failure);
-            catch_and_log("a permanent_if test", ask) == Some(true)
+            catch(ask).unwrap_or_else(|panic| {
+                self.log_panic("permanent_if", key, &panic);
+                false
+            })
         };
         matches!(failure.remedy, Remedy::Retry | Remedy::RetryAfter(_))
             && self.policy.permanent_if.iter().any(passes)
@@ -173,12 +180,15 @@ impl<'w, K: Clone + Debug> Worker<'w, K> {
             let run = Run { key, worker, retries, elapsed, outcome };
             for hook in &self.policy.on_finish {
                 if let Err(panic) = catch(|| hook(&run)) {
-                    let (queue, key, panic) =
-                        (Text(&self.queue.name), Text(Key(Some(key))), Text(panic));
-                    emit!(Error, queue:%, worker, key:%; "{queue}: an on_finish hook for {key} {panic}");
+                    self.log_panic("on_finish", Some(key), &panic);
                 }
             }
         }
+    }
+
+    fn log_panic(&self, callback: &str, key: Option<&K>, panic: &Panic) {
+        let (queue, worker, key) = (Text(&self.queue.name), self.context.worker(), Text(Key(key)));
+        emit!(Error, queue:%, worker, key:%; "{queue}: {callback} for {key} {}", Text(panic));
     }
 
     fn log(&self, key: impl fmt::Display, duration: Duration, outcome: Outcome<'_>) {

@@ -62,15 +62,36 @@ impl<K> Error for AddError<K> {
 }
 
 /// Why an [`Enqueuer`](crate::Enqueuer) added nothing.
-#[derive(thiserror::Error)]
 #[non_exhaustive]
 pub enum EnqueueError<K> {
     /// The key function failed.
-    #[error("the key function failed: {0}")]
-    Key(#[source] BoxError),
+    Key(BoxError),
     /// The queue refused the key.
-    #[error(transparent)]
-    Add(#[from] AddError<K>),
+    Add(AddError<K>),
+}
+
+impl<K> From<AddError<K>> for EnqueueError<K> {
+    fn from(error: AddError<K>) -> Self {
+        Self::Add(error)
+    }
+}
+
+impl<K> fmt::Display for EnqueueError<K> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Key(error) => write!(f, "the key function failed: {error}"),
+            Self::Add(error) => error.fmt(f),
+        }
+    }
+}
+
+impl<K> Error for EnqueueError<K> {
+    fn source(&self) -> Option<&(dyn Error + 'static)> {
+        match self {
+            Self::Key(error) => error.source(),
+            Self::Add(error) => error.source(),
+        }
+    }
 }
 
 impl<K> fmt::Debug for EnqueueError<K> {

@@ -44,7 +44,7 @@ pub struct Task<K> {
 impl<K> Task<K> {
     #[inline]
     pub(super) fn new(queue: Queue<K>, started: Started<K>) -> Self {
-        let Started { run, key, retries, priority, .. } = started;
+        let Started { run, key, retries, priority } = started;
         Self { key: Contained::new(key), queue, run: Some(run), retries, priority }
     }
 

@@ -22,7 +22,6 @@ pub(crate) struct Started<T> {
     pub key: T,
     pub retries: u32,
     pub priority: i32,
-    pub since: Time,
 }
 
 #[derive(Clone, Copy)]
@@ -72,7 +71,7 @@ impl<K> State<K> {
         entry.phase = Phase::Running(Sequel::Nothing);
         let (retries, priority) = (entry.retries, entry.priority);
         let run = RunId(self.runs.insert(Run { id, priority, number, since: now }) as u32);
-        Some(Started { run, key, retries, priority, since: now })
+        Some(Started { run, key, retries, priority })
     }
 
     /// Whether the key of a run has been removed since it began.

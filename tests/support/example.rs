@@ -7,12 +7,7 @@ use std::process::Command;
 pub fn example(name: &str) -> PathBuf {
     let mut cargo = Command::new(env!("CARGO"));
     cargo.current_dir(env!("CARGO_MANIFEST_DIR"));
-    cargo.args([
-        "build",
-        "--message-format=json-render-diagnostics",
-        "--example",
-        name,
-    ]);
+    cargo.args(["build", "--message-format=json-render-diagnostics", "--example", name]);
     // The same features and profile as this test, so that nothing is built twice.
     cargo.args(cfg!(feature = "prometheus").then_some("--all-features"));
     cargo.args((!cfg!(debug_assertions)).then_some("--release"));
@@ -24,11 +19,7 @@ pub fn example(name: &str) -> PathBuf {
         }
     }
     let built = cargo.output().expect("cargo runs");
-    assert!(
-        built.status.success(),
-        "{}",
-        String::from_utf8_lossy(&built.stderr)
-    );
+    assert!(built.status.success(), "{}", String::from_utf8_lossy(&built.stderr));
     serde_json::Deserializer::from_slice(&built.stdout)
         .into_iter::<serde_json::Value>()
         .find_map(|message| message.ok()?["executable"].as_str().map(PathBuf::from))
