@@ -1,0 +1,17 @@
+//! Runs the `configmap_sync` example against a real API server, and against a scripted one for
+//! what a real server will not do on demand.
+#![cfg(unix)]
+
+mod cluster;
+mod controller;
+#[path = "../support/example.rs"]
+mod example;
+mod process;
+mod real_server;
+
+#[cfg(feature = "prometheus")]
+mod ownership;
+#[cfg(feature = "prometheus")]
+mod protocol;
+#[cfg(feature = "prometheus")]
+mod script;
