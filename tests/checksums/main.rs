@@ -1,0 +1,11 @@
+//! Runs the `checksums` example on real files, and judges it by the real `sha256sum`.
+
+#![cfg(target_os = "linux")]
+
+#[path = "../support/example.rs"]
+mod example;
+mod interrupts;
+mod listing;
+mod output;
+mod sandbox;
+mod watching;

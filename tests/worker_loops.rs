@@ -1,0 +1,113 @@
+//! Runs the four short examples of worker loops, and reads what they print and log.
+
+#[path = "support/example.rs"]
+mod example;
+
+use std::process::Command;
+
+struct Transcript {
+    printed: String,
+    logged: String,
+}
+
+impl Transcript {
+    fn of(name: &str) -> Self {
+        let mut command = Command::new(example::example(name));
+        let output = command.env_remove("RUST_LOG").output().unwrap();
+        assert!(output.status.success(), "{output:?}");
+        Self {
+            printed: String::from_utf8(output.stdout).unwrap(),
+            logged: String::from_utf8(output.stderr).unwrap(),
+        }
+    }
+
+    /// Asserts that each line was printed once, in any order.
+    #[track_caller]
+    fn prints(&self, lines: &[&str]) {
+        for line in lines {
+            let times = self.printed.lines().filter(|printed| printed == line);
+            assert_eq!(times.count(), 1, "{line:?} in:\n{}", self.printed);
+        }
+    }
+
+    /// Asserts how many lines of the log contain all of `words`.
+    #[track_caller]
+    fn logs(&self, times: usize, words: &[&str]) {
+        let lines = self.logged.lines();
+        let found = lines.filter(|line| words.iter().all(|word| line.contains(word)));
+        assert_eq!(found.count(), times, "{words:?} in:\n{}", self.logged);
+    }
+}
+
+#[test]
+fn key_function_skips_refuses_retries_and_drops() {
+    let run = Transcript::of("key_function");
+    run.prints(&[
+        "propagated Deployment shop/web after 0 retries",
+        "propagated Service shop/web after 0 retries",
+        "propagated StatefulSet shop/database after 2 retries",
+        r#"skipped {"kind":"Deployment","name":"dns","namespace":"kube-system"}"#,
+        r#"refused {"kind":"Deployment","namespace":"shop"}"#,
+        "3 propagated, 17 retries, 1 dropped; the queue is closed",
+    ]);
+    run.logs(1, &["WARN", "propagate", "an object has no name"]);
+    run.logs(15, &["WARN", "legacy", "the cluster rejects it"]);
+    run.logs(1, &["ERROR", "legacy", "retries=15"]);
+}
+
+#[test]
+fn single_worker_retries_without_limit_and_drains_in_order() {
+    let run = Transcript::of("single_worker");
+    run.prints(&[
+        "synced Ingress shop/storefront after 20 retries",
+        "synced Secret shop/certificate after 1 retries",
+    ]);
+    assert!(run.printed.starts_with("refused a Pod: the key function failed"), "{}", run.printed);
+    run.logs(1, &["WARN", "unknown type of object"]);
+    let drain = "synced Ingress blog/posts after 0 retries\n\
+                 synced Ingress blog/comments after 0 retries\n\
+                 synced Ingress blog/images after 0 retries\n\
+                 shut down with 5 synced and 0 left\n";
+    assert!(run.printed.ends_with(drain), "{}", run.printed);
+    run.logs(20, &["WARN", "storefront", "a write conflicted"]);
+    run.logs(1, &["WARN", "certificate", "it is not issued yet"]);
+}
+
+#[test]
+fn wait_for_cache_holds_workers_back_and_fails_if_stopped_first() {
+    let printed = Transcript::of("wait_for_cache").printed;
+    let scenes: Vec<Vec<&str>> =
+        printed.split_terminator("\n\n").map(|s| s.lines().collect()).collect();
+    let [unlimited, limited, stopped] = &scenes[..] else {
+        panic!("{printed}");
+    };
+    let filling = "filling the cache, with 2 keys waiting";
+    let web = "scaled shop/web to 3 after 0 retries";
+    let reports = "scaled batch/reports to 1 after 20 retries";
+
+    assert_eq!(unlimited[1], filling);
+    assert!(unlimited.contains(&web) && unlimited.contains(&reports), "{printed}");
+    assert_eq!(unlimited[4], "stopped, having given up 0");
+    assert_eq!(limited[1..], [filling, web, "stopped, having given up 1"]);
+    assert!(stopped[1].starts_with("failed (NotReady)"), "{printed}");
+    assert!(stopped[1].contains("deployment cache"), "{printed}");
+}
+
+#[test]
+fn routines_and_metrics_awaits_cancels_and_counts() {
+    let run = Transcript::of("routines_and_metrics");
+    run.prints(&[
+        "applied require-labels in every namespace",
+        "applied contended in shop",
+        "fetched https://example.com/rules",
+        "dropped shop/deleted after 0 retries: entity not found",
+        "kept scan-everything: the scan was cancelled",
+        "the watcher has ended",
+        "the operator has ended",
+        "policies: 7 runs, 1 dropped, 1 unfinished, requeues by retry count {0: 1, 1: 1}",
+    ]);
+    run.logs(1, &["DEBUG", "require-labels", "queue=policies", "worker=", "key=", "duration="]);
+    if cfg!(feature = "prometheus") {
+        run.prints(&[r#"workqueue_work_duration_seconds_count{name="policies"} 7"#]);
+    }
+}
