@@ -118,51 +118,33 @@ fn with_no_arguments_each_answer_gets_its_treatment_at_a_steady_pace() {
     LazyLock::force(&PROGRAM);
     let began = Instant::now();
     let log = home.run("");
-    assert!(began.elapsed() >= Duration::from_millis(20) * (log.len() as u32 - 1));
-    fs::rename(
-        home.0.path().join("target/webhooks.json"),
-        home.state_file(),
-    )
-    .unwrap();
+    assert!(began.elapsed() >= Duration::from_millis(10) * (log.len() as u32 - 1));
+    fs::rename(home.0.path().join("target/webhooks.json"), home.state_file()).unwrap();
     home.assert_accounted_for(&log);
 
     let history = |id| Vec::from_iter(log.iter().filter(|r| r.id == id).map(|r| r.status));
     let expected: [&[u16]; 5] = [&[200], &[429, 200], &[500, 500, 200], &[404], &[500; 4]];
-    assert_eq!(
-        BTreeSet::from_iter((1..=BATCH).map(history)),
-        expected.map(Vec::from).into()
-    );
+    assert_eq!(BTreeSet::from_iter((1..=BATCH).map(history)), expected.map(Vec::from).into());
     for letter in home.saved("dead_letters") {
         let last_status = history(id_of(&letter)).pop().unwrap().to_string();
-        assert!(
-            letter["reason"].as_str().unwrap().contains(&last_status),
-            "{letter}"
-        );
+        assert!(letter["reason"].as_str().unwrap().contains(&last_status), "{letter}");
     }
 }
 
 #[test]
 fn urgent_webhooks_go_first_and_then_tenants_take_turns() {
     let log = Home::new().run(&format!("{FAST} --workers 1 --retry-after 0"));
-    let routine = log
-        .iter()
-        .filter(|request| request.event == "order.created");
+    let routine = log.iter().filter(|request| request.event == "order.created");
     let tenants: Vec<_> = routine.map(|request| &request.tenant).take(18).collect();
     assert_eq!(tenants, ["megastore", "bakery", "florist"].repeat(6));
-    assert!(
-        log[..4]
-            .iter()
-            .all(|request| request.event == "payment.failed")
-    );
+    assert!(log[..4].iter().all(|request| request.event == "payment.failed"));
     assert!(log.iter().all(|request| request.client == "worker-0"));
 }
 
 #[test]
 fn stopped_midway_it_delivers_the_rest_at_the_next_start() {
     let home = Home::new();
-    let mut log = home.run(&format!(
-        "{FAST} --retry-after 0 --workers 1 --stop-after 20"
-    ));
+    let mut log = home.run(&format!("{FAST} --retry-after 0 --workers 1 --stop-after 20"));
     assert_eq!(home.saved("unfinished").len(), 40);
     log.extend(home.run(&format!("{FAST} --retry-after 0 --stop-after 20")));
     assert!((17..=20).contains(&home.saved("unfinished").len()));
@@ -186,8 +168,7 @@ fn ctrl_c_saves_what_is_unfinished() {
 #[test]
 fn a_crash_loses_no_webhook() {
     let home = Home::new();
-    home.start("--state state.json --rate 1")
-        .line_after("worker-");
+    home.start("--state state.json --rate 1").line_after("worker-");
     assert_eq!(home.saved("unfinished").len(), BATCH as usize);
     home.assert_accounted_for(&home.run(&format!("{FAST} --retry-after 0")));
 }
@@ -199,9 +180,7 @@ fn a_429_waits_for_retry_after_and_costs_no_retry() {
         unfinished(2, "healthy", Duration::ZERO, 0, 0),
     ];
     let home = Home::with_unfinished(SystemTime::now(), &saved);
-    home.run(&format!(
-        "{FAST} --workers 1 --retry-after 3600 --stop-after 1"
-    ));
+    home.run(&format!("{FAST} --workers 1 --retry-after 3600 --stop-after 1"));
     let [left] = home.saved("unfinished").try_into().unwrap();
     assert_eq!((id_of(&left), &left["retries"]), (1, &json!(3)));
     assert!((3000..3600).contains(&left["due_in"]["secs"].as_u64().unwrap()));
@@ -217,15 +196,9 @@ fn delay_priority_and_retries_survive_a_restart() {
     ];
     let home = Home::with_unfinished(SystemTime::now() - 2 * HOUR, &saved);
     let log = home.run(&format!("{FAST} --workers 1 --stop-after 2"));
-    let answers: Vec<_> = log
-        .iter()
-        .map(|request| (request.id, request.status))
-        .collect();
+    let answers: Vec<_> = log.iter().map(|request| (request.id, request.status)).collect();
     assert_eq!(answers, [(3, 500), (1, 200)]);
-    assert_eq!(
-        Vec::from_iter(home.saved("dead_letters").iter().map(id_of)),
-        [3]
-    );
+    assert_eq!(Vec::from_iter(home.saved("dead_letters").iter().map(id_of)), [3]);
 
     let [left] = home.saved("unfinished").try_into().unwrap();
     let due_in: Duration = serde_json::from_value(left["due_in"].clone()).unwrap();

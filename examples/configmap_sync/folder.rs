@@ -74,9 +74,7 @@ impl Folder {
         }
         match self.entry(name)? {
             Entry::Folder(folder) => Ok(folder),
-            _ => Err(io::Error::other(format!(
-                "{name:?} is in the way: it is not a folder"
-            ))),
+            _ => Err(io::Error::other(format!("{name:?} is in the way: it is not a folder"))),
         }
     }
 
@@ -113,11 +111,6 @@ impl Folder {
 
     fn open(&self, name: &str, flags: OFlags) -> io::Result<OwnedFd> {
         let flags = flags | OFlags::NOFOLLOW | OFlags::CLOEXEC;
-        Ok(at::openat(
-            &self.0,
-            plain(name)?,
-            flags,
-            Mode::from_raw_mode(0o666),
-        )?)
+        Ok(at::openat(&self.0, plain(name)?, flags, Mode::from_raw_mode(0o666))?)
     }
 }

@@ -52,16 +52,22 @@ impl Ledger {
         Ok((ledger, keys))
     }
 
-    pub fn files(&self, key: &ObjectKey) -> anyhow::Result<Option<Written>> {
+    pub fn record(&self, key: &ObjectKey) -> anyhow::Result<Option<Written>> {
         let record = self.read(&about(&key.to_string(), "json"))?;
         Ok(record.map(|record| record.files))
     }
 
-    pub fn set_files(&self, key: &ObjectKey, files: &Written) -> io::Result<()> {
-        let record = Record {
-            configmap: key.to_string(),
-            files: files.clone(),
-        };
+    /// Even a ConfigMap with no files needs a record, or a later start would miss its folder.
+    pub fn record_or_new(&self, key: &ObjectKey) -> anyhow::Result<Written> {
+        let record = self.record(key)?;
+        if record.is_none() {
+            self.set_record(key, &Written::new())?;
+        }
+        Ok(record.unwrap_or_default())
+    }
+
+    pub fn set_record(&self, key: &ObjectKey, files: &Written) -> io::Result<()> {
+        let record = Record { configmap: key.to_string(), files: files.clone() };
         let name = about(&record.configmap, "json");
         self.replace(key, &self.0, &name, &serde_json::to_vec(&record)?)
     }
@@ -78,8 +84,7 @@ impl Ledger {
 
     pub fn add_folder(&self, path: &str) -> io::Result<()> {
         if !self.has_folder(path)? {
-            self.0
-                .create_file(&about(path, "folder"), path.as_bytes())?;
+            self.0.create_file(&about(path, "folder"), path.as_bytes())?;
         }
         Ok(())
     }

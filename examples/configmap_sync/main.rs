@@ -9,7 +9,7 @@
 //!
 //! The watcher keeps a cache and adds the key of whatever changed. A worker then makes that key's
 //! files equal to the cache, however many changes were merged meanwhile. `DIR/.configmap_sync`
-//! records what was written, and nothing else is ever replaced or deleted.
+//! records what was written, and nothing else is ever replaced or deleted. It needs Unix.
 
 mod api;
 mod folder;
@@ -28,7 +28,6 @@ use clap::Parser;
 use requeue::{Backoff, ObjectKey, Queue, StopToken, ThreadPool};
 
 use api::Api;
-use metrics::Metrics;
 use mirror::Mirror;
 use watcher::Cache;
 
@@ -66,12 +65,9 @@ fn control(args: Args) -> anyhow::Result<()> {
 
     let queue = Queue::builder()
         .name("configmaps")
-        .backoff(Backoff::exponential(
-            Duration::from_millis(100),
-            Duration::from_secs(60),
-        ))
+        .backoff(Backoff::exponential(Duration::from_millis(100), Duration::from_secs(60)))
         .build()?;
-    let metrics = Metrics::bind(args.metrics_port, &queue)?;
+    let metrics_url = metrics::start(args.metrics_port, &queue)?;
     let cache = Cache::default();
 
     let (mirror, written_before) =
@@ -80,17 +76,14 @@ fn control(args: Args) -> anyhow::Result<()> {
     for key in written_before {
         queue.add_with(key, watcher::backlog())?;
     }
-    println!("Serving metrics on {}", metrics.url());
+    println!("Serving metrics on {metrics_url}");
 
     let report = ThreadPool::builder(&queue)
         .workers(4)
         .retry_forever()
         .stop_on(&stop)
         .grace_period(Duration::from_secs(2))
-        .routine("watcher", |stopping| {
-            watcher::run(args.server, &cache, &queue, stopping)
-        })
-        .routine("metrics", |stopping| metrics.serve(stopping))
+        .routine("watcher", |stopping| watcher::run(args.server, &cache, &queue, stopping))
         // Until then every ConfigMap would look deleted.
         .wait_for("the first list of ConfigMaps", || cache.is_filled())
         .run(|key: &ObjectKey, _ctx| match cache.get(key) {

@@ -39,61 +39,39 @@ impl Mirror {
     }
 
     fn write_files(&self, key: &ObjectKey, namespace: &str, files: &Files) -> anyhow::Result<()> {
-        let mut written = match self.ledger.files(key)? {
-            Some(written) => written,
-            None => self
-                .ledger
-                .set_files(key, &Written::new())
-                .map(|()| Written::new())?,
-        };
+        let mut record = self.ledger.record_or_new(key)?;
         let folder = {
             let root = self.root.lock();
             let parent = self.make_folder(&root, namespace, namespace)?;
             self.make_folder(&parent, key.name(), &key.to_string())?
         };
+        let plan = Plan::new(&folder, files, &record)?;
 
-        let mut ours = Written::new();
-        let (mut outdated, mut in_the_way) = (Vec::new(), Vec::new());
-        for (&name, contents) in files {
-            let (wanted, is_ours) = (digest(contents), written.contains_key(name));
-            match found(&folder, name)? {
-                Found::File(found) if found == wanted && is_ours => {}
-                Found::File(found) if found == wanted => continue,
-                Found::File(_) if is_ours => outdated.push((name, contents)),
-                Found::Nothing => outdated.push((name, contents)),
-                Found::File(_) | Found::Other => {
-                    in_the_way.push(name);
-                    continue;
-                }
+        if !plan.to_write.is_empty() {
+            for (name, digests) in plan.ours.clone() {
+                record.entry(name).or_default().extend(digests);
             }
-            written
-                .entry(name.to_owned())
-                .or_default()
-                .insert(wanted.clone());
-            ours.insert(name.to_owned(), [wanted].into());
+            self.ledger.set_record(key, &record)?;
         }
-
-        if !outdated.is_empty() {
-            self.ledger.set_files(key, &written)?;
-        }
-        for (name, contents) in outdated {
-            let replaced = self.ledger.replace(key, &folder, name, contents);
+        for name in plan.to_write {
+            let replaced = self.ledger.replace(key, &folder, name, &files[name]);
             replaced.with_context(|| format!("cannot write {name:?}"))?;
         }
-        remove_files(&folder, &written, &ours)?;
-        if self.ledger.files(key)?.as_ref() != Some(&ours) {
-            self.ledger.set_files(key, &ours)?;
+        remove_files(&folder, &record, &plan.ours)?;
+        if record != plan.ours {
+            self.ledger.set_record(key, &plan.ours)?;
         }
         ensure!(
-            in_the_way.is_empty(),
-            "not replacing {in_the_way:?}, which this program did not write"
+            plan.in_the_way.is_empty(),
+            "not replacing {:?}, which this program did not write",
+            plan.in_the_way
         );
         Ok(())
     }
 
     /// Removes what was written for a ConfigMap that is gone.
     pub fn remove(&self, key: &ObjectKey) -> anyhow::Result<()> {
-        let Some(written) = self.ledger.files(key)? else {
+        let Some(written) = self.ledger.record(key)? else {
             return Ok(());
         };
         let namespace = namespace_of(key)?;
@@ -121,6 +99,36 @@ impl Mirror {
             self.ledger.forget_folder(path)?;
         }
         Ok(())
+    }
+}
+
+/// How a folder differs from its ConfigMap.
+#[derive(Default)]
+struct Plan<'a> {
+    to_write: Vec<&'a str>,
+    in_the_way: Vec<&'a str>,
+    /// The record, once the plan is carried out.
+    ours: Written,
+}
+
+impl<'a> Plan<'a> {
+    fn new(folder: &Folder, files: &Files<'a>, record: &Written) -> anyhow::Result<Self> {
+        let mut plan = Self::default();
+        for (&name, contents) in files {
+            let wanted = digest(contents);
+            match (found(folder, name)?, record.contains_key(name)) {
+                (Found::File(found), true) if found == wanted => {}
+                // Somebody else's file will do, but does not become ours to delete.
+                (Found::File(found), false) if found == wanted => continue,
+                (Found::File(_), true) | (Found::Nothing, _) => plan.to_write.push(name),
+                (Found::File(_), false) | (Found::Other, _) => {
+                    plan.in_the_way.push(name);
+                    continue;
+                }
+            }
+            plan.ours.insert(name.to_owned(), [wanted].into());
+        }
+        Ok(plan)
     }
 }
 
@@ -173,10 +181,7 @@ fn files_of(configmap: &ConfigMap) -> anyhow::Result<Files<'_>> {
     }
     for (name, encoded) in &configmap.binary_data {
         let bytes = BASE64_STANDARD.decode(encoded);
-        files.insert(
-            plain(name)?,
-            bytes.with_context(|| format!("{name:?} is not base64"))?,
-        );
+        files.insert(plain(name)?, bytes.with_context(|| format!("{name:?} is not base64"))?);
     }
     Ok(files)
 }

@@ -21,12 +21,7 @@ pub enum Change {
 /// neither the queue nor the disk, and the program may end at any point of it.
 pub fn start(api: Api) -> io::Result<Receiver<Change>> {
     let (changes, receiver) = crossbeam_channel::bounded(0);
-    let reflector = Reflector {
-        api,
-        changes,
-        version: None,
-        fruitless_rounds: 0,
-    };
+    let reflector = Reflector { api, changes, version: None, fruitless_rounds: 0 };
     let thread = thread::Builder::new().name("reflector".to_owned());
     thread.spawn(|| reflector.run())?;
     Ok(receiver)

@@ -38,7 +38,7 @@ struct Args {
     #[arg(long, value_name = "N")]
     stop_after: Option<NonZeroUsize>,
     /// Requests a second, over all tenants
-    #[arg(long, value_name = "N", default_value = "50")]
+    #[arg(long, value_name = "N", default_value = "100")]
     rate: NonZeroU32,
     /// Requests under way at once, up to the 4 that the server can take
     #[arg(long, value_name = "N", default_value_t = server::CONNECTIONS)]
@@ -91,10 +91,7 @@ fn deliver(args: &Args) -> anyhow::Result<()> {
             match run.outcome {
                 Outcome::Succeeded => {}
                 Outcome::GaveUp(failure) => dead_letter
-                    .send(DeadLetter {
-                        webhook: run.key.clone(),
-                        reason: failure.to_string(),
-                    })
+                    .send(DeadLetter { webhook: run.key.clone(), reason: failure.to_string() })
                     .expect("the list outlives the pool"),
                 _ => return,
             }

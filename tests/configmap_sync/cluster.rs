@@ -122,10 +122,8 @@ impl Cluster {
             }}],
         });
         fs::write(self.home.path().join("kubeconfig"), config.to_string()).unwrap();
-        let certificate = self.home.path().join("certs/apiserver.key");
-        eventually("the server's certificate", || {
-            certificate.exists().then_some(())
-        });
+        let key = self.home.path().join("certs/apiserver.key");
+        eventually("the server's key pair", || key.exists().then_some(()));
         let proxy = self.run("kubectl", &["--kubeconfig=kubeconfig", "proxy", "--port=0"]);
         self.url = format!("http://{}", proxy.line_after("Starting to serve on "));
         self.proxy = Some(proxy);
@@ -133,17 +131,13 @@ impl Cluster {
 
     fn wait_until_ready(&self) {
         for path in ["readyz", "api/v1/configmaps?limit=1"] {
-            eventually(path, || {
-                self.http.get(format!("{}/{path}", self.url)).call().ok()
-            });
+            eventually(path, || self.http.get(format!("{}/{path}", self.url)).call().ok());
         }
     }
 
     pub fn create_namespace(&self, name: &str) {
         let request = self.http.post(format!("{}/api/v1/namespaces", self.url));
-        request
-            .send_json(json!({"metadata": {"name": name}}))
-            .unwrap();
+        request.send_json(json!({"metadata": {"name": name}})).unwrap();
     }
 
     pub fn create(&self, namespace: &str, name: &str, mut configmap: Value) {
@@ -154,17 +148,13 @@ impl Cluster {
 
     /// Applies a merge patch, in which `null` removes a key.
     pub fn edit(&self, namespace: &str, name: &str, patch: Value) {
-        let request = self
-            .http
-            .patch(format!("{}/{name}", self.configmaps(namespace)));
+        let request = self.http.patch(format!("{}/{name}", self.configmaps(namespace)));
         let request = request.content_type("application/merge-patch+json");
         request.send(patch.to_string()).unwrap();
     }
 
     pub fn delete(&self, namespace: &str, name: &str) {
-        let request = self
-            .http
-            .delete(format!("{}/{name}", self.configmaps(namespace)));
+        let request = self.http.delete(format!("{}/{name}", self.configmaps(namespace)));
         request.call().unwrap();
     }
 

@@ -19,9 +19,7 @@ pub type Tree = BTreeMap<String, Vec<u8>>;
 pub fn command(server: &str, dir: impl AsRef<Path>) -> Command {
     static PROGRAM: LazyLock<PathBuf> = LazyLock::new(|| example("configmap_sync"));
     let mut command = Command::new(&*PROGRAM);
-    command
-        .args(["--server", server, "--dir"])
-        .arg(dir.as_ref());
+    command.args(["--server", server, "--dir"]).arg(dir.as_ref());
     command.env_remove("RUST_LOG");
     command
 }

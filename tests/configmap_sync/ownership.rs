@@ -40,21 +40,12 @@ fn a_restart_removes_what_was_deleted_meanwhile_and_nothing_foreign() {
     put(dir, "ns/a/same", "text");
     fs::create_dir_all(dir.join("prepared/b")).unwrap();
     let configmaps = [
-        configmap(
-            "ns/a",
-            json!({"same": "text", "ours": "text", "taken": "text"}),
-        ),
+        configmap("ns/a", json!({"same": "text", "ours": "text", "taken": "text"})),
         configmap("prepared/b", json!({"ours": "text"})),
         configmap("new/c", json!({"ours": "text"})),
     ];
     let (controller, _watch) = server.start(dir, &configmaps);
-    let paths = [
-        "ns/a/same",
-        "ns/a/ours",
-        "ns/a/taken",
-        "prepared/b/ours",
-        "new/c/ours",
-    ];
+    let paths = ["ns/a/same", "ns/a/ours", "ns/a/taken", "prepared/b/ours", "new/c/ours"];
     wait_for_files(dir, &paths.map(|path| (path, "text")));
     drop(controller);
 
@@ -79,16 +70,10 @@ fn a_foreign_file_in_the_way_is_kept_until_its_owner_removes_it() {
     let wanted = configmap("ns/a", json!({"contested": "ours", "free": "ours"}));
     let (controller, _watch) = server.start(dir.path(), &[wanted]);
     controller.line_after("which this program did not write");
-    wait_for_files(
-        dir.path(),
-        &[("ns/a/contested", "foreign"), ("ns/a/free", "ours")],
-    );
+    wait_for_files(dir.path(), &[("ns/a/contested", "foreign"), ("ns/a/free", "ours")]);
 
     fs::remove_file(dir.path().join("ns/a/contested")).unwrap();
-    wait_for_files(
-        dir.path(),
-        &[("ns/a/contested", "ours"), ("ns/a/free", "ours")],
-    );
+    wait_for_files(dir.path(), &[("ns/a/contested", "ours"), ("ns/a/free", "ours")]);
 }
 
 #[test]
@@ -98,10 +83,7 @@ fn symlinks_are_neither_followed_nor_removed() {
     let mut configmaps =
         ["one/a", "two/b", "three/c"].map(|key| configmap(key, json!({"key": "old"})));
     let (controller, mut watch) = server.start(&dir, &configmaps);
-    wait_for_files(
-        &dir,
-        &["one/a/key", "two/b/key", "three/c/key"].map(|path| (path, "old")),
-    );
+    wait_for_files(&dir, &["one/a/key", "two/b/key", "three/c/key"].map(|path| (path, "old")));
 
     // A namespace, a ConfigMap and a file move out of DIR, and each leaves a link behind.
     fs::create_dir(&outside).unwrap();
@@ -147,22 +129,13 @@ fn names_that_could_lead_elsewhere_are_refused() {
         configmap("ns/good", data),
     ];
     let (controller, _watch) = server.start(&home.path().join("dir"), &configmaps);
-    let refusals = || {
-        controller
-            .output()
-            .lines()
-            .filter(|line| line.contains("refusing"))
-            .count()
-    };
+    let refusals = || controller.output().lines().filter(|line| line.contains("refusing")).count();
     eventually("every refusal", || (refusals() == 8).then_some(()));
     wait_for_files(&home.path().join("dir"), &[("ns/good/key", "text")]);
     terminate(controller);
 
     let files = tree(home.path()).unwrap().into_iter();
-    let written: Vec<_> = files
-        .filter(|(_, text)| text == b"text")
-        .map(|(path, _)| path)
-        .collect();
+    let written: Vec<_> = files.filter(|(_, text)| text == b"text").map(|(path, _)| path).collect();
     assert_eq!(written, ["dir/ns/good/key"]);
 }
 

@@ -114,7 +114,7 @@ fn trailing_slashes_and_a_relative_dir_are_accepted() {
     let mut command = controller::command(&format!("{}/", server.url), "./new/dir/");
     let _controller = Process::start(command.current_dir(&home));
     server.request().list("1", "", &[named("a")]);
-    wait_for_files(home.path(), &[("new/dir/ns/a/key", "a")]);
+    wait_for_files(&home.path().join("new/dir"), &[("ns/a/key", "a")]);
 }
 
 #[test]

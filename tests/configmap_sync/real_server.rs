@@ -33,25 +33,15 @@ fn files_follow_a_real_cluster_through_edits_outages_and_restarts() {
     create(&cluster, 0..500);
     let controller = controller::start(&cluster.url, dir);
     wait_until_in_step(&cluster, dir);
-    assert_eq!(
-        fs::read(dir.join("team-4/map-499/app.conf")).unwrap(),
-        b"number = 499\n"
-    );
-    assert_eq!(
-        fs::read(dir.join("team-4/map-499/logo.bin")).unwrap(),
-        [0, 255, 10]
-    );
+    assert_eq!(fs::read(dir.join("team-4/map-499/app.conf")).unwrap(), b"number = 499\n");
+    assert_eq!(fs::read(dir.join("team-4/map-499/logo.bin")).unwrap(), [0, 255, 10]);
 
     // Live changes, with the longest names and about the largest value that there can be.
     edit(&cluster, 0..100);
     delete(&cluster, 0..50);
     create(&cluster, 500..520);
     let longest = "x".repeat(253);
-    cluster.create(
-        "team-0",
-        &longest,
-        json!({"data": {&longest: "é".repeat(500_000)}}),
-    );
+    cluster.create("team-0", &longest, json!({"data": {&longest: "é".repeat(500_000)}}));
     cluster.create("team-0", "empty", json!({}));
     wait_until_in_step(&cluster, dir);
     assert!(!dir.join("team-1/map-1").exists());
@@ -73,7 +63,7 @@ fn files_follow_a_real_cluster_through_edits_outages_and_restarts() {
     let seen = controller.output().len();
     controller.signal(Signal::CONT);
     wait_until_in_step(&cluster, dir);
-    assert!(controller.output()[seen..].contains("410"));
+    assert!(controller.output()[seen..].contains("answered 410"));
 
     // SIGTERM while the watch is silent, and changes while nothing runs.
     terminate(controller);
@@ -131,30 +121,19 @@ fn wait_until_in_step(cluster: &Cluster, dir: &Path) {
 fn check_metrics(controller: &Process) {
     let url = controller.line_after("Serving metrics on ");
     assert!(url.starts_with("http://127.0.0.1:"), "{url}");
-    let metrics = http()
-        .get(url)
-        .call()
-        .unwrap()
-        .body_mut()
-        .read_to_string()
-        .unwrap();
+    let metrics = http().get(url).call().unwrap().body_mut().read_to_string().unwrap();
     let value = |name: &str| {
         let prefix = format!("{name}{{name=\"configmaps\"}} ");
         let value = metrics.lines().find_map(|line| line.strip_prefix(&prefix));
         value.and_then(|value| value.parse::<f64>().ok())
     };
     assert!(value("workqueue_adds_total") >= Some(500.0), "{metrics}");
-    assert!(
-        value("workqueue_work_duration_seconds_count") >= Some(500.0),
-        "{metrics}"
-    );
+    assert!(value("workqueue_work_duration_seconds_count") >= Some(500.0), "{metrics}");
     assert_eq!(value("workqueue_retries_total"), Some(0.0), "{metrics}");
 
     let scrape = NamedTempFile::new().unwrap();
     fs::write(&scrape, &metrics).unwrap();
     let mut promtool = Command::new("promtool");
-    promtool
-        .args(["check", "metrics"])
-        .stdin(File::open(&scrape).unwrap());
+    promtool.args(["check", "metrics"]).stdin(File::open(&scrape).unwrap());
     assert!(Process::start(&mut promtool).wait().success(), "{metrics}");
 }

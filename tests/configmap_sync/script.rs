@@ -41,9 +41,7 @@ impl Script {
         let (path, query) = target.split_once('?').unwrap_or((target, ""));
         assert_eq!(path, "/api/v1/configmaps");
         let pairs = query.split('&').filter_map(|pair| pair.split_once('='));
-        let query = pairs
-            .map(|(name, value)| (name.into(), value.into()))
-            .collect();
+        let query = pairs.map(|(name, value)| (name.into(), value.into())).collect();
         Request { stream, query }
     }
 
