@@ -1,7 +1,7 @@
 //! A background worker that is fed objects, and works on their keys.
 //!
 //! A key function turns each object into a key, skips it, or fails with a warning. Adds and retries
-//! share a rate limit, a key that keeps failing is logged and dropped, and a token ends the workers.
+//! share a rate limit, a key that keeps failing is logged and dropped, and a token ends the pool.
 
 use std::time::Duration;
 

@@ -1,7 +1,7 @@
 //! A controller with side routines, cancellation, and counts of what its workers did.
 //!
-//! `run` returns once every worker and routine has. "Not found" is dropped without a retry. Each run
-//! is logged with its worker, key and duration, and `--features prometheus` prints a scrape too.
+//! `run` returns once every worker and routine has. "Not found" is dropped without a retry. Each
+//! run is logged with its worker, key and duration. `--features prometheus` prints a scrape too.
 
 use std::collections::BTreeMap;
 use std::io::{self, ErrorKind};

@@ -69,7 +69,7 @@ impl Watch {
                 }
             }
         }
-        // The last edit's event may still be on its way. A scan finds it, and hashes only what changed.
+        // The last event may still be on its way. A scan finds the edit, and hashes nothing else.
         tree.enqueue(queue, tree.root.into(), BACKLOG)?;
         Ok(())
     }

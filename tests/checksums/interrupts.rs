@@ -49,17 +49,20 @@ fn ctrl_c_stops_a_write_that_nobody_reads() {
 #[test]
 fn a_watch_includes_an_edit_whose_event_it_has_not_seen() {
     for signal in [Signal::INT, Signal::TERM] {
-        let sandbox = Sandbox::with(&["edited", "deleted"]);
+        let sandbox = Sandbox::with(&["edited", "deleted", "silent"]);
+        // Other events may win their race with the signal, but an edit through this link has none.
+        std::fs::hard_link(sandbox.path("dir/silent"), sandbox.path("outside")).unwrap();
         let running = sandbox.watch();
         running.while_frozen(|| {
             sandbox.write("dir/edited", "EDITED");
+            sandbox.write("outside", "SILENT");
             sandbox.remove("dir/deleted");
             sandbox.write("dir/new/folder/file", "new");
             running.signal(signal);
         });
         exited(0, &running.wait());
         assert_eq!(sandbox.read("dir/SUMS"), sandbox.truth());
-        assert_eq!(sandbox.names_in("dir"), ["SUMS", "edited", "new"]);
+        assert_eq!(sandbox.names_in("dir"), ["SUMS", "edited", "new", "silent"]);
     }
 }
 
