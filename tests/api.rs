@@ -1,0 +1,111 @@
+//! The traits that the public types promise, and what the errors say.
+
+use std::cell::Cell;
+use std::error::Error;
+use std::fmt::{Debug, Display};
+use std::hash::Hash;
+use std::panic::{RefUnwindSafe, UnwindSafe};
+use std::str::FromStr;
+
+use requeue::{
+    AddError, AddOptions, Added, Backoff, BoxError, BuildError, EnqueueError, Enqueuer, Failure,
+    KeyInfo, KeyState, ManualClock, ObjectKey, Outcome, ParseKeyError, PoolBuilder, PoolError,
+    PoolErrorKind, Queue, QueueBuilder, Rate, Report, Run, RunContext, Stats, StopToken, Stopped,
+    TakeError, Task, ThreadPool, WaitError,
+};
+use static_assertions::{assert_impl_all, assert_not_impl_any, assert_type_eq_all};
+
+/// A key with nothing but what the queue asks for: no `Debug`, `Default` or `Ord`.
+#[derive(Clone, Hash, PartialEq, Eq)]
+struct Bare;
+
+macro_rules! each {
+    ([$($type:ty),+ $(,)?]: $traits:tt) => { $(each!(@one $type: $traits);)+ };
+    (@one $type:ty: [$($trait:path),+]) => { assert_impl_all!($type: $($trait),+); };
+}
+
+// Handles. An enqueuer holds no object, so the object's type does not matter.
+each!([Queue<String>, ThreadPool<String>, Task<String>, RunContext<String>]: [Debug, Send, Sync]);
+each!([Enqueuer<str, String>, Enqueuer<Cell<u8>, String>]: [Debug, Clone, Send, Sync]);
+each!([Queue<Bare>, StopToken, ManualClock]: [Clone, Default, Send, Sync]);
+each!([Queue<Bare>, Task<Bare>, StopToken]: [UnwindSafe, RefUnwindSafe]);
+each!([StopToken, ManualClock, Run<'static, String>, Outcome<'static>]: [Debug]);
+assert_not_impl_any!(Task<String>: Clone);
+assert_not_impl_any!(ThreadPool<String>: Clone);
+
+// Settings.
+each!([QueueBuilder<String>, PoolBuilder<'static, String>]: [Debug, Send]);
+each!([AddOptions, Backoff]: [Debug, Clone, Default, Send, Sync]);
+
+// Plain data.
+each!([Added, KeyState, TakeError, WaitError, PoolErrorKind, Rate]: [Debug, Copy, Eq, Send, Sync]);
+each!([Stats, KeyInfo<String>, Report<String>, AddOptions]: [Debug, Clone, Eq, Send, Sync]);
+each!([ObjectKey]: [Debug, Clone, Hash, Ord, Display, FromStr, Send, Sync]);
+
+// Errors.
+each!([AddError<Bare>, TakeError, WaitError]: [Error, Clone, Eq, Send, Sync]);
+each!([BuildError, ParseKeyError, Stopped]: [Error, Clone, Eq, Send, Sync]);
+each!([EnqueueError<Bare>, PoolError]: [Error, Send, Sync]);
+each!([Failure]: [Debug, Display, Send, Sync, From<std::io::Error>, Into<Box<dyn Error>>]);
+assert_not_impl_any!(Failure: Error);
+assert_type_eq_all!(BoxError, Box<dyn Error + Send + Sync>);
+assert_type_eq_all!(<ObjectKey as FromStr>::Err, ParseKeyError);
+
+/// Compiles only while the key's bounds are on the impls and not on the types.
+#[allow(dead_code)]
+struct Unbounded<'a, K>(
+    (Queue<K>, QueueBuilder<K>, Task<K>, Enqueuer<str, K>),
+    (ThreadPool<K>, PoolBuilder<'a, K>, RunContext<K>, Run<'a, K>),
+    (Report<K>, KeyInfo<K>, AddError<K>, EnqueueError<K>),
+);
+
+#[test]
+fn a_queue_asks_nothing_more_of_its_keys() -> Result<(), BoxError> {
+    let queue = Queue::new();
+    queue.add(Bare)?;
+    queue.try_take()?.done();
+    queue.close();
+    let refused = queue.add(Bare).unwrap_err();
+    assert!(format!("{refused:?}").starts_with("Closed"));
+    assert!(refused.into_key() == Bare);
+    Ok(())
+}
+
+#[test]
+fn each_error_names_its_cause_in_one_lowercase_line() {
+    let queue = Queue::<u8>::new();
+    let ctx = RunContext::for_test(&queue, 0);
+    ctx.stop_token().stop();
+    let no_workers = ThreadPool::builder(&queue).workers(0).run(|_, _| Ok(()));
+    let no_room = Queue::<u8>::builder().capacity(0).build();
+    let errors: [(BoxError, &str); 13] = [
+        (AddError::Closed(Bare).into(), "closed"),
+        (AddError::Full(Bare).into(), "full"),
+        (EnqueueError::Add(AddError::Full(Bare)).into(), "full"),
+        (
+            EnqueueError::<Bare>::Key("no name".into()).into(),
+            "no name",
+        ),
+        (TakeError::Empty.into(), "no key"),
+        (TakeError::Closed.into(), "closed"),
+        (WaitError::Timeout.into(), "time"),
+        (WaitError::Closed.into(), "closed"),
+        (WaitError::WouldDeadlock.into(), "worker"),
+        (
+            ctx.sleep(std::time::Duration::MAX).unwrap_err().into(),
+            "stop",
+        ),
+        ("a\n/b/c".parse::<ObjectKey>().unwrap_err().into(), "/b/c"),
+        (no_room.unwrap_err().into(), "capacity"),
+        (no_workers.unwrap_err().into(), "workers"),
+    ];
+    for (error, cause) in errors {
+        let message = format!("{:#}", anyhow::Error::from_boxed(error));
+        assert_eq!(message.matches(cause).count(), 1, "{message}");
+        assert!(!message.starts_with(char::is_uppercase), "{message}");
+        assert!(
+            !message.contains('\n') && !message.ends_with('.'),
+            "{message}"
+        );
+    }
+}

@@ -1,0 +1,123 @@
+//! Memory follows the keys held now. The allocator counts for the whole process, so these tests
+//! have a binary of their own and take turns.
+
+#[path = "support/watchdog.rs"]
+mod watchdog;
+
+use std::alloc::System;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::time::Duration;
+
+use cap::Cap;
+use parking_lot::Mutex;
+use requeue::{AddOptions, ManualClock, Queue, QueueBuilder, StopToken, ThreadPool};
+
+use watchdog::Watchdog;
+
+#[global_allocator]
+static ALLOCATOR: Cap<System> = Cap::new(System, usize::MAX);
+
+const KEYS: u32 = 30_000;
+/// Room for spare capacity and for the test harness. It is under three bytes a key.
+const SLACK: usize = 80 << 10;
+const HOUR: Duration = Duration::from_secs(3600);
+
+struct Meter {
+    baseline: usize,
+    clock: ManualClock,
+}
+
+impl Meter {
+    #[track_caller]
+    fn assert_near_baseline(&self, allocated: usize) {
+        let grown = allocated.saturating_sub(self.baseline);
+        assert!(grown < SLACK, "{grown} bytes more than at the start");
+    }
+}
+
+/// Checks that the queue, while still alive, holds no more than it did before `work`.
+#[track_caller]
+fn leaves_nothing<K>(builder: QueueBuilder<K>, work: impl FnOnce(&Queue<K>, &Meter))
+where
+    K: std::hash::Hash + Eq + Clone + Send + Sync + 'static,
+{
+    static TURN: Mutex<()> = Mutex::new(());
+    let _turn = TURN.lock();
+    let _watchdog = Watchdog::start();
+    let clock = ManualClock::new();
+    let queue = builder.manual_clock(&clock).build().unwrap();
+    let meter = Meter {
+        baseline: ALLOCATOR.allocated(),
+        clock,
+    };
+    work(&queue, &meter);
+    meter.assert_near_baseline(ALLOCATOR.allocated());
+}
+
+#[test]
+fn keys_that_fail_once_and_then_succeed_leave_no_state() {
+    leaves_nothing(Queue::builder(), |queue, meter| {
+        for key in 0..KEYS {
+            queue.add(key).unwrap();
+            queue.try_take().unwrap().retry();
+        }
+        assert!(ALLOCATOR.allocated() > meter.baseline + 5 * SLACK);
+        meter.clock.advance(HOUR);
+        (0..KEYS).for_each(|_| queue.try_take().unwrap().done());
+    });
+}
+
+#[test]
+fn empty_groups_and_priorities_cost_nothing_though_the_last_key_stays() {
+    leaves_nothing(Queue::builder().fair_by(|key| *key), |queue, _| {
+        for key in 0..KEYS as i32 {
+            let options = AddOptions::new().priority(-key / 2);
+            queue.add_with(key, options).unwrap();
+        }
+        (1..KEYS).for_each(|_| queue.try_take().unwrap().done());
+    });
+}
+
+#[test]
+fn a_deadline_that_moves_leaves_nothing_behind() {
+    leaves_nothing(Queue::builder().debounce(HOUR, HOUR * 2), |queue, meter| {
+        for step in 0..KEYS {
+            queue.add_after("sooner", HOUR * (KEYS - step)).unwrap();
+            queue.add("later").unwrap();
+            meter.clock.advance(Duration::from_nanos(1));
+        }
+    });
+}
+
+#[test]
+fn a_capacity_bounds_a_producer_that_outruns_its_handler() {
+    leaves_nothing(Queue::builder().capacity(8), |queue, meter| {
+        let peak = AtomicUsize::new(0);
+        let pool = ThreadPool::builder(queue).workers(1).feed(|_| {
+            for key in 0..200 {
+                queue.add(vec![key; 2048])?;
+            }
+            Ok(())
+        });
+        let report = pool.run(|_: &Vec<u8>, ctx| {
+            peak.fetch_max(ALLOCATOR.allocated(), Relaxed);
+            Ok(ctx.sleep(Duration::from_micros(100))?)
+        });
+        assert_eq!(report.unwrap().stats.succeeded, 200);
+        meter.assert_near_baseline(peak.into_inner());
+    });
+}
+
+#[test]
+fn a_lasting_token_and_clock_keep_nothing_of_pools_that_ended() {
+    let token = StopToken::new();
+    leaves_nothing(Queue::<u8>::builder(), |_, meter| {
+        for _ in 0..300 {
+            let queue = Queue::builder().name("q".repeat(1024));
+            let queue = queue.manual_clock(&meter.clock).build().unwrap();
+            let pool = ThreadPool::builder(&queue).workers(1).stop_on(&token);
+            let report = pool.feed(|_| Ok(())).run(|_: &u8, _| Ok(()));
+            assert!(report.unwrap().is_complete());
+        }
+    });
+}

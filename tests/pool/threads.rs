@@ -1,0 +1,111 @@
+//! The threads as the system sees them: their names, their sleep, and their end.
+
+use std::thread;
+
+use requeue::{Queue, Rate, StopToken, ThreadPool};
+
+use crate::kit::*;
+use crate::procfs::threads;
+
+fn named(name: &str) -> Queue<Key> {
+    Queue::builder().name(name).build().unwrap()
+}
+
+fn until_stopping(stopping: &StopToken) -> Result<(), requeue::BoxError> {
+    stopping.wait();
+    Ok(())
+}
+
+/// Waits for these threads, since a new thread has its parent's name until it runs.
+fn expect_threads(prefix: &str, names: &[&str]) {
+    until(|| threads(prefix).iter().map(|t| &t.name).eq(names));
+}
+
+#[test]
+fn threads_are_named_after_the_queue_and_none_is_left() {
+    let _watchdog = Watchdog::start();
+    let queue = named("sync");
+    let pool = ThreadPool::builder(&queue).workers(2);
+    let pool = pool
+        .routine("watch", until_stopping)
+        .spawn(succeed)
+        .unwrap();
+    let names = ["sync-0", "sync-1", "sync-delay", "sync-pool", "sync-watch"];
+    expect_threads("sync-", &names);
+    queue.add_after("a", HOUR).unwrap();
+    drop(pool);
+    expect_threads("sync-", &["sync-delay"]);
+    drop(queue);
+    expect_threads("sync-", &[]);
+}
+
+#[test]
+fn a_manual_clock_needs_no_delay_thread() {
+    let q = Rig::with(|q| q.name("manual"));
+    q.put_with("a", after(10));
+    let _pool = solo(&q).spawn(succeed).unwrap();
+    expect_threads("manual-", &["manual-0", "manual-pool"]);
+}
+
+#[test]
+fn a_long_name_is_cut_between_characters_so_that_the_number_survives() {
+    for (name, ninth, tenth) in [
+        ("certificate-renewals", "certificate-r-9", "certificate--10"),
+        ("ääääääääää", "ääääää-9", "ääääää-10"),
+    ] {
+        let (q, journal) = (Rig::with(|q| q.name(name)), Journal::default());
+        let pool = ThreadPool::builder(&q).workers(11).feed(nothing_more);
+        let init = |worker| {
+            if worker >= 9 {
+                journal.note(format!("{worker:02} {}", thread::current().name().unwrap()));
+            }
+            Ok(())
+        };
+        assert_eq!(left(pool.run_init(init, |(), _, _| Ok(()))), "");
+        assert_eq!(journal.sorted(), format!("09 {ninth}, 10 {tenth}"));
+    }
+}
+
+#[test]
+fn an_idle_queue_or_pool_wakes_no_thread() {
+    let _watchdog = Watchdog::start();
+    let _unused = named("idle-a");
+
+    let delaying = named("idle-b");
+    delaying.add_after("far", HOUR).unwrap();
+
+    let rate = Rate::new(100, secs(1));
+    let busy_before = Queue::builder().name("idle-c").capacity(9);
+    let busy_before = busy_before
+        .debounce(ms(1), ms(2))
+        .run_rate(rate)
+        .retry_rate(rate);
+    let busy_before = busy_before.build().unwrap();
+    let pool = ThreadPool::builder(&busy_before)
+        .workers(2)
+        .run_timeout(ms(10))
+        .max_retries(1)
+        .stop_on(&StopToken::new())
+        .wait_for("cache", || true)
+        .routine("watch", until_stopping);
+    let _pool = pool.spawn(fail).unwrap();
+    busy_before.add("a").unwrap();
+    busy_before.wait_idle().unwrap();
+
+    let finishing = named("idle-d");
+    finishing.add_after("far", HOUR).unwrap();
+    let pool = ThreadPool::builder(&finishing)
+        .workers(1)
+        .feed(nothing_more);
+    let _finishing = pool.spawn(succeed).unwrap();
+
+    // Threads may still be on their way to sleep, but one that polls spoils every window.
+    until(|| {
+        let before = threads("idle-");
+        let settled = before.len() == 10 && before.iter().all(|thread| thread.asleep);
+        settled && {
+            thread::sleep(ms(600));
+            threads("idle-") == before
+        }
+    });
+}

@@ -1,0 +1,102 @@
+//! `Queue::remove`.
+
+use requeue::{Added, TakeError};
+
+use crate::VERDICTS;
+use crate::rig::*;
+
+#[test]
+fn an_unknown_key_is_not_removed_or_counted() {
+    let q = Rig::new();
+    q.put("a");
+    assert!(!q.remove(&"b"));
+    assert!(q.remove(&"a"));
+    assert!(!q.remove(&"a"));
+    assert_eq!(q.totals(), "added=1 removed=1");
+}
+
+#[test]
+fn the_other_ready_keys_keep_their_order() {
+    let q = Rig::new();
+    q.put("a b c d e");
+    assert!(["a", "c", "e"].iter().all(|key| q.remove(key)));
+    q.put("f c");
+    assert_eq!(q.drain(), "b d f c");
+}
+
+#[test]
+fn a_key_is_forgotten_whatever_it_waits_for() {
+    let q = Rig::with(|q| q.debounce(ms(20), ms(20)));
+    q.start("retried").retry();
+    q.start("postponed").postpone(ms(9));
+    q.put_with("timed all", after(9));
+    q.put_with("limited all", limited());
+    q.put("debounced all");
+    assert_eq!(q.stats().delayed, 6);
+    assert!(q.snapshot().iter().all(|info| q.remove(&info.key)));
+    q.pass(HOUR);
+    assert_eq!(q.held(), "");
+}
+
+#[test]
+fn a_removed_key_starts_afresh() {
+    let q = Rig::new();
+    q.put_with("a", priority(3).retries(2));
+    q.next("a").postpone(HOUR);
+    q.remove(&"a");
+    assert_eq!(q.put("a"), Added::New);
+    assert_eq!(q.held(), "a ready");
+}
+
+#[test]
+fn a_running_key_finishes_and_does_not_come_back() {
+    let counters = "succeeded succeeded cancelled cancelled given_up cancelled cancelled";
+    let mut verdicts = VERDICTS.to_vec();
+    verdicts.push(|task| task.postpone(ZERO));
+    for (verdict, counter) in verdicts.into_iter().zip(counters.split(' ')) {
+        for delay in [0, 10] {
+            let q = Rig::new();
+            let a = q.start("a");
+            q.put_with("a", after(delay));
+            assert!(q.remove(&"a"));
+            q.pass(HOUR);
+            assert_eq!(q.held(), "a running");
+            verdict(a);
+            assert_eq!(q.held(), "");
+            let totals = format!("added=2 started=1 {counter}=1 removed=1");
+            assert_eq!(q.totals(), totals);
+        }
+    }
+}
+
+#[test]
+fn a_removed_run_is_held_until_it_ends() {
+    let q = Rig::new();
+    let _a = q.start("a");
+    assert!(q.remove(&"a") && q.remove(&"a"));
+    q.put("a");
+    assert_eq!(q.refusal(), TakeError::Empty);
+    assert_eq!(q.stats().removed, 2);
+}
+
+#[test]
+fn an_add_undoes_the_removal_and_the_verdict_applies() {
+    let q = Rig::new();
+    let a = q.start("a");
+    q.put_with("a", priority(9));
+    q.remove(&"a");
+    assert_eq!(q.put_with("a", after(50)), Added::New);
+    a.retry();
+    assert_eq!(q.held(), "a in 5ms");
+    assert_eq!(q.totals(), "added=3 started=1 retried=1 removed=1");
+}
+
+#[test]
+fn keys_can_be_removed_from_a_closed_queue() {
+    let q = Rig::new();
+    let _a = q.start("a");
+    q.put("a b");
+    q.close();
+    assert!(q.remove(&"a") && q.remove(&"b"));
+    assert_eq!(q.refusal(), TakeError::Closed);
+}
