@@ -59,6 +59,25 @@ struct Unbounded<'a, K>(
     (Report<K>, KeyInfo<K>, AddError<K>, EnqueueError<K>),
 );
 
+/// Compiles only while ignoring each of these values is a warning.
+#[allow(dead_code)]
+#[deny(unfulfilled_lint_expectations)]
+mod must_use {
+    use super::*;
+
+    macro_rules! must_use {
+        ($($name:ident: $type:ty),+) => {$(
+            #[expect(unused_must_use)]
+            fn $name(make: fn() -> $type) {
+                make();
+            }
+        )+};
+    }
+
+    must_use!(task: Task<u8>, pool: ThreadPool<u8>, report: Report<u8>, options: AddOptions);
+    must_use!(queue_builder: QueueBuilder<u8>, pool_builder: PoolBuilder<'static, u8>);
+}
+
 #[test]
 fn a_queue_asks_nothing_more_of_its_keys() -> Result<(), BoxError> {
     let queue = Queue::new();
@@ -82,19 +101,13 @@ fn each_error_names_its_cause_in_one_lowercase_line() {
         (AddError::Closed(Bare).into(), "closed"),
         (AddError::Full(Bare).into(), "full"),
         (EnqueueError::Add(AddError::Full(Bare)).into(), "full"),
-        (
-            EnqueueError::<Bare>::Key("no name".into()).into(),
-            "no name",
-        ),
+        (EnqueueError::<Bare>::Key("no name".into()).into(), "no name"),
         (TakeError::Empty.into(), "no key"),
         (TakeError::Closed.into(), "closed"),
         (WaitError::Timeout.into(), "time"),
         (WaitError::Closed.into(), "closed"),
         (WaitError::WouldDeadlock.into(), "worker"),
-        (
-            ctx.sleep(std::time::Duration::MAX).unwrap_err().into(),
-            "stop",
-        ),
+        (ctx.sleep(std::time::Duration::MAX).unwrap_err().into(), "stop"),
         ("a\n/b/c".parse::<ObjectKey>().unwrap_err().into(), "/b/c"),
         (no_room.unwrap_err().into(), "capacity"),
         (no_workers.unwrap_err().into(), "workers"),
@@ -103,9 +116,6 @@ fn each_error_names_its_cause_in_one_lowercase_line() {
         let message = format!("{:#}", anyhow::Error::from_boxed(error));
         assert_eq!(message.matches(cause).count(), 1, "{message}");
         assert!(!message.starts_with(char::is_uppercase), "{message}");
-        assert!(
-            !message.contains('\n') && !message.ends_with('.'),
-            "{message}"
-        );
+        assert!(!message.contains('\n') && !message.ends_with('.'), "{message}");
     }
 }

@@ -93,11 +93,7 @@ fn a_retry_is_a_warning_and_giving_up_an_error_each_with_every_cause() {
         let line = only(&lines, level, &["uploads", causes]);
         assert_eq!(line.values["retries"], retries);
         let present = |name| line.values.contains_key(name);
-        assert!(
-            ["queue", "worker", "key", "duration"]
-                .into_iter()
-                .all(present)
-        );
+        assert!(["queue", "worker", "key", "duration"].into_iter().all(present));
     }
 }
 
@@ -161,12 +157,6 @@ fn a_task_without_a_verdict_is_a_warning() {
 }
 
 #[test]
-fn giving_a_task_up_is_never_silent() {
-    let lines = capture(|| uploads().start("a").give_up());
-    only(&lines, Error, &["uploads"]);
-}
-
-#[test]
 fn keys_that_no_report_listed_are_counted_when_the_last_handle_drops() {
     let lines = capture(|| {
         let q = uploads();
@@ -174,30 +164,35 @@ fn keys_that_no_report_listed_are_counted_when_the_last_handle_drops() {
         q.put_with("c", after(10));
         drop(q.queue.clone());
     });
-    only(&lines, Warn, &["uploads", "3 keys"]);
+    only(&lines, Warn, &["uploads", "3 unfinished"]);
     assert_nothing_above(Info, &capture(|| drop(uploads())));
 }
 
 #[test]
-fn keys_that_a_pool_leaves_behind_are_warned_of_once() {
-    let lines = capture(|| {
-        let q = uploads();
-        q.put_with("a b", after(10));
-        let pool = ThreadPool::builder(&q).spawn(|_, _| Ok(()));
-        pool.unwrap().shutdown().unwrap()
-    });
-    only(&lines, Warn, &["uploads", "2 keys"]);
+fn keys_that_a_pool_leaves_behind_are_warned_of_unless_it_returned_a_report() {
+    let ending = |end: fn(ThreadPool<Key>)| {
+        capture(|| {
+            let q = uploads();
+            q.put_with("a b", after(10));
+            end(ThreadPool::builder(&q).spawn(|_, _| Ok(())).unwrap());
+        })
+    };
+    only(&ending(drop), Warn, &["uploads", "2 unfinished"]);
+    assert_nothing_above(Info, &ending(|pool| drop(pool.shutdown())));
 }
 
 #[test]
-fn keys_that_a_dropped_pool_leaves_behind_are_warned_of_too() {
+fn a_listed_key_whose_run_ends_after_the_report_is_not_warned_of() {
     let lines = capture(|| {
         let q = uploads();
-        q.put_with("a b", after(10));
-        drop(ThreadPool::builder(&q).spawn(|_, _| Ok(())));
+        let outside = q.start("a");
+        q.put("b");
+        q.close_now();
+        let report = ThreadPool::builder(&q).run(|_, _| Ok(())).unwrap();
+        outside.retry();
+        report
     });
-    let warns = |line: &Line| line.level == Warn && line.message.contains("2 keys");
-    assert!(lines.iter().any(warns), "{lines:#?}");
+    assert_nothing_above(Info, &lines);
 }
 
 #[test]

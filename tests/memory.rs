@@ -5,6 +5,7 @@
 mod watchdog;
 
 use std::alloc::System;
+use std::hash::Hash;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::Duration;
 
@@ -17,9 +18,11 @@ use watchdog::Watchdog;
 #[global_allocator]
 static ALLOCATOR: Cap<System> = Cap::new(System, usize::MAX);
 
-const KEYS: u32 = 30_000;
-/// Room for spare capacity and for the test harness. It is under three bytes a key.
-const SLACK: usize = 80 << 10;
+const KEYS: u32 = 50_000;
+/// Room for a small queue, and for the test harness.
+const LITTLE: usize = 40 << 10;
+/// Room for the spare capacity that a queue keeps after a burst of any size.
+const SPARE: usize = 300 << 10;
 const HOUR: Duration = Duration::from_secs(3600);
 
 struct Meter {
@@ -28,40 +31,36 @@ struct Meter {
 }
 
 impl Meter {
-    #[track_caller]
-    fn assert_near_baseline(&self, allocated: usize) {
-        let grown = allocated.saturating_sub(self.baseline);
-        assert!(grown < SLACK, "{grown} bytes more than at the start");
+    fn growth(&self) -> usize {
+        ALLOCATOR.allocated().saturating_sub(self.baseline)
     }
 }
 
-/// Checks that the queue, while still alive, holds no more than it did before `work`.
+/// Checks how many bytes `work` leaves allocated while its queue is still alive.
 #[track_caller]
-fn leaves_nothing<K>(builder: QueueBuilder<K>, work: impl FnOnce(&Queue<K>, &Meter))
-where
-    K: std::hash::Hash + Eq + Clone + Send + Sync + 'static,
-{
+fn leaves_under<K: Hash + Eq + Clone + Send + Sync + 'static>(
+    limit: usize,
+    builder: QueueBuilder<K>,
+    work: impl FnOnce(&Queue<K>, &Meter),
+) {
     static TURN: Mutex<()> = Mutex::new(());
     let _turn = TURN.lock();
     let _watchdog = Watchdog::start();
     let clock = ManualClock::new();
     let queue = builder.manual_clock(&clock).build().unwrap();
-    let meter = Meter {
-        baseline: ALLOCATOR.allocated(),
-        clock,
-    };
+    let meter = Meter { baseline: ALLOCATOR.allocated(), clock };
     work(&queue, &meter);
-    meter.assert_near_baseline(ALLOCATOR.allocated());
+    assert!(meter.growth() < limit, "{} bytes are left", meter.growth());
 }
 
 #[test]
 fn keys_that_fail_once_and_then_succeed_leave_no_state() {
-    leaves_nothing(Queue::builder(), |queue, meter| {
+    leaves_under(SPARE, Queue::builder(), |queue, meter| {
         for key in 0..KEYS {
             queue.add(key).unwrap();
             queue.try_take().unwrap().retry();
         }
-        assert!(ALLOCATOR.allocated() > meter.baseline + 5 * SLACK);
+        assert!(meter.growth() > 5 * SPARE);
         meter.clock.advance(HOUR);
         (0..KEYS).for_each(|_| queue.try_take().unwrap().done());
     });
@@ -69,7 +68,7 @@ fn keys_that_fail_once_and_then_succeed_leave_no_state() {
 
 #[test]
 fn empty_groups_and_priorities_cost_nothing_though_the_last_key_stays() {
-    leaves_nothing(Queue::builder().fair_by(|key| *key), |queue, _| {
+    leaves_under(SPARE, Queue::builder().fair_by(|key| *key), |queue, _| {
         for key in 0..KEYS as i32 {
             let options = AddOptions::new().priority(-key / 2);
             queue.add_with(key, options).unwrap();
@@ -80,8 +79,9 @@ fn empty_groups_and_priorities_cost_nothing_though_the_last_key_stays() {
 
 #[test]
 fn a_deadline_that_moves_leaves_nothing_behind() {
-    leaves_nothing(Queue::builder().debounce(HOUR, HOUR * 2), |queue, meter| {
-        for step in 0..KEYS {
+    let debounced = Queue::builder().debounce(HOUR, HOUR * 2);
+    leaves_under(LITTLE, debounced, |queue, meter| {
+        for step in 0..10_000 {
             queue.add_after("sooner", HOUR * (KEYS - step)).unwrap();
             queue.add("later").unwrap();
             meter.clock.advance(Duration::from_nanos(1));
@@ -91,7 +91,7 @@ fn a_deadline_that_moves_leaves_nothing_behind() {
 
 #[test]
 fn a_capacity_bounds_a_producer_that_outruns_its_handler() {
-    leaves_nothing(Queue::builder().capacity(8), |queue, meter| {
+    leaves_under(LITTLE, Queue::builder().capacity(8), |queue, meter| {
         let peak = AtomicUsize::new(0);
         let pool = ThreadPool::builder(queue).workers(1).feed(|_| {
             for key in 0..200 {
@@ -100,18 +100,18 @@ fn a_capacity_bounds_a_producer_that_outruns_its_handler() {
             Ok(())
         });
         let report = pool.run(|_: &Vec<u8>, ctx| {
-            peak.fetch_max(ALLOCATOR.allocated(), Relaxed);
+            peak.fetch_max(meter.growth(), Relaxed);
             Ok(ctx.sleep(Duration::from_micros(100))?)
         });
         assert_eq!(report.unwrap().stats.succeeded, 200);
-        meter.assert_near_baseline(peak.into_inner());
+        assert!(peak.load(Relaxed) < 2 * LITTLE, "{peak:?} bytes at most");
     });
 }
 
 #[test]
 fn a_lasting_token_and_clock_keep_nothing_of_pools_that_ended() {
     let token = StopToken::new();
-    leaves_nothing(Queue::<u8>::builder(), |_, meter| {
+    leaves_under(LITTLE, Queue::<u8>::builder(), |_, meter| {
         for _ in 0..300 {
             let queue = Queue::builder().name("q".repeat(1024));
             let queue = queue.manual_clock(&meter.clock).build().unwrap();

@@ -56,19 +56,13 @@ fn a_workers_adds_after_the_close_are_kept_and_not_run() {
     let ended = solo(&q).stop_on_panic().run(|key, _| {
         if *key == "parent" {
             let answers = ["child", "parent", "ready", "delayed"].map(|key| q.put(key));
-            assert_eq!(
-                answers,
-                [Added::New, Added::New, Added::Merged, Added::Merged]
-            );
+            assert_eq!(answers, [Added::New, Added::New, Added::Merged, Added::Merged]);
             q.put_with("late", after(20).priority(1));
             q.put_with("ready", after(30).reschedule());
         }
         Ok(())
     });
-    assert_eq!(
-        left(ended),
-        "child in 0ns, parent in 0ns, delayed in 0ns, late in 20ms priority=1"
-    );
+    assert_eq!(left(ended), "child in 0ns, parent in 0ns, delayed in 0ns, late in 20ms priority=1");
     assert_eq!(q.stats().succeeded, 2);
 }
 

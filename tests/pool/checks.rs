@@ -9,9 +9,7 @@ use crate::kit::*;
 /// A pool that waits for `synced` and for a check that has passed already.
 fn waiting(q: &Rig, synced: &StopToken) -> Builder {
     let synced = synced.clone();
-    solo(q)
-        .wait_for("nodes", || true)
-        .wait_for("pod cache", move || synced.is_stopped())
+    solo(q).wait_for("nodes", || true).wait_for("pod cache", move || synced.is_stopped())
 }
 
 #[test]
@@ -51,9 +49,7 @@ fn routines_start_at_once_and_workers_once_every_check_has_passed() {
 #[test]
 fn a_pool_that_ends_first_names_the_check_and_keeps_the_keys() {
     let endings: [fn(ThreadPool<Key>) -> Ended; 3] =
-        [ThreadPool::shutdown, ThreadPool::shutdown_now, |pool| {
-            pool.shutdown_timeout(HOUR)
-        }];
+        [ThreadPool::shutdown, ThreadPool::shutdown_now, |pool| pool.shutdown_timeout(HOUR)];
     for end in endings {
         let q = Rig::new();
         let pool = waiting(&q, &StopToken::new()).spawn(succeed).unwrap();
@@ -128,4 +124,21 @@ fn a_check_that_panics_stops_the_pool() {
     let words = ["pod cache", "poisoned"];
     assert_error(pool.run(succeed), PoolErrorKind::Panic, &words);
     assert_eq!(q.held(), "a ready");
+}
+
+#[test]
+fn shutdown_timeout_does_not_wait_for_a_check_that_hangs() {
+    let (q, asked, release) = (Rig::new(), StopToken::new(), StopToken::new());
+    let (ask, hang) = (asked.clone(), release.clone());
+    q.put("a");
+    let pool = solo(&q).wait_for("pod cache", move || {
+        ask.stop();
+        hang.wait_timeout(HOUR)
+    });
+    let pool = pool.spawn(succeed).unwrap();
+    asked.wait();
+    let report = pool.shutdown_timeout(ms(10)).unwrap();
+    assert!(report.timed_out);
+    assert_eq!(describe(&report.unfinished), "a ready");
+    release.stop();
 }

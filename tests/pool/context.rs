@@ -17,17 +17,10 @@ fn the_soonest_requeue_takes_effect_only_on_success() {
             ctx.requeue_after(ms(delay));
         }
         assert_ne!(*key, "panics");
-        if *key == "fails" {
-            fail(key, ctx)
-        } else {
-            Ok(())
-        }
+        if *key == "fails" { fail(key, ctx) } else { Ok(()) }
     });
     q.wait_settled().unwrap();
-    assert_eq!(
-        left(pool.unwrap().shutdown()),
-        "succeeds in 2ms, fails in 5ms, panics in 5ms"
-    );
+    assert_eq!(left(pool.unwrap().shutdown()), "succeeds in 2ms, fails in 5ms, panics in 5ms");
 }
 
 #[test]
@@ -89,7 +82,8 @@ fn a_run_timeout_asks_the_run_to_stop_but_not_the_pool_and_success_still_counts(
 }
 
 #[test]
-fn the_longest_run_timeout_never_comes() {
+fn the_shortest_run_timeout_is_over_at_once_and_the_longest_never() {
+    in_two_runs(Some(ZERO), |ctx| assert!(ctx.should_stop()));
     in_two_runs(Some(Duration::MAX), |ctx| {
         assert_eq!((ctx.sleep(NANO), ctx.should_stop()), (Ok(()), false));
     });

@@ -29,11 +29,7 @@ impl Scene {
         let q = Rig::new();
         q.put("a b");
         q.add_after("later", HOUR).unwrap();
-        Self {
-            q,
-            journal: Journal::default(),
-            token: StopToken::new(),
-        }
+        Self { q, journal: Journal::default(), token: StopToken::new() }
     }
 
     /// Works on until the queue closes, and for `time` after that unless it should stop.
@@ -51,10 +47,13 @@ impl Scene {
     }
 
     fn pool(&self) -> Builder {
-        solo(&self.q).stop_on(&self.token)
+        // Every ending has to fire `stopping`, or this routine is never joined.
+        let pool = solo(&self.q).routine("watcher", until_stopping);
+        pool.stop_on(&self.token)
     }
 
-    fn spawn(&self, pool: Builder, time: Duration) -> Pool {
+    fn spawn(&self, grace: Option<Duration>, time: Duration) -> Pool {
+        let pool = grace.into_iter().fold(self.pool(), Builder::grace_period);
         let pool = pool.spawn(self.handler(time)).unwrap();
         self.wait_until_busy();
         pool
@@ -85,8 +84,7 @@ impl Scene {
 #[track_caller]
 fn drains(grace: Option<Duration>, end: impl FnOnce(&Scene, Pool) -> Option<Ended>) {
     let scene = Scene::new();
-    let pool = grace.into_iter().fold(scene.pool(), Builder::grace_period);
-    let ended = end(&scene, scene.spawn(pool, ms(2)));
+    let ended = end(&scene, scene.spawn(grace, ms(2)));
     scene.check(ended, DRAINED, LEFT_BY_A_DRAIN);
 }
 
@@ -94,8 +92,7 @@ fn drains(grace: Option<Duration>, end: impl FnOnce(&Scene, Pool) -> Option<Ende
 #[track_caller]
 fn stops(grace: Option<Duration>, end: impl FnOnce(&Scene, Pool) -> Option<Ended>) {
     let scene = Scene::new();
-    let pool = grace.into_iter().fold(scene.pool(), Builder::grace_period);
-    let ended = end(&scene, scene.spawn(pool, Duration::MAX));
+    let ended = end(&scene, scene.spawn(grace, Duration::MAX));
     scene.check(ended, STOPPED, LEFT_BY_A_STOP);
 }
 
@@ -249,8 +246,7 @@ fn shutdown_timeout_stops_after_a_shorter_grace_period() {
 fn shutdown_timeout_otherwise_stops_after_nine_tenths_of_its_time() {
     for grace in [None, Some(HOUR)] {
         let scene = Scene::new();
-        let pool = grace.into_iter().fold(scene.pool(), Builder::grace_period);
-        let pool = scene.spawn(pool, Duration::MAX);
+        let pool = scene.spawn(grace, Duration::MAX);
         let start = Instant::now();
         // Whether the last tenth is enough for the worker depends on the machine's load.
         let _report = pool.shutdown_timeout(ms(50)).unwrap();

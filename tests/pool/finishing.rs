@@ -8,12 +8,10 @@ use crate::kit::*;
 
 #[test]
 fn a_pool_without_work_ends_at_once_in_every_way() {
-    let endings: [fn(ThreadPool<Key>) -> Ended; 4] = [
-        ThreadPool::finish,
-        ThreadPool::shutdown,
-        ThreadPool::shutdown_now,
-        |pool| pool.shutdown_timeout(HOUR),
-    ];
+    let endings: [fn(ThreadPool<Key>) -> Ended; 4] =
+        [ThreadPool::finish, ThreadPool::shutdown, ThreadPool::shutdown_now, |pool| {
+            pool.shutdown_timeout(HOUR)
+        }];
     for end in endings {
         let q = Rig::new();
         let pool = ThreadPool::builder(&q).workers(4).spawn(fail).unwrap();

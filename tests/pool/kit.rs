@@ -40,6 +40,11 @@ pub fn nothing_more(_: &StopToken) -> Result<(), BoxError> {
     Ok(())
 }
 
+pub fn until_stopping(stopping: &StopToken) -> Result<(), BoxError> {
+    stopping.wait();
+    Ok(())
+}
+
 /// Describes the unfinished keys of a pool that ended well and in time.
 #[track_caller]
 pub fn left(ended: Ended) -> String {

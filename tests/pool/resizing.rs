@@ -1,26 +1,25 @@
 //! `set_workers`.
 
 use std::sync::{Arc, Barrier};
+use std::thread;
 
-use crossbeam_channel::{Sender, bounded};
-use requeue::{PoolErrorKind, ThreadPool};
+use requeue::{PoolErrorKind, StopToken, ThreadPool};
 
 use crate::kit::*;
 
-/// A pool in which a run ends when the test sends to it, and all do once the sender is dropped.
-fn stepped(q: &Rig, workers: usize, journal: &Journal) -> (ThreadPool<Key>, Sender<()>) {
-    let (step, steps) = bounded(0);
-    let journal = journal.clone();
-    let init = move |_| {
+/// Three workers, busy with "a", "b" and "c" until the first gate opens. Other keys wait for the
+/// second gate.
+fn busy(q: &Rig, journal: &Journal) -> (ThreadPool<Key>, [StopToken; 2]) {
+    let gates = [StopToken::new(), StopToken::new()];
+    let ([first, second], journal) = (gates.clone(), journal.clone());
+    let pool = ThreadPool::builder(q).workers(3).spawn(move |key, _| {
         journal.note_at_exit("exit");
-        Ok(())
-    };
-    let pool = ThreadPool::builder(q).workers(workers);
-    let pool = pool.spawn_init(init, move |(), _, _| {
-        let _ = steps.recv();
+        if *key <= "c" { &first } else { &second }.wait();
         Ok(())
     });
-    (pool.unwrap(), step)
+    q.put("a b c");
+    until(|| q.stats().running == 3);
+    (pool.unwrap(), gates)
 }
 
 #[test]
@@ -42,48 +41,36 @@ fn new_workers_get_new_numbers_and_state_and_are_joined() {
 
 #[test]
 fn surplus_workers_finish_their_run_and_take_no_other_key() {
-    let (q, journal) = (Rig::new(), Journal::default());
-    q.put("a b c d e f");
-    let (pool, step) = stepped(&q, 3, &journal);
-    until(|| q.stats().running == 3);
-    pool.set_workers(1).unwrap();
-    (0..3).for_each(|_| step.send(()).unwrap());
-    until(|| journal.text() == "exit, exit" && q.stats().started > 3);
-    assert_eq!(q.held(), "d running, e ready, f ready");
-    drop(step);
-    assert!(pool.finish().unwrap().is_complete());
-}
-
-#[test]
-fn idle_surplus_workers_leave_without_a_key() {
-    let (q, journal) = (Rig::new(), Journal::default());
-    let (pool, step) = stepped(&q, 3, &journal);
-    q.put("a b c");
-    until(|| q.stats().running == 3);
-    (0..3).for_each(|_| step.send(()).unwrap());
-    q.wait_idle().unwrap();
-
-    pool.set_workers(1).unwrap();
-    q.put("d e f");
-    until(|| journal.text() == "exit, exit" && q.stats().running > 0);
-    assert_eq!(q.held(), "d running, e ready, f ready");
-    drop(step);
-    assert!(pool.finish().unwrap().is_complete());
+    for idle in [false, true] {
+        let (q, journal) = (Rig::new(), Journal::default());
+        let (pool, [first, second]) = busy(&q, &journal);
+        if idle {
+            first.stop();
+            q.wait_idle().unwrap();
+        }
+        pool.set_workers(1).unwrap();
+        q.put("d e f");
+        first.stop();
+        until(|| journal.text() == "exit, exit" && q.stats().started > 3);
+        assert_eq!(q.held(), "d running, e ready, f ready");
+        second.stop();
+        assert!(pool.finish().unwrap().is_complete());
+    }
 }
 
 #[test]
 fn shrinking_and_growing_again_gives_the_last_number() {
-    let (q, journal) = (Rig::new(), Journal::default());
-    q.put("a b c d e f");
-    let (pool, step) = stepped(&q, 2, &journal);
-    until(|| q.stats().running == 2);
-    for workers in [1, 2, 1, 3, 3] {
+    let q = Rig::new();
+    let (pool, [first, second]) = busy(&q, &Journal::default());
+    for workers in [1, 3, 2, 4, 4] {
         pool.set_workers(workers).unwrap();
     }
-    until(|| q.stats().running >= 3);
-    assert!(!pool.stopping().wait_timeout(ms(10)));
-    assert_eq!(q.stats().running, 3);
-    drop(step);
+    q.put("d e f g h");
+    first.stop();
+    until(|| q.stats().succeeded == 3 && q.stats().running >= 4);
+    thread::sleep(ms(10));
+    assert_eq!((q.stats().running, q.stats().ready), (4, 1));
+    second.stop();
     assert!(pool.finish().unwrap().is_complete());
 }
 

@@ -3,7 +3,7 @@
 use std::panic::panic_any;
 use std::sync::Barrier;
 
-use requeue::{Failure, PoolErrorKind, ThreadPool};
+use requeue::{Failure, Outcome, PoolErrorKind, ThreadPool};
 
 use crate::kit::*;
 
@@ -34,11 +34,8 @@ fn a_key_gets_fifteen_retries_unless_told_otherwise() {
 
 #[test]
 fn panics_and_failures_with_their_own_delay_use_up_retries_too() {
-    let failures: [fn() -> Failure; 3] = [
-        || panic!("boom"),
-        || panic_any(7),
-        || Failure::retry_after("boom", ZERO),
-    ];
+    let failures: [fn() -> Failure; 3] =
+        [|| panic!("boom"), || panic_any(7), || Failure::retry_after("boom", ZERO)];
     for failure in failures {
         assert_eq!(exhaust(|p| p.max_retries(2), failure), given_up_after(2));
     }
@@ -157,7 +154,7 @@ fn a_panic_in_one_of_eight_runs_is_reported_and_retried_and_costs_no_worker() {
     let ended = ThreadPool::builder(&q)
         .workers(8)
         .on_finish(|run| match run.outcome {
-            requeue::Outcome::Retrying(failure) if failure.is_panic() => journal.note(failure),
+            Outcome::Retrying(failure) if failure.is_panic() => journal.note(failure),
             _ => {}
         })
         .feed(|_| {

@@ -63,14 +63,7 @@ fn a_routine_that_fails_stops_the_pool_now_with_its_error() {
             Err(io::Error::from(io::ErrorKind::ConnectionReset).into())
         })
         .run(|_, ctx| Ok(ctx.sleep(HOUR)?));
-    assert!(
-        ended
-            .as_ref()
-            .unwrap_err()
-            .source()
-            .unwrap()
-            .is::<io::Error>()
-    );
+    assert!(ended.as_ref().unwrap_err().source().unwrap().is::<io::Error>());
     let words = ["watcher", "connection reset"];
     assert_error(ended, PoolErrorKind::Routine, &words);
     assert_eq!(q.held(), "b ready, a in 5ms");

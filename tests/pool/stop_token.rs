@@ -89,3 +89,14 @@ fn a_pool_that_never_started_is_not_stopped() {
     token.stop();
     assert!(!q.is_closed());
 }
+
+#[test]
+fn a_handler_may_stop_its_own_pool_and_its_success_still_counts() {
+    let (q, token) = (Rig::new(), StopToken::new());
+    q.put("a b");
+    let ended = solo(&q).stop_on(&token).run(|_, _| {
+        token.stop();
+        Ok(())
+    });
+    assert_eq!(left(ended), "b ready");
+}

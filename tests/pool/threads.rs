@@ -11,11 +11,6 @@ fn named(name: &str) -> Queue<Key> {
     Queue::builder().name(name).build().unwrap()
 }
 
-fn until_stopping(stopping: &StopToken) -> Result<(), requeue::BoxError> {
-    stopping.wait();
-    Ok(())
-}
-
 /// Waits for these threads, since a new thread has its parent's name until it runs.
 fn expect_threads(prefix: &str, names: &[&str]) {
     until(|| threads(prefix).iter().map(|t| &t.name).eq(names));
@@ -26,10 +21,7 @@ fn threads_are_named_after_the_queue_and_none_is_left() {
     let _watchdog = Watchdog::start();
     let queue = named("sync");
     let pool = ThreadPool::builder(&queue).workers(2);
-    let pool = pool
-        .routine("watch", until_stopping)
-        .spawn(succeed)
-        .unwrap();
+    let pool = pool.routine("watch", until_stopping).spawn(succeed).unwrap();
     let names = ["sync-0", "sync-1", "sync-delay", "sync-pool", "sync-watch"];
     expect_threads("sync-", &names);
     queue.add_after("a", HOUR).unwrap();
@@ -67,6 +59,16 @@ fn a_long_name_is_cut_between_characters_so_that_the_number_survives() {
 }
 
 #[test]
+fn the_other_threads_of_a_long_name_are_told_apart_too() {
+    let _watchdog = Watchdog::start();
+    let queue = named("image-garbage-collector");
+    let pool = ThreadPool::builder(&queue).workers(1);
+    let _pool = pool.routine("tick", until_stopping).spawn(succeed).unwrap();
+    let names = ["image-gar-delay", "image-garb-pool", "image-garb-tick", "image-garbage-0"];
+    expect_threads("image-", &names);
+}
+
+#[test]
 fn an_idle_queue_or_pool_wakes_no_thread() {
     let _watchdog = Watchdog::start();
     let _unused = named("idle-a");
@@ -76,10 +78,7 @@ fn an_idle_queue_or_pool_wakes_no_thread() {
 
     let rate = Rate::new(100, secs(1));
     let busy_before = Queue::builder().name("idle-c").capacity(9);
-    let busy_before = busy_before
-        .debounce(ms(1), ms(2))
-        .run_rate(rate)
-        .retry_rate(rate);
+    let busy_before = busy_before.debounce(ms(1), ms(2)).run_rate(rate).retry_rate(rate);
     let busy_before = busy_before.build().unwrap();
     let pool = ThreadPool::builder(&busy_before)
         .workers(2)
@@ -94,9 +93,7 @@ fn an_idle_queue_or_pool_wakes_no_thread() {
 
     let finishing = named("idle-d");
     finishing.add_after("far", HOUR).unwrap();
-    let pool = ThreadPool::builder(&finishing)
-        .workers(1)
-        .feed(nothing_more);
+    let pool = ThreadPool::builder(&finishing).workers(1).feed(nothing_more);
     let _finishing = pool.spawn(succeed).unwrap();
 
     // Threads may still be on their way to sleep, but one that polls spoils every window.

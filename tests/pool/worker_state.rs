@@ -40,11 +40,7 @@ fn the_state_outlives_an_error_and_is_built_again_after_a_panic() {
         |session, key, ctx| {
             session.0.push(key);
             assert_ne!(*key, "panics");
-            if *key == "fails" {
-                fail(key, ctx)
-            } else {
-                Ok(())
-            }
+            if *key == "fails" { fail(key, ctx) } else { Ok(()) }
         },
     );
     assert_eq!(left(ended), "");

@@ -51,10 +51,7 @@ fn a_key_added_during_its_run_waits_while_other_keys_pass() {
 
 #[test]
 fn a_worker_follows_the_queues_priorities_and_turns() {
-    let (q, journal) = (
-        Rig::with(|q| q.fair_by(|key| key.len())),
-        Journal::default(),
-    );
+    let (q, journal) = (Rig::with(|q| q.fair_by(|key| key.len())), Journal::default());
     q.put("a b cc");
     q.put_with("d", priority(7));
     let ended = solo(&q).feed(nothing_more).run(|key, ctx| {

@@ -70,10 +70,7 @@ fn jitter_shortens_by_anything_up_to_its_fraction() {
         let backoff = Backoff::constant(secs(1)).jitter(fraction);
         let delays = BTreeSet::from(first::<1000>(&backoff));
         let (least, most) = (delays.first().unwrap(), delays.last().unwrap());
-        assert!(
-            (ms(shortest)..ms(shortest + 50)).contains(least),
-            "{least:?}"
-        );
+        assert!((ms(shortest)..ms(shortest + 50)).contains(least), "{least:?}");
         assert!((ms(950)..=secs(1)).contains(most), "{most:?}");
     }
 }

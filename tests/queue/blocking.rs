@@ -198,14 +198,12 @@ fn each_key_that_leaves_lets_a_producer_in() {
     let producers = [
         Sleeper::new(&q, |q| q.add("x")),
         Sleeper::new(&q, |q| q.add_ref(&"y")),
-        Sleeper::new(&q, |q| {
-            q.add_with("z", plain().wait_for_room(Duration::MAX))
-        }),
+        Sleeper::new(&q, |q| q.add_with("z", plain().wait_for_room(Duration::MAX))),
     ];
     a.done();
     b.give_up();
     q.remove(&"c");
-    assert!(producers.map(Sleeper::answer) == [const { Ok(Added::New) }; 3]);
+    assert_eq!(producers.map(Sleeper::answer), [Ok(Added::New); 3]);
     assert_eq!(q.stats().ready, 3);
 }
 
@@ -249,7 +247,9 @@ fn an_earlier_deadline_wakes_the_delay_thread() {
     let _watchdog = Watchdog::start();
     let queue = Queue::builder().name("earlier").build().unwrap();
     for far in [None, Some(HOUR)] {
-        far.map(|delay| queue.add_after("far", delay).unwrap());
+        if let Some(delay) = far {
+            queue.add_after("far", delay).unwrap();
+        }
         until(|| threads("earlier-delay").iter().any(|thread| thread.asleep));
         let [taker] = takers(&queue);
         queue.add_after("near", ms(1)).unwrap();

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use requeue::{Added, Queue};
+use requeue::{Added, ManualClock, Queue};
 
 use crate::VERDICTS;
 use crate::rig::*;
@@ -50,7 +50,7 @@ fn ties_go_by_when_the_deadline_was_set() {
 
 #[test]
 fn many_deadlines_stay_in_order_as_they_move_and_go() {
-    let clock = requeue::ManualClock::new();
+    let clock = ManualClock::new();
     let queue = Queue::builder().manual_clock(&clock).build().unwrap();
     let mut random = fastrand::Rng::with_seed(7);
     let mut expected = Vec::new();

@@ -50,10 +50,7 @@ fn a_refused_key_is_handed_back() {
     assert!(matches!(full, Err(EnqueueError::Add(AddError::Full("b")))));
     q.close();
     let closed = enqueuer(&q).enqueue(&"pod:b");
-    assert!(matches!(
-        closed,
-        Err(EnqueueError::Add(AddError::Closed("b")))
-    ));
+    assert!(matches!(closed, Err(EnqueueError::Add(AddError::Closed("b")))));
 }
 
 #[test]

@@ -33,10 +33,7 @@ fn a_snapshot_lists_running_then_ready_then_delayed_keys() {
     q.put_with("soon", after(10));
     let _running = q.start("running");
     q.put("running ready");
-    assert_eq!(
-        q.held(),
-        "running running, ready ready, soon in 10ms, late in 20ms"
-    );
+    assert_eq!(q.held(), "running running, ready ready, soon in 10ms, late in 20ms");
 }
 
 #[test]
@@ -59,10 +56,7 @@ fn ready_keys_are_listed_oldest_first_whatever_their_priority_or_group() {
     for q in [Rig::new(), Rig::with(|q| q.fair_by(|key| key.len()))] {
         q.put("a b cc");
         q.put_with("d a", priority(1));
-        assert_eq!(
-            q.held(),
-            "a ready priority=1, b ready, cc ready, d ready priority=1"
-        );
+        assert_eq!(q.held(), "a ready priority=1, b ready, cc ready, d ready priority=1");
     }
 }
 

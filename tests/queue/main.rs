@@ -14,6 +14,7 @@ mod blocking;
 mod capacity;
 mod closing;
 mod debounce;
+mod debug;
 mod delays;
 mod enqueuer;
 mod fairness;

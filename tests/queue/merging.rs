@@ -17,10 +17,7 @@ fn ready_keys_run_first_in_first_out() {
 fn a_key_added_twice_is_held_once() {
     let q = Rig::new();
     let answers = ["foo", "bar", "foo"].map(|key| (q.put(key), q.stats().ready));
-    assert_eq!(
-        answers,
-        [(Added::New, 1), (Added::New, 2), (Added::Merged, 2)]
-    );
+    assert_eq!(answers, [(Added::New, 1), (Added::New, 2), (Added::Merged, 2)]);
 }
 
 #[test]
@@ -90,4 +87,14 @@ fn clones_of_a_handle_share_one_queue() {
     drop(other);
     assert_eq!(q.put("b"), Added::New);
     assert_eq!(q.drain(), "a b");
+}
+
+#[test]
+fn a_task_or_an_enqueuer_outlives_the_last_queue_handle() {
+    let q = Rig::new();
+    let (a, words) = (q.start("a"), q.enqueuer(|word: &Key| Ok(Some(*word))));
+    drop(q);
+    assert_eq!(words.enqueue(&"a").unwrap(), Some(Added::New));
+    a.done();
+    assert_eq!(words.enqueue(&"a").unwrap(), Some(Added::Merged));
 }

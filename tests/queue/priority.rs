@@ -5,11 +5,8 @@ use requeue::{Added, Task};
 use crate::Verdict;
 use crate::rig::*;
 
-const COMEBACKS: [Verdict; 3] = [
-    Task::retry,
-    |task| task.requeue_after(ms(5)),
-    |task| task.postpone(ms(5)),
-];
+const COMEBACKS: [Verdict; 3] =
+    [Task::retry, |task| task.requeue_after(ms(5)), |task| task.postpone(ms(5))];
 
 #[test]
 fn higher_runs_first_and_each_level_is_first_in_first_out() {
@@ -21,10 +18,7 @@ fn higher_runs_first_and_each_level_is_first_in_first_out() {
     q.put_with("plain2", priority(0));
     q.put_with("low2", priority(-1));
     q.put_with("highest", priority(i32::MAX));
-    assert_eq!(
-        q.drain(),
-        "highest high1 high2 plain1 plain2 low1 low2 lowest"
-    );
+    assert_eq!(q.drain(), "highest high1 high2 plain1 plain2 low1 low2 lowest");
 }
 
 #[test]

@@ -26,11 +26,7 @@ fn a_senseless_setting_is_an_error_that_names_it() {
         (queue().backoff(inverted), "backoff"),
     ];
     cases.extend([-0.01, 1.01, f64::NAN, f64::INFINITY].map(|bad| (jitter(bad), "jitter")));
-    for rate in [
-        Rate::new(0, HOUR),
-        Rate::new(1, ZERO),
-        Rate::new(1, HOUR).burst(0),
-    ] {
+    for rate in [Rate::new(0, HOUR), Rate::new(1, ZERO), Rate::new(1, HOUR).burst(0)] {
         cases.push((queue().retry_rate(rate), "retry_rate"));
         cases.push((queue().run_rate(rate), "run_rate"));
     }

@@ -55,11 +55,7 @@ impl Rig {
     pub fn with(settings: impl FnOnce(QueueBuilder<Key>) -> QueueBuilder<Key>) -> Self {
         let clock = ManualClock::new();
         let builder = settings(Queue::builder().manual_clock(&clock));
-        Self {
-            _watchdog: Watchdog::start(),
-            queue: builder.build().unwrap(),
-            clock,
-        }
+        Self { _watchdog: Watchdog::start(), queue: builder.build().unwrap(), clock }
     }
 
     /// Adds each word of `keys`, and returns the answer to the last.
