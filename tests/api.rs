@@ -6,6 +6,7 @@ use std::fmt::{Debug, Display};
 use std::hash::Hash;
 use std::panic::{RefUnwindSafe, UnwindSafe};
 use std::str::FromStr;
+use std::time::Duration;
 
 use requeue::{
     AddError, AddOptions, Added, Backoff, BoxError, BuildError, EnqueueError, Enqueuer, Failure,
@@ -96,8 +97,11 @@ fn each_error_names_its_cause_in_one_lowercase_line() {
     let ctx = RunContext::for_test(&queue, 0);
     ctx.stop_token().stop();
     let no_workers = ThreadPool::builder(&queue).workers(0).run(|_, _| Ok(()));
+    let stopped = ctx.sleep(Duration::MAX).unwrap_err();
+    let bad_object = EnqueueError::<Bare>::Key(anyhow::anyhow!("no name").context("bad").into());
     let no_room = Queue::<u8>::builder().capacity(0).build();
-    let errors: [(BoxError, &str); 13] = [
+    let errors: [(BoxError, &str); 14] = [
+        (bad_object.into(), "bad: no name"),
         (AddError::Closed(Bare).into(), "closed"),
         (AddError::Full(Bare).into(), "full"),
         (EnqueueError::Add(AddError::Full(Bare)).into(), "full"),
@@ -107,7 +111,7 @@ fn each_error_names_its_cause_in_one_lowercase_line() {
         (WaitError::Timeout.into(), "time"),
         (WaitError::Closed.into(), "closed"),
         (WaitError::WouldDeadlock.into(), "worker"),
-        (ctx.sleep(std::time::Duration::MAX).unwrap_err().into(), "stop"),
+        (stopped.into(), "pool is stopping"),
         ("a\n/b/c".parse::<ObjectKey>().unwrap_err().into(), "/b/c"),
         (no_room.unwrap_err().into(), "capacity"),
         (no_workers.unwrap_err().into(), "workers"),

@@ -75,7 +75,9 @@ fn each_run_gets_a_deadline_of_its_own() {
 #[test]
 fn a_run_timeout_asks_the_run_to_stop_but_not_the_pool_and_success_still_counts() {
     in_two_runs(Some(ms(5)), |ctx| {
-        assert!(ctx.sleep(Duration::MAX).is_err() && ctx.should_stop());
+        let stopped = anyhow::Error::new(ctx.sleep(Duration::MAX).unwrap_err());
+        let stopped = format!("{stopped:#}");
+        assert!(stopped.contains("time") && ctx.should_stop(), "{stopped}");
         assert!(Instant::now() >= ctx.deadline().unwrap());
         assert!(!ctx.stop_token().is_stopped() && !ctx.queue().is_closed());
     });

@@ -68,7 +68,8 @@ fn the_error_can_be_downcast_whatever_the_verdict() {
 
 #[test]
 fn each_verdict_survives_each_journey() {
-    let verdicts: [(fn() -> Failure, &str); 4] = [
+    type Fail = fn() -> Failure;
+    let verdicts: [(Fail, &str); 4] = [
         (|| not_found().into(), "retried=1 [a in 5ms]"),
         (|| Failure::permanent("x"), "given_up=1 []"),
         (|| Failure::retry_after("x", ms(7)), "retried=1 [a in 7ms]"),

@@ -1,7 +1,5 @@
 //! Turning objects into keys.
 
-use std::error::Error;
-
 use requeue::{AddError, Added, EnqueueError, Enqueuer, ObjectKey, Queue};
 
 use crate::rig::*;
@@ -35,9 +33,9 @@ fn a_skipped_object_adds_nothing() {
 #[test]
 fn the_key_functions_error_is_handed_back() {
     let q = Rig::new();
-    let error = enqueuer(&q).enqueue(&"node:a").unwrap_err();
-    assert!(matches!(error, EnqueueError::Key(_)));
-    let cause = error.source().unwrap();
+    let Err(EnqueueError::Key(cause)) = enqueuer(&q).enqueue(&"node:a") else {
+        panic!("the key function's error is lost");
+    };
     assert_eq!(cause.to_string(), "unknown kind of node:a");
     assert_eq!(q.totals(), "");
 }
