@@ -1,0 +1,44 @@
+//! The real queue against a small reference of its rules, on a manual clock.
+//!
+//! `REQUEUE_MODEL_CASES` sets the number of random sequences, and `REQUEUE_MODEL_SEED` their seed.
+//! In a failed comparison, the left side is the queue's and the right side is the reference's.
+
+mod bursts;
+mod generate;
+mod pair;
+mod reference;
+mod script;
+#[path = "../soak/setting.rs"]
+mod setting;
+mod view;
+
+use proptest::test_runner::{Config, RngSeed, TestRunner};
+
+use crate::pair::Pair;
+use crate::setting::setting;
+
+fn runner() -> TestRunner {
+    TestRunner::new(Config {
+        cases: setting("REQUEUE_MODEL_CASES", 1000),
+        rng_seed: RngSeed::Fixed(setting("REQUEUE_MODEL_SEED", 1)),
+        failure_persistence: None,
+        max_shrink_iters: 20_000,
+        ..Config::default()
+    })
+}
+
+#[test]
+fn random_sequences_follow_the_rules() {
+    let cases = (generate::settings(), generate::sequence());
+    let outcome = runner().run(&cases, |(settings, steps)| {
+        let mut pair = Pair::new(&settings);
+        for step in steps {
+            pair.check(step);
+        }
+        pair.drain();
+        Ok(())
+    });
+    if let Err(failure) = outcome {
+        panic!("{failure}");
+    }
+}
