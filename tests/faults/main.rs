@@ -1,0 +1,19 @@
+//! Faults in the code that users give the library, and threads that the system refuses.
+//!
+//! Every test is a `scenario`, which checks afterwards that nothing hung, no key was lost, no
+//! thread is left and every key was dropped exactly once.
+
+// Threads are found in /proc.
+#![cfg(target_os = "linux")]
+
+mod callbacks;
+mod key;
+mod key_traits;
+mod logger;
+mod own_threads;
+mod reentry;
+mod refused_threads;
+mod reporting;
+mod scene;
+mod tour;
+mod watchdog;
