@@ -1,0 +1,72 @@
+//! Real threads and real time, with a ledger that checks Exclusive, Fresh and Accounted for.
+//!
+//! `REQUEUE_SOAK_OPS` sets the number of calls that producers make; the runs come on top.
+//! `--nocapture` shows the live heap bytes as the test goes.
+
+mod ledger;
+mod memory;
+mod rounds;
+mod setting;
+mod traffic;
+#[path = "../faults/watchdog.rs"]
+mod watchdog;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use requeue::QueueBuilder;
+
+use crate::ledger::Key;
+use crate::rounds::{ENDINGS, round};
+use crate::setting::setting;
+use crate::traffic::{PRODUCERS, Traffic, controls};
+use crate::watchdog::watched;
+
+/// One test, since the parts would disturb each other's heap samples if they ran at once.
+#[test]
+fn the_promises_hold_and_memory_stays_flat() {
+    let operations: u64 = setting("REQUEUE_SOAK_OPS", 90_000);
+    let share = operations.div_ceil(3);
+    long_life("plain pool", controls(|| false).capacity(64), share);
+    long_life("pool with every control", controls(|| true), share);
+    short_lives(share);
+}
+
+/// One pool works through ever new keys, so whatever it keeps of a key adds up.
+fn long_life(name: &str, builder: QueueBuilder<Key>, operations: u64) {
+    let traffic = Traffic::new(builder);
+    let handler = Arc::clone(&traffic);
+    let pool = traffic
+        .pool()
+        .spawn(move |&key, context| handler.handle(key, context));
+    let pool = Arc::new(pool.expect("the pool starts"));
+    // The queue is never empty, so it cannot stay small by starting afresh.
+    let resident = || traffic.queue.add_after(Key::MAX, Duration::MAX);
+    traffic.ledger.add(Key::MAX, resident).expect("it is open");
+
+    let batch = (operations / 20 / PRODUCERS).clamp(1, 5000);
+    memory::assert_flat(name, operations, || {
+        let (traffic, pool) = (Arc::clone(&traffic), Arc::clone(&pool));
+        watched(name, move || {
+            traffic.alongside(batch, || traffic.produce(batch, Some(&pool)));
+            traffic.queue.wait_settled().expect("it is open");
+        });
+        batch * PRODUCERS
+    });
+
+    assert!(traffic.queue.remove(&Key::MAX));
+    traffic.ledger.removed(Key::MAX);
+    let pool = Arc::into_inner(pool).expect("the producers have ended");
+    let report = watched(name, || pool.finish()).expect("nothing stops the pool");
+    assert_eq!(report.unfinished, []);
+    traffic.ledger.audit(&report.unfinished, &report.stats);
+}
+
+/// Pools come and go, so whatever one leaves behind adds up.
+fn short_lives(operations: u64) {
+    let mut endings = ENDINGS.into_iter().cycle();
+    memory::assert_flat("short-lived pools", operations, || {
+        let ending = endings.next().expect("a cycle has no end");
+        watched(&format!("{ending:?}"), move || round(ending))
+    });
+}

@@ -1,0 +1,36 @@
+//! Samples of the live heap, and the check that they stay flat.
+
+use std::alloc::System;
+
+use cap::Cap;
+
+#[global_allocator]
+static ALLOCATOR: Cap<System> = Cap::new(System, usize::MAX);
+
+const SAMPLES: u64 = 20;
+
+/// Room for a table that reaches its largest size late. It does not grow with the length of the
+/// run, so a long run finds the smallest leak.
+const SLACK: usize = 64 * 1024;
+
+/// Calls `work` until it has made `operations`, and fails if the heap grows meanwhile.
+/// Each call returns the number of operations that it made.
+pub fn assert_flat(name: &str, operations: u64, mut work: impl FnMut() -> u64) {
+    let mut done = 0;
+    let samples: [usize; SAMPLES as usize] = std::array::from_fn(|sample| {
+        while done * SAMPLES < operations * (sample as u64 + 1) {
+            done += work();
+        }
+        let live = ALLOCATOR.allocated();
+        println!("{name}: {done:>11} operations, {live:>8} live heap bytes");
+        live
+    });
+
+    let quarter = samples.len() / 4;
+    let early = samples[..quarter].iter().max().copied();
+    let late = samples[3 * quarter..].iter().min().copied();
+    assert!(
+        late <= early.map(|bytes| bytes + SLACK),
+        "{name}: the heap grew: {samples:?}"
+    );
+}
