@@ -94,9 +94,8 @@ fn a_panicking_hook_changes_no_verdict_and_skips_no_other_hook() {
     scenario(|scene| {
         let queue = scene.queue(3);
         let seen = AtomicUsize::new(0);
-        let pool = batch(&queue, 2)
-            .on_finish(|_| fault())
-            .on_finish(|_| _ = seen.fetch_add(1, SeqCst));
+        let pool =
+            batch(&queue, 2).on_finish(|_| fault()).on_finish(|_| _ = seen.fetch_add(1, SeqCst));
         let stats = pool.run(scene.handler_after(fail_once)).unwrap().stats;
         assert_eq!((stats.retried, stats.succeeded), (3, 3));
         assert_eq!(seen.into_inner(), 6);

@@ -13,10 +13,7 @@ pub struct Key {
 impl Key {
     pub fn new(id: u32, scene: &Scene) -> Self {
         scene.count_made();
-        Self {
-            id,
-            scene: scene.clone(),
-        }
+        Self { id, scene: scene.clone() }
     }
 
     pub fn group(&self) -> u32 {

@@ -1,6 +1,7 @@
-//! The process's logger. It formats every record in full, and hands it to the scene of its queue.
+//! The process's logger. It formats every record in full, and hands it to the scene of its thread.
 
 use std::sync::Once;
+use std::thread;
 
 use log::kv::{self, VisitSource};
 use log::{LevelFilter, Log, Metadata, Record};
@@ -28,12 +29,11 @@ impl Log for Logger {
 
     fn log(&self, record: &Record<'_>) {
         let mut line = Line(record.args().to_string());
-        let values = record.key_values();
-        values.visit(&mut line).expect("a line takes any value");
+        record.key_values().visit(&mut line).expect("a line takes any value");
 
-        let queue = values.get("queue".into()).map(|name| name.to_string());
-        let is_its = |scene: &&Scene| Some(scene.name()) == queue.as_deref();
-        let scene = SCENES.lock().iter().rfind(is_its).cloned();
+        let thread = thread::current();
+        let owner = thread.name().and_then(|name| name.split('-').next());
+        let scene = SCENES.lock().iter().rfind(|scene| Some(scene.name()) == owner).cloned();
         if let Some(scene) = scene {
             scene.note_log(line.0);
             scene.pass(Site::Logger);

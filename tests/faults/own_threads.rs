@@ -18,14 +18,8 @@ enum Place {
     KeyDrop,
 }
 
-const PLACES: [Place; 6] = [
-    Place::Handler,
-    Place::Hook,
-    Place::Routine,
-    Place::Check,
-    Place::Init,
-    Place::KeyDrop,
-];
+const PLACES: [Place; 6] =
+    [Place::Handler, Place::Hook, Place::Routine, Place::Check, Place::Init, Place::KeyDrop];
 
 /// Hands a pool to its own code at `place`, which ends it. The shutdown must run to its end.
 fn end_at(

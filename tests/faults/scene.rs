@@ -58,7 +58,7 @@ pub fn scenario<R: Send + 'static>(play: impl FnOnce(&Scene) -> R + Send + 'stat
     logger::listen(&scene);
 
     let playing = scene.clone();
-    let result = watched("the scenario", move || {
+    let result = watched(scene.name(), move || {
         let result = play(&playing);
         playing.disarm();
         result
@@ -68,11 +68,7 @@ pub fn scenario<R: Send + 'static>(play: impl FnOnce(&Scene) -> R + Send + 'stat
 
     let Shared { made, dropped, .. } = &*scene.0;
     assert_eq!(*scene.0.owed.lock(), BTreeSet::new(), "keys were lost");
-    assert_eq!(
-        made.load(SeqCst),
-        dropped.load(SeqCst),
-        "keys made, dropped"
-    );
+    assert_eq!(made.load(SeqCst), dropped.load(SeqCst), "keys made, dropped");
     result
 }
 

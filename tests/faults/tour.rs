@@ -2,12 +2,13 @@
 
 use std::error::Error;
 use std::fmt;
+use std::panic::resume_unwind;
 use std::time::Duration;
 
 use requeue::{AddOptions, Failure, ManualClock, Queue, Task, ThreadPool};
 
 use crate::key::Key;
-use crate::scene::{Scene, Site, fault};
+use crate::scene::{Scene, Site};
 
 const SECOND: Duration = Duration::from_secs(1);
 
@@ -110,7 +111,7 @@ pub fn tour_pool(scene: &Scene, queue: &Queue<Key>) {
         let error = Touchy(stage.clone());
         match (key.id % 6, context.retries()) {
             (0, 0) => Err(error.into()),
-            (1, 0) => fault(),
+            (1, 0) => resume_unwind(Box::new("the handler panicked")),
             (2, 0) => Err(Failure::retry_after(error, Duration::ZERO)),
             (3, retries) => {
                 if retries == 1 {

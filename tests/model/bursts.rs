@@ -53,30 +53,20 @@ enum Exit {
 
 #[test]
 fn survivors_of_repeated_bursts_keep_their_state_and_turns() {
-    let settings = Settings {
-        groups: Some(3),
-        ..settings()
-    };
+    let settings = Settings { groups: Some(3), ..settings() };
     bursts(&settings, &[Exit::Run, Exit::Removal]);
 }
 
 #[test]
 fn survivors_of_a_burst_keep_their_age() {
-    let settings = Settings {
-        serve_oldest_every: Some(3),
-        ..settings()
-    };
+    let settings = Settings { serve_oldest_every: Some(3), ..settings() };
     bursts(&settings, &[Exit::Removal]);
 }
 
 fn settings() -> Settings {
     Settings {
         backoff: Some(Curve::Exponential(TICK, TICK * 4)),
-        retry_rate: Some(Pace {
-            count: 1,
-            per: TICK,
-            burst: 2,
-        }),
+        retry_rate: Some(Pace { count: 1, per: TICK, burst: 2 }),
         run_rate: None,
         capacity: None,
         debounce: Some((TICK * 2, TICK * 3)),
@@ -112,12 +102,7 @@ fn swell(pair: &mut Pair, runner: &mut TestRunner) -> Vec<Key> {
             pair.apply(add(filler, None, FILLER_PRIORITY, 0));
             fillers.push(filler);
         }
-        cast(
-            pair,
-            survivor,
-            draw(-1..=1, runner),
-            draw(1..=3_u32, runner),
-        );
+        cast(pair, survivor, draw(-1..=1, runner), draw(1..=3_u32, runner));
     }
     assert!(pair.reference.stats().ready > 2048);
     fillers

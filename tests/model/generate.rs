@@ -26,8 +26,8 @@ pub fn settings() -> impl Strategy<Value = Settings> {
         option::weighted(0.3, 1..5_u32),
         option::weighted(0.5, 1..4_u32),
     )
-        .prop_map(
-            |(backoff, retry_rate, run_rate, capacity, debounce, oldest, groups)| Settings {
+        .prop_map(|(backoff, retry_rate, run_rate, capacity, debounce, oldest, groups)| {
+            Settings {
                 backoff,
                 retry_rate,
                 run_rate,
@@ -35,8 +35,8 @@ pub fn settings() -> impl Strategy<Value = Settings> {
                 debounce,
                 serve_oldest_every: oldest,
                 groups,
-            },
-        )
+            }
+        })
 }
 
 /// Steps on two to twelve keys, now and then with a close among the later ones.
@@ -81,16 +81,9 @@ fn options() -> impl Strategy<Value = Options> {
         prop_oneof![6 => Just(0), 1 => select(&[1, 2, 3, 70, u32::MAX - 1, u32::MAX][..])],
         weighted(0.2),
     )
-        .prop_map(
-            |(after, rate_limited, priority, reschedule, retries, ignore_capacity)| Options {
-                after,
-                rate_limited,
-                priority,
-                reschedule,
-                retries,
-                ignore_capacity,
-            },
-        )
+        .prop_map(|(after, rate_limited, priority, reschedule, retries, ignore_capacity)| {
+            Options { after, rate_limited, priority, reschedule, retries, ignore_capacity }
+        })
 }
 
 fn verdict() -> impl Strategy<Value = Verdict> {

@@ -154,9 +154,7 @@ fn add(queue: &Queue<Key>, key: Key, via: Via) -> Result<Added, AddError<Key>> {
 }
 
 fn add_options(given: Options) -> AddOptions {
-    let mut options = AddOptions::new()
-        .priority(given.priority)
-        .retries(given.retries);
+    let mut options = AddOptions::new().priority(given.priority).retries(given.retries);
     if let Some(delay) = given.after {
         options = options.after(delay);
     }

@@ -16,11 +16,7 @@ pub struct Handout {
 
 impl From<&Task<Key>> for Handout {
     fn from(task: &Task<Key>) -> Self {
-        Self {
-            key: *task.key(),
-            retries: task.retries(),
-            priority: task.priority(),
-        }
+        Self { key: *task.key(), retries: task.retries(), priority: task.priority() }
     }
 }
 

@@ -36,9 +36,7 @@ fn the_promises_hold_and_memory_stays_flat() {
 fn long_life(name: &str, builder: QueueBuilder<Key>, operations: u64) {
     let traffic = Traffic::new(builder);
     let handler = Arc::clone(&traffic);
-    let pool = traffic
-        .pool()
-        .spawn(move |&key, context| handler.handle(key, context));
+    let pool = traffic.pool().spawn(move |&key, context| handler.handle(key, context));
     let pool = Arc::new(pool.expect("the pool starts"));
     // The queue is never empty, so it cannot stay small by starting afresh.
     let resident = || traffic.queue.add_after(Key::MAX, Duration::MAX);

@@ -29,8 +29,5 @@ pub fn assert_flat(name: &str, operations: u64, mut work: impl FnMut() -> u64) {
     let quarter = samples.len() / 4;
     let early = samples[..quarter].iter().max().copied();
     let late = samples[3 * quarter..].iter().min().copied();
-    assert!(
-        late <= early.map(|bytes| bytes + SLACK),
-        "{name}: the heap grew: {samples:?}"
-    );
+    assert!(late <= early.map(|bytes| bytes + SLACK), "{name}: the heap grew: {samples:?}");
 }

@@ -143,12 +143,7 @@ impl Reference {
             retries: held.retries,
             priority: held.priority.take().expect("a ready key was asked for"),
         };
-        self.runs.push(Run {
-            handout,
-            started: self.now,
-            rerun_due: false,
-            removed: false,
-        });
+        self.runs.push(Run { handout, started: self.now, rerun_due: false, removed: false });
         self.totals.started += 1;
         Ok(handout)
     }

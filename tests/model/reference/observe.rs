@@ -23,12 +23,7 @@ impl Reference {
 
     pub fn stats(&self) -> Counts {
         let (ready, running) = (self.ready.oldest_first().len(), self.runs.len());
-        Counts {
-            ready,
-            running,
-            delayed: self.held.len() - ready - running,
-            ..self.totals
-        }
+        Counts { ready, running, delayed: self.held.len() - ready - running, ..self.totals }
     }
 
     pub fn snapshot(&self) -> Vec<Row> {
@@ -99,7 +94,6 @@ impl Reference {
 /// The nearest `Duration`: a run can be older than the longest one.
 fn duration(nanos: Nanos) -> Duration {
     const SECOND: Nanos = 1_000_000_000;
-    u64::try_from(nanos / SECOND).map_or(Duration::MAX, |seconds| {
-        Duration::new(seconds, (nanos % SECOND) as u32)
-    })
+    u64::try_from(nanos / SECOND)
+        .map_or(Duration::MAX, |seconds| Duration::new(seconds, (nanos % SECOND) as u32))
 }

@@ -11,9 +11,9 @@ const DEFAULT_CURVE: Curve =
 pub fn backoff(curve: Option<Curve>, retries: u32) -> Duration {
     match curve.unwrap_or(DEFAULT_CURVE) {
         // A hundred doublings take even one nanosecond past the longest duration.
-        Curve::Exponential(base, max) => (0..retries.min(100))
-            .fold(base, |delay, _| delay.saturating_mul(2))
-            .min(max),
+        Curve::Exponential(base, max) => {
+            (0..retries.min(100)).fold(base, |delay, _| delay.saturating_mul(2)).min(max)
+        }
         Curve::Constant(delay) => delay,
         Curve::FastSlow(fast, _, fast_retries) if retries < fast_retries => fast,
         Curve::FastSlow(_, slow, _) => slow,
@@ -36,13 +36,7 @@ impl Bucket {
     pub fn new(pace: Pace) -> Self {
         let token = pace.per.as_nanos();
         let brim = token * u128::from(pace.burst);
-        Self {
-            ticks_per_nano: pace.count.into(),
-            token,
-            brim,
-            level: brim,
-            level_at: 0,
-        }
+        Self { ticks_per_nano: pace.count.into(), token, brim, level: brim, level_at: 0 }
     }
 
     /// The first whole nanosecond, from `wanted` on, with a token in the bucket.

@@ -18,11 +18,7 @@ pub struct Ready {
 
 impl Ready {
     pub fn new(groups: u32) -> Self {
-        Self {
-            groups,
-            oldest_first: Vec::new(),
-            lines: Vec::new(),
-        }
+        Self { groups, oldest_first: Vec::new(), lines: Vec::new() }
     }
 
     pub fn oldest_first(&self) -> &[Key] {
@@ -69,11 +65,7 @@ impl Ready {
         let mut lines = self.lines.iter_mut();
         match lines.find(|line| line.priority == priority && line.group == group) {
             Some(line) => line.keys.push(key),
-            None => self.lines.push(Line {
-                priority,
-                group,
-                keys: vec![key],
-            }),
+            None => self.lines.push(Line { priority, group, keys: vec![key] }),
         }
     }
 

@@ -37,10 +37,7 @@ pub struct Requests {
 
 impl Requests {
     pub fn new(retry_rate: Option<Pace>) -> Self {
-        Self {
-            waiting: Vec::new(),
-            bucket: retry_rate.map(Bucket::new),
-        }
+        Self { waiting: Vec::new(), bucket: retry_rate.map(Bucket::new) }
     }
 
     pub fn any_for(&self, key: Key) -> bool {
@@ -68,8 +65,7 @@ impl Requests {
     }
 
     pub fn cancel(&mut self, key: Key, kind: Kind) {
-        self.waiting
-            .retain(|request| request.key != key || request.kind != kind);
+        self.waiting.retain(|request| request.key != key || request.kind != kind);
     }
 
     pub fn cancel_all(&mut self, key: Key) {
