@@ -3,12 +3,10 @@
 
 use std::time::Duration;
 
-use proptest::collection::vec;
-use proptest::strategy::{Just, Strategy, ValueTree};
-use proptest::test_runner::TestRunner;
+use fastrand::Rng;
 use requeue::KeyState::{Delayed, Ready, Running};
 
-use crate::generate::{self, TICK};
+use crate::generate::{Dice, TICK};
 use crate::pair::Pair;
 use crate::reference::Kind;
 use crate::script::{Curve, Key, Options, Pace, Settings, Step, Verdict, Via};
@@ -76,16 +74,16 @@ fn settings() -> Settings {
 }
 
 fn bursts(settings: &Settings, exits: &[Exit]) {
-    let mut runner = crate::runner();
+    let mut dice = Dice::new(crate::seed(), SURVIVORS);
     let mut pair = Pair::new(settings);
     for &exit in exits {
-        let fillers = swell(&mut pair, &mut runner);
+        let fillers = swell(&mut pair, &mut dice.rng);
         shrink(&mut pair, fillers, exit);
         pair.compare();
         assert_every_role_survived(&pair);
 
-        for step in draw(vec(generate::step(SURVIVORS), 100), &mut runner) {
-            pair.check(step);
+        for _ in 0..100 {
+            pair.check(dice.step());
         }
         pair.drain();
         assert_eq!(pair.reference.wait_idle(), Ok(()));
@@ -93,16 +91,17 @@ fn bursts(settings: &Settings, exits: &[Exit]) {
 }
 
 /// Builds a backlog with the survivors spread all through it, and returns the other keys.
-fn swell(pair: &mut Pair, runner: &mut TestRunner) -> Vec<Key> {
+fn swell(pair: &mut Pair, rng: &mut Rng) -> Vec<Key> {
     let mut fillers = Vec::new();
-    let survivors = Vec::from_iter(0..SURVIVORS);
-    for survivor in draw(Just(survivors).prop_shuffle(), runner) {
+    let mut survivors = Vec::from_iter(0..SURVIVORS);
+    rng.shuffle(&mut survivors);
+    for survivor in survivors {
         for n in 0..FILLERS_PER_SURVIVOR {
             let filler = SURVIVORS + survivor * FILLERS_PER_SURVIVOR + n;
             pair.apply(add(filler, None, FILLER_PRIORITY, 0));
             fillers.push(filler);
         }
-        cast(pair, survivor, draw(-1..=1, runner), draw(1..=3_u32, runner));
+        cast(pair, survivor, rng.i32(-1..=1), rng.u32(1..=3));
     }
     assert!(pair.reference.stats().ready > 2048);
     fillers
@@ -193,9 +192,4 @@ fn assert_every_role_survived(pair: &Pair) {
         assert_eq!((row.state, reference.is_due(row.key)), (state, due));
         assert!(kind.is_none_or(|kind| reference.has_request(row.key, kind)));
     }
-}
-
-fn draw<S: Strategy>(strategy: S, runner: &mut TestRunner) -> S::Value {
-    let tree = strategy.new_tree(runner);
-    tree.expect("nothing is filtered out").current()
 }

@@ -1,132 +1,155 @@
 //! Random settings and steps.
 //!
-//! Keys are few, so that requests meet. Durations are mostly small multiples of the default
-//! backoff, so that deadlines tie. Closing is rare, so that a sequence gets somewhere first.
+//! Keys are few, so that requests meet. Durations are mostly small multiples of one tick, so that
+//! deadlines tie. Closing is rare, so that a sequence gets somewhere first.
+//!
+//! proptest draws one seed a step, and shrinks a failure by leaving steps out. A tree of strategies
+//! for each step would cost several times as much as the test that it feeds.
 
 use std::time::Duration;
 
-use proptest::bool::weighted;
+use fastrand::Rng;
 use proptest::collection::vec;
-use proptest::option;
-use proptest::prelude::*;
-use proptest::sample::select;
+use proptest::prelude::{Strategy, any};
 
 use crate::script::{Curve, Key, Options, Pace, Settings, Step, Verdict, Via};
 
+/// The first delay of the default backoff.
 pub const TICK: Duration = Duration::from_millis(5);
 const NANO: Duration = Duration::from_nanos(1);
 
-pub fn settings() -> impl Strategy<Value = Settings> {
-    (
-        option::weighted(0.8, curve()),
-        option::weighted(0.5, pace()),
-        option::weighted(0.2, pace()),
-        option::weighted(0.2, 1..6_usize),
-        option::weighted(0.4, ordered_durations()),
-        option::weighted(0.3, 1..5_u32),
-        option::weighted(0.5, 1..4_u32),
-    )
-        .prop_map(|(backoff, retry_rate, run_rate, capacity, debounce, oldest, groups)| {
-            Settings {
-                backoff,
-                retry_rate,
-                run_rate,
-                capacity,
-                debounce,
-                serve_oldest_every: oldest,
-                groups,
-            }
-        })
-}
-
-/// Steps on two to twelve keys, now and then with a close among the later ones.
-pub fn sequence() -> impl Strategy<Value = Vec<Step>> {
-    let close = || prop_oneof![2 => Just(Step::Close), 1 => Just(Step::CloseNow)];
-    let on = |keys| {
-        let late = prop_oneof![15 => step(keys), 1 => close()];
-        (vec(step(keys), 0..100), vec(late, 0..25)).prop_map(|(early, late)| [early, late].concat())
-    };
-    prop_oneof![on(2), on(4), on(6), on(12)]
-}
-
-/// Any step but a close, on the keys below `keys`.
-pub fn step(keys: Key) -> BoxedStrategy<Step> {
-    prop_oneof![
-        16 => (0..keys, via()).prop_map(|(key, via)| Step::Add(key, via)),
-        2 => (0..keys).prop_map(Step::Remove),
-        10 => select(&[Step::TryTake, Step::TakeTimeout][..]),
-        8 => (0..12_usize, verdict()).prop_map(|(run, verdict)| Step::End(run, verdict)),
-        6 => duration().prop_map(Step::Advance),
-        1 => select(&[Step::WaitIdle, Step::WaitSettled][..]),
-    ]
-    .boxed()
-}
-
-fn via() -> impl Strategy<Value = Via> {
-    prop_oneof![
-        5 => select(&[Via::Add, Via::AddRef, Via::TryAdd, Via::Enqueue][..]),
-        2 => duration().prop_map(Via::AddAfter),
-        2 => Just(Via::AddRateLimited),
-        6 => options().prop_map(Via::AddWith),
-        1 => options().prop_map(Via::EnqueueWith),
-    ]
-}
-
-fn options() -> impl Strategy<Value = Options> {
-    (
-        option::weighted(0.35, duration()),
-        weighted(0.2),
-        prop_oneof![15 => -1..=2, 1 => select(&[i32::MIN, i32::MAX][..])],
-        weighted(0.2),
-        prop_oneof![6 => Just(0), 1 => select(&[1, 2, 3, 70, u32::MAX - 1, u32::MAX][..])],
-        weighted(0.2),
-    )
-        .prop_map(|(after, rate_limited, priority, reschedule, retries, ignore_capacity)| {
-            Options { after, rate_limited, priority, reschedule, retries, ignore_capacity }
-        })
-}
-
-fn verdict() -> impl Strategy<Value = Verdict> {
-    prop_oneof![
-        3 => select(&[Verdict::Done, Verdict::GiveUp][..]),
-        4 => select(&[Verdict::Retry, Verdict::Dropped][..]),
-        2 => duration().prop_map(Verdict::RequeueAfter),
-        2 => duration().prop_map(Verdict::RetryAfter),
-        2 => duration().prop_map(Verdict::Postpone),
-    ]
-}
-
-fn curve() -> impl Strategy<Value = Curve> {
-    prop_oneof![
-        ordered_durations().prop_map(|(base, max)| Curve::Exponential(base, max)),
-        duration().prop_map(Curve::Constant),
-        (ordered_durations(), 0..3_u32)
-            .prop_map(|((fast, slow), n)| Curve::FastSlow(fast, slow, n)),
-        [duration(), duration(), duration()].prop_map(Curve::Cycle),
-    ]
-}
-
-/// A count of three puts tokens between nanoseconds.
-fn pace() -> impl Strategy<Value = Pace> {
-    (1..=3_u32, duration(), 1..=3_u32).prop_map(|(count, per, burst)| Pace {
-        count,
-        per: per.max(NANO),
-        burst,
+pub fn cases() -> impl Strategy<Value = (Settings, Vec<Step>)> {
+    let seed = || any::<u64>().no_shrink();
+    (seed(), vec(seed(), 0..160)).prop_map(|(seed, steps)| {
+        let mut dice = Dice::new(seed, 1);
+        dice.keys = dice.pick([2, 3, 4, 6, 12]);
+        // With the shortest tick, most tokens fall between nanoseconds.
+        dice.tick = dice.pick([TICK, TICK, NANO]);
+        let settings = dice.settings();
+        let step = |seed| {
+            dice.rng.seed(seed);
+            dice.step_or_close()
+        };
+        (settings, steps.into_iter().map(step).collect())
     })
 }
 
-fn ordered_durations() -> impl Strategy<Value = (Duration, Duration)> {
-    (duration(), duration()).prop_map(|(a, b)| (a.min(b), a.max(b)))
+pub struct Dice {
+    pub rng: Rng,
+    keys: Key,
+    tick: Duration,
 }
 
-fn duration() -> impl Strategy<Value = Duration> {
-    (0..64_u32).prop_map(|choice| match choice {
-        0..56 => TICK * [0, 1, 1, 2, 2, 3, 4][choice as usize / 8],
-        56 | 57 => NANO,
-        58 => TICK - NANO,
-        59 => TICK / 3,
-        60 => TICK / 3 + NANO,
-        61 | 62 => TICK * 20,
-        _ => Duration::MAX,
-    })
+impl Dice {
+    /// Dice for steps on the keys below `keys`.
+    pub fn new(seed: u64, keys: Key) -> Self {
+        Self { rng: Rng::with_seed(seed), keys, tick: TICK }
+    }
+
+    /// Any step but a close.
+    pub fn step(&mut self) -> Step {
+        match self.rng.u8(..43) {
+            0..16 => Step::Add(self.rng.u32(..self.keys), self.via()),
+            16..18 => Step::Remove(self.rng.u32(..self.keys)),
+            18..28 => self.pick([Step::TryTake, Step::TakeTimeout]),
+            28..36 => Step::End(self.rng.u8(..12).into(), self.verdict()),
+            36..42 => Step::Advance(self.duration()),
+            _ => self.pick([Step::WaitIdle, Step::WaitSettled]),
+        }
+    }
+
+    fn step_or_close(&mut self) -> Step {
+        match self.rng.u16(..500) {
+            0 | 1 => Step::Close,
+            2 => Step::CloseNow,
+            _ => self.step(),
+        }
+    }
+
+    fn settings(&mut self) -> Settings {
+        Settings {
+            backoff: self.percent(80).then(|| self.curve()),
+            retry_rate: self.percent(50).then(|| self.pace()),
+            run_rate: self.percent(20).then(|| self.pace()),
+            capacity: self.percent(20).then(|| self.rng.u8(1..6).into()),
+            debounce: self.percent(40).then(|| self.ordered_durations()),
+            serve_oldest_every: self.percent(30).then(|| self.rng.u32(1..5)),
+            groups: self.percent(50).then(|| self.rng.u32(1..4)),
+        }
+    }
+
+    fn via(&mut self) -> Via {
+        match self.rng.u8(..16) {
+            0..5 => self.pick([Via::Add, Via::AddRef, Via::TryAdd, Via::Enqueue]),
+            5..7 => Via::AddAfter(self.duration()),
+            7..9 => Via::AddRateLimited,
+            9..15 => Via::AddWith(self.options()),
+            _ => Via::EnqueueWith(self.options()),
+        }
+    }
+
+    fn options(&mut self) -> Options {
+        Options {
+            after: self.percent(35).then(|| self.duration()),
+            rate_limited: self.percent(20),
+            priority: match self.rng.u8(..16) {
+                0 => self.pick([i32::MIN, i32::MAX]),
+                _ => self.rng.i32(-1..=2),
+            },
+            reschedule: self.percent(20),
+            retries: match self.rng.u8(..7) {
+                0 => self.pick([1, 2, 3, 70, u32::MAX - 1, u32::MAX]),
+                _ => 0,
+            },
+            ignore_capacity: self.percent(20),
+        }
+    }
+
+    fn verdict(&mut self) -> Verdict {
+        match self.rng.u8(..13) {
+            0..3 => self.pick([Verdict::Done, Verdict::GiveUp]),
+            3..7 => self.pick([Verdict::Retry, Verdict::Dropped]),
+            7..9 => Verdict::RequeueAfter(self.duration()),
+            9..11 => Verdict::RetryAfter(self.duration()),
+            _ => Verdict::Postpone(self.duration()),
+        }
+    }
+
+    fn curve(&mut self) -> Curve {
+        let (short, long) = self.ordered_durations();
+        match self.rng.u8(..4) {
+            0 => Curve::Exponential(short, long),
+            1 => Curve::Constant(short),
+            2 => Curve::FastSlow(short, long, self.rng.u32(..3)),
+            _ => Curve::Cycle([long, short, self.duration()]),
+        }
+    }
+
+    fn pace(&mut self) -> Pace {
+        let per = self.duration().saturating_mul(self.pick([1, 1, 5])).max(NANO);
+        Pace { count: self.rng.u32(1..=3), per, burst: self.pick([1, 1, 2, 3]) }
+    }
+
+    fn ordered_durations(&mut self) -> (Duration, Duration) {
+        let (one, other) = (self.duration(), self.duration());
+        (one.min(other), one.max(other))
+    }
+
+    fn duration(&mut self) -> Duration {
+        let tick = self.tick;
+        match self.rng.u8(..64) {
+            0..56 => tick * self.pick([0, 1, 1, 2, 2, 3, 4]),
+            56..61 => self.pick([NANO, tick - NANO, tick / 3, tick / 3 + NANO]),
+            61..63 => tick * 20,
+            _ => Duration::MAX,
+        }
+    }
+
+    fn percent(&mut self, chance: u8) -> bool {
+        self.rng.u8(..100) < chance
+    }
+
+    fn pick<T, const N: usize>(&mut self, choices: [T; N]) -> T {
+        self.rng.choice(choices).expect("there is a choice")
+    }
 }

@@ -17,20 +17,20 @@ use proptest::test_runner::{Config, RngSeed, TestRunner};
 use crate::pair::Pair;
 use crate::setting::setting;
 
-fn runner() -> TestRunner {
-    TestRunner::new(Config {
-        cases: setting("REQUEUE_MODEL_CASES", 1000),
-        rng_seed: RngSeed::Fixed(setting("REQUEUE_MODEL_SEED", 1)),
-        failure_persistence: None,
-        max_shrink_iters: 20_000,
-        ..Config::default()
-    })
+fn seed() -> u64 {
+    setting("REQUEUE_MODEL_SEED", 1)
 }
 
 #[test]
 fn random_sequences_follow_the_rules() {
-    let cases = (generate::settings(), generate::sequence());
-    let outcome = runner().run(&cases, |(settings, steps)| {
+    let mut runner = TestRunner::new(Config {
+        cases: setting("REQUEUE_MODEL_CASES", 2000),
+        rng_seed: RngSeed::Fixed(seed()),
+        failure_persistence: None,
+        max_shrink_iters: 10_000,
+        ..Config::default()
+    });
+    let outcome = runner.run(&generate::cases(), |(settings, steps)| {
         let mut pair = Pair::new(&settings);
         for step in steps {
             pair.check(step);
