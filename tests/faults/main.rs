@@ -6,6 +6,11 @@
 // Threads are found in /proc.
 #![cfg(target_os = "linux")]
 
+#[path = "../support/procfs.rs"]
+mod procfs;
+#[path = "../support/watchdog.rs"]
+mod watchdog;
+
 mod callbacks;
 mod key;
 mod key_traits;
@@ -16,4 +21,3 @@ mod refused_threads;
 mod reporting;
 mod scene;
 mod tour;
-mod watchdog;

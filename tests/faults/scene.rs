@@ -5,15 +5,16 @@ use std::collections::BTreeSet;
 use std::panic::resume_unwind;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+use std::thread;
 use std::time::Duration;
-use std::{fs, thread};
 
 use parking_lot::Mutex;
 use requeue::{Backoff, Failure, Queue, QueueBuilder, RunContext};
 
 use crate::key::Key;
 use crate::logger;
-use crate::watchdog::watched;
+use crate::procfs::threads;
+use crate::watchdog::{Watchdog, until};
 
 /// The message of every injected panic.
 pub const INJECTED: &str = "an injected fault";
@@ -57,14 +58,13 @@ pub fn scenario<R: Send + 'static>(play: impl FnOnce(&Scene) -> R + Send + 'stat
     }));
     logger::listen(&scene);
 
-    let playing = scene.clone();
-    let result = watched(scene.name(), move || {
-        let result = play(&playing);
-        playing.disarm();
-        result
-    });
-    let ending = scene.clone();
-    watched("a thread left behind", move || ending.await_threads(0));
+    let _watchdog = Watchdog::start();
+    // The logger finds the scene by the name of the thread.
+    let (stage, player) = (scene.clone(), thread::Builder::new().name(scene.name().to_owned()));
+    let played = player.spawn(move || play(&stage)).expect("the thread starts").join();
+    let result = played.unwrap_or_else(|panic| resume_unwind(panic));
+    scene.disarm();
+    scene.await_threads(0);
 
     let Shared { made, dropped, .. } = &*scene.0;
     assert_eq!(*scene.0.owed.lock(), BTreeSet::new(), "keys were lost");
@@ -174,7 +174,7 @@ impl Scene {
         self.unarmed(|| drop(keys));
     }
 
-    pub fn disarm(&self) {
+    fn disarm(&self) {
         // Dropped outside the lock: an action may own a queue, and so keys.
         let trap = self.0.trap.lock().take();
         drop(trap);
@@ -193,16 +193,7 @@ impl Scene {
     /// after it starts, and stays listed for a moment after it is joined.
     pub fn await_threads(&self, count: usize) {
         let prefix = format!("{}-", self.name());
-        let threads = || {
-            fs::read_dir("/proc/self/task")
-                .expect("the threads are listed")
-                .filter_map(|task| fs::read_to_string(task.ok()?.path().join("comm")).ok())
-                .filter(|name| name.starts_with(&prefix))
-                .count()
-        };
-        while threads() != count {
-            thread::sleep(Duration::from_millis(1));
-        }
+        until(|| threads(&prefix).len() == count);
     }
 
     /// Marks a call of `site`, where the armed fault may strike.

@@ -3,15 +3,17 @@
 //! `REQUEUE_SOAK_OPS` sets the number of calls that producers make; the runs come on top.
 //! `--nocapture` shows the live heap bytes as the test goes.
 
+#[path = "../support/watchdog.rs"]
+mod watchdog;
+
 mod ledger;
 mod memory;
 mod rounds;
 mod setting;
 mod traffic;
-#[path = "../faults/watchdog.rs"]
-mod watchdog;
 
 use std::sync::Arc;
+use std::thread;
 use std::time::Duration;
 
 use requeue::QueueBuilder;
@@ -20,7 +22,7 @@ use crate::ledger::Key;
 use crate::rounds::{ENDINGS, round};
 use crate::setting::setting;
 use crate::traffic::{PRODUCERS, Traffic, controls};
-use crate::watchdog::watched;
+use crate::watchdog::Watchdog;
 
 /// One test, since the parts would disturb each other's heap samples if they ran at once.
 #[test]
@@ -37,25 +39,23 @@ fn long_life(name: &str, builder: QueueBuilder<Key>, operations: u64) {
     let traffic = Traffic::new(builder);
     let handler = Arc::clone(&traffic);
     let pool = traffic.pool().spawn(move |&key, context| handler.handle(key, context));
-    let pool = Arc::new(pool.expect("the pool starts"));
+    let pool = pool.expect("the pool starts");
     // The queue is never empty, so it cannot stay small by starting afresh.
     let resident = || traffic.queue.add_after(Key::MAX, Duration::MAX);
     traffic.ledger.add(Key::MAX, resident).expect("it is open");
 
-    let batch = (operations / 20 / PRODUCERS).clamp(1, 5000);
+    let batch = (operations / memory::SAMPLES / PRODUCERS).clamp(1, 2000);
     memory::assert_flat(name, operations, || {
-        let (traffic, pool) = (Arc::clone(&traffic), Arc::clone(&pool));
-        watched(name, move || {
-            traffic.alongside(batch, || traffic.produce(batch, Some(&pool)));
-            traffic.queue.wait_settled().expect("it is open");
-        });
+        let _watchdog = Watchdog::start();
+        traffic.alongside(batch, || traffic.produce(batch, Some(&pool)));
+        traffic.queue.wait_settled().expect("it is open");
         batch * PRODUCERS
     });
 
     assert!(traffic.queue.remove(&Key::MAX));
     traffic.ledger.removed(Key::MAX);
-    let pool = Arc::into_inner(pool).expect("the producers have ended");
-    let report = watched(name, || pool.finish()).expect("nothing stops the pool");
+    let _watchdog = Watchdog::start();
+    let report = pool.finish().expect("nothing stops the pool");
     assert_eq!(report.unfinished, []);
     traffic.ledger.audit(&report.unfinished, &report.stats);
 }
@@ -65,6 +65,9 @@ fn short_lives(operations: u64) {
     let mut endings = ENDINGS.into_iter().cycle();
     memory::assert_flat("short-lived pools", operations, || {
         let ending = endings.next().expect("a cycle has no end");
-        watched(&format!("{ending:?}"), move || round(ending))
+        // On a thread named for the ending, so that a failure or a hang says which it was.
+        let named = thread::Builder::new().name(format!("{ending:?}"));
+        let round = named.spawn(move || round(ending)).expect("the thread starts");
+        round.join().expect("the round passes")
     });
 }

@@ -7,7 +7,7 @@ use cap::Cap;
 #[global_allocator]
 static ALLOCATOR: Cap<System> = Cap::new(System, usize::MAX);
 
-const SAMPLES: u64 = 20;
+pub const SAMPLES: u64 = 20;
 
 /// Room for a table that reaches its largest size late. It does not grow with the length of the
 /// run, so a long run finds the smallest leak.

@@ -8,6 +8,7 @@ use requeue::{PoolBuilder, PoolError, PoolErrorKind, Report, StopToken, ThreadPo
 
 use crate::ledger::Key;
 use crate::traffic::{Traffic, controls, short_delay};
+use crate::watchdog::Watchdog;
 
 /// The most calls that one producer makes in a round.
 const LENGTH: u64 = 200;
@@ -51,6 +52,7 @@ pub const ENDINGS: [Ending; 15] = [
 
 /// Runs and audits one pool with random settings, and returns the number of operations.
 pub fn round(ending: Ending) -> u64 {
+    let _watchdog = Watchdog::start();
     let traffic = Traffic::new(controls(fastrand::bool));
     let trigger = StopToken::new();
     // Disconnects when the pool drops its handler, which no worker can then be running.
