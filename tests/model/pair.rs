@@ -8,7 +8,7 @@ use requeue::{
 
 use crate::reference::Reference;
 use crate::script::{Curve, Key, Options, Pace, Settings, Step, Verdict, Via};
-use crate::view::{Counts, Handout, Row};
+use crate::view::{Handout, Row};
 
 pub struct Pair {
     pub reference: Reference,
@@ -70,7 +70,7 @@ impl Pair {
     pub fn compare(&self) {
         let snapshot: Vec<_> = self.queue.snapshot().into_iter().map(Row::from).collect();
         assert_eq!(snapshot, self.reference.snapshot());
-        assert_eq!(Counts::from(self.queue.stats()), self.reference.stats());
+        assert_eq!(self.queue.stats(), self.reference.stats());
         assert_eq!(self.queue.is_closed(), self.reference.is_closed());
     }
 

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use requeue::{KeyInfo, KeyState, Stats, Task};
+use requeue::{KeyInfo, KeyState, Task};
 
 use crate::script::Key;
 
@@ -40,41 +40,6 @@ impl From<KeyInfo<Key>> for Row {
             priority: info.priority,
             due_in: info.due_in,
             running_for: info.running_for,
-        }
-    }
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub struct Counts {
-    pub ready: usize,
-    pub delayed: usize,
-    pub running: usize,
-    pub added: u64,
-    pub merged: u64,
-    pub started: u64,
-    pub succeeded: u64,
-    pub retried: u64,
-    pub given_up: u64,
-    pub postponed: u64,
-    pub removed: u64,
-    pub cancelled: u64,
-}
-
-impl From<Stats> for Counts {
-    fn from(stats: Stats) -> Self {
-        Self {
-            ready: stats.ready,
-            delayed: stats.delayed,
-            running: stats.running,
-            added: stats.added,
-            merged: stats.merged,
-            started: stats.started,
-            succeeded: stats.succeeded,
-            retried: stats.retried,
-            given_up: stats.given_up,
-            postponed: stats.postponed,
-            removed: stats.removed,
-            cancelled: stats.cancelled,
         }
     }
 }

@@ -8,14 +8,14 @@ mod requests;
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use requeue::{AddError, Added, TakeError};
+use requeue::{AddError, Added, Stats, TakeError};
 
 use self::pacing::{Bucket, backoff};
 use self::ready::Ready;
 pub use self::requests::Kind;
 use self::requests::{Request, Requests};
 use crate::script::{Key, Options, Settings, Verdict};
-use crate::view::{Counts, Handout};
+use crate::view::Handout;
 
 type Nanos = u128;
 
@@ -51,7 +51,7 @@ pub struct Reference {
     /// In the order in which they started.
     runs: Vec<Run>,
     run_bucket: Option<Bucket>,
-    totals: Counts,
+    totals: Stats,
 }
 
 impl Reference {
@@ -65,7 +65,7 @@ impl Reference {
             requests: Requests::new(settings.retry_rate),
             runs: Vec::new(),
             run_bucket: settings.run_rate.map(Bucket::new),
-            totals: Counts::default(),
+            totals: Stats::default(),
         }
     }
 

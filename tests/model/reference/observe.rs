@@ -2,11 +2,11 @@
 
 use std::time::Duration;
 
-use requeue::{KeyState, WaitError};
+use requeue::{KeyState, Stats, WaitError};
 
 use super::{Kind, Nanos, Phase, Reference};
 use crate::script::Key;
-use crate::view::{Counts, Row};
+use crate::view::Row;
 
 impl Reference {
     pub fn is_closed(&self) -> bool {
@@ -21,9 +21,12 @@ impl Reference {
         self.wait_for(self.runs.is_empty() && self.ready.oldest_first().is_empty())
     }
 
-    pub fn stats(&self) -> Counts {
-        let (ready, running) = (self.ready.oldest_first().len(), self.runs.len());
-        Counts { ready, running, delayed: self.held.len() - ready - running, ..self.totals }
+    pub fn stats(&self) -> Stats {
+        let mut stats = self.totals;
+        stats.ready = self.ready.oldest_first().len();
+        stats.running = self.runs.len();
+        stats.delayed = self.held.len() - stats.ready - stats.running;
+        stats
     }
 
     pub fn snapshot(&self) -> Vec<Row> {
