@@ -14,6 +14,9 @@ use crate::scene::{Scene, scenario};
 /// So large that it dwarfs everything else that a thread maps.
 const STACK: usize = 256 << 20;
 
+/// The stack of the delay thread and of a pool's own, in a test's own process.
+const DEFAULT_STACK: usize = 16 << 20;
+
 /// The threads of a queue with a spawned pool, apart from its workers.
 const DELAY_AND_POOL: usize = 2;
 
@@ -82,6 +85,7 @@ fn in_own_process(play: fn(&Scene)) {
         .env(MARK, "1")
         // Otherwise glibc reserves 64 MiB of address space for each new thread's heap.
         .env("MALLOC_ARENA_MAX", "1")
+        .env("RUST_MIN_STACK", DEFAULT_STACK.to_string())
         .output()
         .unwrap();
     let printed = String::from_utf8_lossy(&output.stdout);
@@ -91,13 +95,14 @@ fn in_own_process(play: fn(&Scene)) {
 
 /// Leaves this process the address space for so many more large stacks.
 fn leave_room_for(stacks: usize) {
+    leave_bytes(stacks * STACK + STACK / 2);
+}
+
+fn leave_bytes(bytes: usize) {
     let status = fs::read_to_string("/proc/self/status").unwrap();
     let size = status.lines().find_map(|line| line.strip_prefix("VmSize:"));
     let kib: usize = size.unwrap().trim_end_matches("kB").trim().parse().unwrap();
-    let limit = Rlimit {
-        current: Some((kib * 1024 + stacks * STACK + STACK / 2) as u64),
-        ..getrlimit(Resource::As)
-    };
+    let limit = Rlimit { current: Some((kib * 1024 + bytes) as u64), ..getrlimit(Resource::As) };
     setrlimit(Resource::As, limit).unwrap();
 }
 
@@ -112,6 +117,21 @@ fn a_refused_first_thread_leaves_the_queue_untouched() {
         for error in refused_start(scene, |pool| pool.stack_size(usize::MAX / 4)) {
             assert_eq!(error.kind(), PoolErrorKind::Spawn);
         }
+    });
+}
+
+#[test]
+fn a_refused_delay_thread_or_pool_thread_is_an_error() {
+    in_own_process(|scene| {
+        let queue = scene.queue(3);
+        leave_bytes(DEFAULT_STACK / 2);
+        let error = scene.builder().build().unwrap_err();
+        assert!(error.to_string().contains("thread"), "{error}");
+
+        let error = ThreadPool::builder(&queue).spawn(scene.handler()).unwrap_err();
+        assert_eq!(error.kind(), PoolErrorKind::Spawn);
+        assert!(!queue.is_closed());
+        assert_eq!(scene.account_for_held(&queue), [0, 1, 2]);
     });
 }
 
