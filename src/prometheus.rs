@@ -44,9 +44,7 @@ impl Collector {
         let sources = self.0.lock().clone();
         let mut samples = BTreeMap::<_, Vec<_>>::new();
         for source in sources.iter().filter_map(Weak::upgrade) {
-            if let Some(sample) = source.sample() {
-                samples.entry(source.name().to_owned()).or_default().push(sample);
-            }
+            samples.entry(source.name().to_owned()).or_default().push(source.sample());
         }
         samples
     }
@@ -61,7 +59,7 @@ impl fmt::Debug for Collector {
 /// A queue, whatever its key.
 trait Source: Send + Sync {
     fn name(&self) -> &str;
-    fn sample(&self) -> Option<Sample>;
+    fn sample(&self) -> Sample;
 }
 
 struct Sample {
@@ -74,10 +72,10 @@ impl<K: Send> Source for Shared<K> {
         &self.name
     }
 
-    fn sample(&self) -> Option<Sample> {
+    fn sample(&self) -> Sample {
         let mut locked = self.lock();
         let reading = locked.state.reading(self.clock.now());
-        (!locked.abandoned).then_some(Sample { reading, workers: locked.workers })
+        Sample { reading, workers: locked.workers }
     }
 }
 

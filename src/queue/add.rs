@@ -4,11 +4,10 @@ use std::borrow::Borrow;
 use std::hash::Hash;
 use std::time::Duration;
 
-use super::shared::{Locked, Shared, has_passed};
+use super::shared::{Locked, Shared, deadline, discard_remains, has_passed};
 use super::{AddError, AddOptions, Queue};
 use crate::contain::discard;
 use crate::state::{Added, Request, When};
-use crate::sync;
 
 /// A plain add.
 const SOON: Request = Request { when: When::Soon, priority: 0, retries: 0, reschedule: false };
@@ -57,7 +56,7 @@ impl<K: Hash + Eq + Clone + Send + Sync + 'static> Queue<K> {
     {
         let shared = self.shared();
         let hash = shared.hash(key);
-        let mut locked = shared.lock();
+        let mut locked = shared.lock_in_turns();
         if let Some(id) = locked.state.find(hash, key).filter(|_| shared.accepts(&locked)) {
             return Ok(locked.state.merge(id, &SOON, || shared.clock.now()));
         }
@@ -132,7 +131,7 @@ impl<K: Hash + Eq + Clone + Send + Sync + 'static> Queue<K> {
         let Some(id) = locked.state.find(hash, key) else { return false };
         let remains = locked.state.remove(id);
         drop(locked);
-        discard(remains);
+        discard_remains(remains);
         true
     }
 }
@@ -164,9 +163,9 @@ impl<K: Eq> Shared<K> {
     ) -> Result<Added, AddError<K>> {
         let now = || self.clock.now();
         let label = self.group_of.as_ref().map(|group_of| group_of(&key));
-        let deadline = options.wait_for_room.map(|at_most| sync::now() + at_most);
+        let deadline = deadline(options.wait_for_room);
         // Declared after the key and its label, so that a panic lets go of it before they drop.
-        let mut locked = self.lock();
+        let mut locked = self.lock_in_turns();
         loop {
             if !self.accepts(&locked) {
                 return Err(AddError::Closed(key));

@@ -7,12 +7,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::shared::{GroupOf, Shared};
-use super::{BuildError, Handle, Queue};
+use super::{BuildError, DelayThread, Queue};
 use crate::contain::Contained;
 use crate::setting::{InvalidSetting, require, require_name};
 use crate::state::{Debounce, Label, Settings, State};
-use crate::sync::thread;
-use crate::thread_name::thread_name;
 use crate::time::{Backoff, Clock, ManualClock, Rate};
 
 /// The settings of a [`Queue`], from [`Queue::builder`]. Any mix of them keeps the
@@ -150,13 +148,9 @@ impl<K: Hash + Eq + Clone + Send + Sync + 'static> QueueBuilder<K> {
                 clock.lead(Arc::<Shared<K>>::downgrade(&shared));
                 None
             }
-            Clock::Real => {
-                let thread = thread::Builder::new().name(thread_name(&shared.name, "delay"));
-                let shared = Arc::clone(&shared);
-                Some(thread.spawn(move || shared.keep_time()).map_err(BuildError::spawn)?)
-            }
+            Clock::Real => Some(Arc::new(DelayThread::start(&shared).map_err(BuildError::spawn)?)),
         };
-        Ok(Queue(Arc::new(Handle { shared, delay_thread })))
+        Ok(Queue { delay_thread, shared })
     }
 
     fn validate(&self) -> Result<(), InvalidSetting> {

@@ -18,6 +18,7 @@ use std::panic::{RefUnwindSafe, UnwindSafe};
 use std::sync::Arc;
 
 pub use self::builder::QueueBuilder;
+use self::delay::DelayThread;
 pub use self::enqueuer::Enqueuer;
 pub(crate) use self::error::QueueClosed;
 pub use self::error::{AddError, BoxError, BuildError, EnqueueError, TakeError, WaitError};
@@ -25,10 +26,7 @@ pub use self::options::AddOptions;
 pub(crate) use self::pool_hooks::CapacityLifted;
 pub(crate) use self::shared::Shared;
 pub use self::task::Task;
-use crate::contain::discard;
-use crate::logging::{Text, emit};
-use crate::state::{KeyInfo, Listing, Settings, Stage, State, Stats};
-use crate::sync::thread::JoinHandle;
+use crate::state::{KeyInfo, Listing, Stage, Stats};
 
 /// A set of keys that need attention, each handed to one thread at a time.
 ///
@@ -54,12 +52,10 @@ use crate::sync::thread::JoinHandle;
 /// queue.try_take()?.done(); // and then runs once more.
 /// # Ok::<(), requeue::BoxError>(())
 /// ```
-pub struct Queue<K>(Arc<Handle<K>>);
-
-/// Counts the users' handles apart from the delay thread's, so that the last one can end it.
-struct Handle<K> {
+pub struct Queue<K> {
+    /// Declared first, so that the thread has let go of `shared` before the last handle does.
+    delay_thread: Option<Arc<DelayThread<K>>>,
     shared: Arc<Shared<K>>,
-    delay_thread: Option<JoinHandle<()>>,
 }
 
 impl<K: Hash + Eq + Clone + Send + Sync + 'static> Queue<K> {
@@ -125,7 +121,7 @@ impl<K> Queue<K> {
 
     #[inline]
     pub(crate) fn shared(&self) -> &Arc<Shared<K>> {
-        &self.0.shared
+        &self.shared
     }
 }
 
@@ -135,30 +131,10 @@ impl<K> Shared<K> {
     }
 }
 
-impl<K> Drop for Handle<K> {
-    fn drop(&mut self) {
-        let mut locked = self.shared.lock();
-        locked.abandoned = true;
-        let state = std::mem::replace(&mut locked.state, State::new(Settings::default()));
-        let keys = state.len().saturating_sub(locked.reported);
-        drop(locked);
-
-        if let Some(thread) = self.delay_thread.take() {
-            // It runs no user code, so it has no panic to pass on.
-            let _ = thread.join();
-        }
-        if keys > 0 {
-            let queue = Text(&self.shared.name);
-            emit!(Warn, queue:%, keys; "{queue}: dropped with {keys} unfinished key(s) left behind");
-        }
-        state.into_keys().for_each(discard);
-    }
-}
-
 impl<K> Clone for Queue<K> {
     #[inline]
     fn clone(&self) -> Self {
-        Self(Arc::clone(&self.0))
+        Self { delay_thread: self.delay_thread.clone(), shared: Arc::clone(&self.shared) }
     }
 }
 

@@ -5,7 +5,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::ptr;
 
 use super::Shared;
-use crate::contain::discard;
+use super::shared::discard_remains;
 use crate::state::{Incident, KeyInfo, Listing, RunId, Started, Stats, Verdict};
 use crate::sync::thread_local;
 use crate::time::Time;
@@ -46,14 +46,14 @@ impl<K> Shared<K> {
         K: Clone,
     {
         let copy = |key: &K| catch_unwind(AssertUnwindSafe(|| key.clone()));
-        let mut locked = self.lock();
+        let mut locked = self.lock_in_turns();
         let remains =
             last.and_then(|(run, verdict)| locked.state.finish(run, verdict, || self.clock.now()));
         // The finished key is dropped outside the lock, and must not wait for a sleep to end.
-        let turn = self.take(&mut locked, copy, Some(Time::ZERO), &wanted);
+        let turn = self.take(&mut locked, copy, Time::ZERO, &wanted);
         drop(locked);
-        discard(remains);
-        turn.or_else(|_| self.take(&mut self.lock(), copy, None, &wanted)).ok()
+        discard_remains(remains);
+        turn.or_else(|_| self.take(&mut self.lock(), copy, Time::NEVER, &wanted)).ok()
     }
 
     pub fn recall_workers(&self) {

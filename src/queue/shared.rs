@@ -9,8 +9,13 @@
 //! the lock too, and sees that key and that sleeper when it does.
 
 use std::ops::{Deref, DerefMut};
+use std::time::Duration;
 
-use crate::state::{Group, Stage, State};
+use crossbeam_utils::CachePadded;
+
+use crate::contain::discard;
+use crate::logging::{Text, emit};
+use crate::state::{Group, Remains, Stage, State};
 use crate::stop::StopToken;
 use crate::sync::{self, Condvar, Mutex, MutexGuard};
 use crate::time::{Backoff, Clock, Time};
@@ -29,7 +34,8 @@ pub(crate) struct Shared<K> {
     pub(super) hasher: ahash::RandomState,
     pub(super) group_of: Option<GroupOf<K>>,
     bells: Bells,
-    inner: Mutex<Inner<K>>,
+    /// Padded, so that writing it does not evict the fields above from other cores.
+    inner: CachePadded<Mutex<Inner<K>>>,
 }
 
 #[derive(Default)]
@@ -48,7 +54,8 @@ pub(crate) struct Inner<K> {
     awaited: Vec<u32>,
     /// One for each [`Goal`].
     watches: [Watch; 2],
-    alarm: Alarm,
+    /// When the delay thread will next look at the deadlines. Zero if it is awake, or there is none.
+    alarm: Time,
     /// How many pools are waiting for their checks. Capacity does not apply meanwhile.
     pub(super) pools_waiting: usize,
     /// How many workers all pools have.
@@ -56,7 +63,7 @@ pub(crate) struct Inner<K> {
     /// How many keys the last `Report` listed.
     pub(super) reported: usize,
     /// Whether the last handle is gone.
-    pub abandoned: bool,
+    pub(super) abandoned: bool,
 }
 
 #[derive(Default)]
@@ -105,14 +112,6 @@ struct Watch {
     times_held: u64,
 }
 
-/// What the delay thread is doing.
-#[derive(Clone, Copy)]
-enum Alarm {
-    /// It will look at the deadlines before it sleeps. So it stays if there is no such thread.
-    Awake,
-    AsleepUntil(Option<Time>),
-}
-
 impl<K> Shared<K> {
     pub(super) fn new(
         name: String,
@@ -127,7 +126,7 @@ impl<K> Shared<K> {
             producers: Sleepers::default(),
             awaited: Vec::new(),
             watches: Default::default(),
-            alarm: Alarm::Awake,
+            alarm: Time::ZERO,
             pools_waiting: 0,
             workers: 0,
             reported: 0,
@@ -142,13 +141,31 @@ impl<K> Shared<K> {
             hasher: ahash::RandomState::new(),
             group_of,
             bells: Bells::default(),
-            inner: Mutex::new(inner),
+            inner: CachePadded::new(Mutex::new(inner)),
         }
     }
 
     #[inline]
     pub fn lock(&self) -> Locked<'_, K> {
-        Locked { shared: self, inner: sync::lock(&self.inner), news: None }
+        Locked { shared: self, inner: self.inner.lock() }
+    }
+
+    /// Like [`lock`](Self::lock), for the calls that producers and workers make in tight loops.
+    #[inline]
+    pub(super) fn lock_in_turns(&self) -> Locked<'_, K> {
+        Locked { shared: self, inner: sync::lock_in_turns(&self.inner) }
+    }
+}
+
+impl<K> Drop for Shared<K> {
+    fn drop(&mut self) {
+        let inner = self.inner.get_mut();
+        let keys = inner.state.len().saturating_sub(inner.reported);
+        if keys > 0 {
+            let queue = Text(&self.name);
+            emit!(Warn, queue:%, keys; "{queue}: dropped with {keys} unfinished key(s) left behind");
+        }
+        inner.state.drop_keys_with(discard);
     }
 }
 
@@ -156,30 +173,33 @@ impl<K> Shared<K> {
 pub(crate) struct Locked<'a, K> {
     shared: &'a Shared<K>,
     inner: MutexGuard<'a, Inner<K>>,
-    /// Dropped after `inner`, so without the lock.
-    news: Option<Closing<'a, K>>,
-}
-
-/// Fires a closed queue's tokens when dropped. A token can stop further pools, which takes their
-/// queues' locks, so it must not fire under this one.
-struct Closing<'a, K>(&'a Shared<K>, Stage);
-
-impl<K> Drop for Closing<'_, K> {
-    #[cold]
-    fn drop(&mut self) {
-        let Self(shared, stage) = *self;
-        for (token, from) in [(&shared.closed, Stage::Closed), (&shared.halted, Stage::Halted)] {
-            // Pools may stop on each other's tokens, so firing one twice could go round for ever.
-            if stage >= from && !token.is_stopped() {
-                token.stop();
-            }
-        }
-    }
 }
 
 impl<K> Locked<'_, K> {
     #[inline]
     fn wake(&mut self) {
+        let Inner { takers, producers, watches: [idle, settled], .. } = &*self.inner;
+        if (takers.count > 0) | (producers.count > 0) | idle.wanted | settled.wanted {
+            self.wake_callers();
+        }
+        if self.state.take_deadline_news() {
+            self.correct_alarm();
+        }
+    }
+
+    /// An alarm that is only too early is left alone, or each debounced add would cost a wake-up.
+    /// One that nothing needs is cleared, so that an idle queue stays quiet.
+    #[inline(never)]
+    fn correct_alarm(&mut self) {
+        let (next, alarm) = (self.state.next_deadline(), self.alarm);
+        let is_needless = next == Time::NEVER && alarm != Time::NEVER;
+        if alarm != Time::ZERO && (next.lt(&alarm) || is_needless) {
+            self.rouse_delay_thread();
+        }
+    }
+
+    #[inline(never)]
+    fn wake_callers(&mut self) {
         let (bells, inner) = (&self.shared.bells, &mut *self.inner);
         let state = &inner.state;
         if inner.takers.count > 0 {
@@ -204,18 +224,23 @@ impl<K> Locked<'_, K> {
                 bells.watchers.notify_all();
             }
         }
-        if let Alarm::AsleepUntil(set) = inner.alarm {
-            // An alarm that is only too early is left alone, or each debounced add would cost a
-            // wake-up. One that nothing needs is cleared, so that an idle queue stays quiet.
-            let wrong = match (state.next_deadline(), set) {
-                (Some(next), Some(set)) => next.lt(&set),
-                (next, set) => next != set,
-            };
-            if wrong || inner.abandoned {
-                inner.alarm = Alarm::Awake;
-                bells.delay_thread.notify_one();
+    }
+
+    /// Fires a closed queue's tokens.
+    #[inline(never)]
+    fn announce_close(&mut self) {
+        let Shared { closed, halted, .. } = self.shared;
+        for (token, stage) in [(closed, Stage::Closed), (halted, Stage::Halted)] {
+            // A token can stop other pools, which takes their locks and may lead back to this one.
+            if self.state.stage() >= stage && !token.is_stopped() {
+                MutexGuard::unlocked(&mut self.inner, || token.stop());
             }
         }
+    }
+
+    pub(super) fn rouse_delay_thread(&mut self) {
+        self.alarm = Time::ZERO;
+        self.shared.bells.delay_thread.notify_one();
     }
 
     /// Makes every sleeping taker ask itself again whether it still wants a key.
@@ -226,18 +251,18 @@ impl<K> Locked<'_, K> {
     /// Wakes the producers that wait for room for a key that is now held, since they can merge.
     #[inline]
     pub(super) fn rouse_producers_of(&mut self, hash: u32) {
-        if self.awaited.contains(&hash) {
+        if !self.awaited.is_empty() && self.awaited.contains(&hash) {
             self.shared.bells.producers.notify_all();
         }
     }
 
-    pub(super) fn sleep_as_taker(&mut self, until: Option<Time>) {
+    pub(super) fn sleep_as_taker(&mut self, until: Time) {
         self.takers.count += 1;
         self.sleep(&self.shared.bells.takers, until);
         self.takers.leave();
     }
 
-    pub(super) fn sleep_as_producer(&mut self, hash: u32, until: Option<Time>) {
+    pub(super) fn sleep_as_producer(&mut self, hash: u32, until: Time) {
         self.producers.count += 1;
         self.awaited.push(hash);
         self.sleep(&self.shared.bells.producers, until);
@@ -247,7 +272,7 @@ impl<K> Locked<'_, K> {
     }
 
     /// Returns whether the goal held at some moment of the sleep.
-    pub(super) fn sleep_as_watcher(&mut self, goal: Goal, until: Option<Time>) -> bool {
+    pub(super) fn sleep_as_watcher(&mut self, goal: Goal, until: Time) -> bool {
         let watch = &mut self.watches[goal as usize];
         watch.wanted = true;
         let before = watch.times_held;
@@ -255,18 +280,18 @@ impl<K> Locked<'_, K> {
         self.watches[goal as usize].times_held != before
     }
 
-    pub(super) fn sleep_as_delay_thread(&mut self, until: Option<Time>) {
+    pub(super) fn sleep_as_delay_thread(&mut self, until: Time) {
         self.wake();
-        self.alarm = Alarm::AsleepUntil(until);
+        self.alarm = until;
         self.sleep(&self.shared.bells.delay_thread, until);
-        self.alarm = Alarm::Awake;
+        self.alarm = Time::ZERO;
     }
 
     /// May return for no reason, so every caller is a loop.
-    fn sleep(&mut self, bell: &Condvar, until: Option<Time>) {
+    fn sleep(&mut self, bell: &Condvar, until: Time) {
         match until {
-            Some(until) => _ = bell.wait_for(&mut self.inner, until.since(sync::now())),
-            None => bell.wait(&mut self.inner),
+            Time::NEVER => bell.wait(&mut self.inner),
+            _ => _ = bell.wait_for(&mut self.inner, until.since(sync::now())),
         }
     }
 }
@@ -276,7 +301,7 @@ impl<K> Drop for Locked<'_, K> {
     fn drop(&mut self) {
         self.wake();
         if self.state.is_closed() {
-            self.news = Some(Closing(self.shared, self.state.stage()));
+            self.announce_close();
         }
     }
 }
@@ -297,7 +322,26 @@ impl<K> DerefMut for Locked<'_, K> {
     }
 }
 
-/// Whether a deadline in real time has passed. `None` never does.
-pub(super) fn has_passed(deadline: Option<Time>) -> bool {
-    deadline.is_some_and(|deadline| deadline <= sync::now())
+/// The moment, in real time, when a timeout ends.
+#[inline]
+pub(super) fn deadline(timeout: Option<Duration>) -> Time {
+    match timeout {
+        None => Time::NEVER,
+        Some(Duration::ZERO) => Time::ZERO,
+        Some(timeout) => sync::now() + timeout,
+    }
+}
+
+#[inline]
+pub(super) fn has_passed(deadline: Time) -> bool {
+    deadline == Time::ZERO || (deadline != Time::NEVER && deadline <= sync::now())
+}
+
+/// Drops what is left of a key. Call it outside the lock.
+#[inline]
+pub(super) fn discard_remains<K>(remains: Option<Remains<K>>) {
+    // A group contains its own panics.
+    if let Some((key, _group)) = remains {
+        discard(key);
+    }
 }

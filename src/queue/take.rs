@@ -1,12 +1,12 @@
 //! Handing keys out.
 
 use std::hash::Hash;
+use std::sync::Arc;
 use std::time::Duration;
 
-use super::shared::{Locked, Shared, has_passed};
+use super::shared::{Locked, Shared, deadline, has_passed};
 use super::{Queue, TakeError, Task};
 use crate::state::Started;
-use crate::sync;
 use crate::time::Time;
 
 impl<K: Hash + Eq + Clone + Send + Sync + 'static> Queue<K> {
@@ -30,7 +30,7 @@ impl<K: Hash + Eq + Clone + Send + Sync + 'static> Queue<K> {
     /// # Ok::<(), requeue::BoxError>(())
     /// ```
     pub fn take(&self) -> Option<Task<K>> {
-        self.take_until(None).ok()
+        self.take_until(Time::NEVER).ok()
     }
 
     /// Like [`take`](Self::take), but never blocks.
@@ -40,7 +40,7 @@ impl<K: Hash + Eq + Clone + Send + Sync + 'static> Queue<K> {
     /// [`TakeError::Empty`] where that would block, and [`TakeError::Closed`] where it would return
     /// `None`.
     pub fn try_take(&self) -> Result<Task<K>, TakeError> {
-        self.take_until(Some(Time::ZERO))
+        self.take_until(Time::ZERO)
     }
 
     /// Like [`take`](Self::take), but blocks for at most `timeout` of real time.
@@ -49,14 +49,14 @@ impl<K: Hash + Eq + Clone + Send + Sync + 'static> Queue<K> {
     ///
     /// As for [`try_take`](Self::try_take).
     pub fn take_timeout(&self, timeout: Duration) -> Result<Task<K>, TakeError> {
-        self.take_until(Some(sync::now() + timeout))
+        self.take_until(deadline(Some(timeout)))
     }
 
     #[inline]
-    fn take_until(&self, deadline: Option<Time>) -> Result<Task<K>, TakeError> {
+    fn take_until(&self, deadline: Time) -> Result<Task<K>, TakeError> {
         let shared = self.shared();
         let started = shared.take(&mut shared.lock(), K::clone, deadline, || true)?;
-        Ok(Task::new(self.clone(), started))
+        Ok(Task::new(Arc::clone(shared), started))
     }
 }
 
@@ -67,7 +67,7 @@ impl<K> Shared<K> {
         &self,
         locked: &mut Locked<'_, K>,
         copy: impl Fn(&K) -> T,
-        deadline: Option<Time>,
+        deadline: Time,
         wanted: impl Fn() -> bool,
     ) -> Result<Started<T>, TakeError> {
         while wanted() {

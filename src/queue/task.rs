@@ -2,10 +2,11 @@
 
 use std::fmt;
 use std::panic::{RefUnwindSafe, UnwindSafe};
+use std::sync::Arc;
 use std::time::Duration;
 
-use super::Queue;
-use crate::contain::{Contained, discard};
+use super::shared::{Shared, discard_remains};
+use crate::contain::Contained;
 use crate::logging::{Text, emit};
 use crate::state::{Incident, RunId, Started, Verdict};
 
@@ -34,7 +35,7 @@ use crate::state::{Incident, RunId, Started, Verdict};
 #[must_use = "a task that is dropped without a verdict is retried"]
 pub struct Task<K> {
     key: Contained<K>,
-    queue: Queue<K>,
+    queue: Arc<Shared<K>>,
     /// Taken by the verdict.
     run: Option<RunId>,
     retries: u32,
@@ -43,7 +44,7 @@ pub struct Task<K> {
 
 impl<K> Task<K> {
     #[inline]
-    pub(super) fn new(queue: Queue<K>, started: Started<K>) -> Self {
+    pub(super) fn new(queue: Arc<Shared<K>>, started: Started<K>) -> Self {
         let Started { run, key, retries, priority } = started;
         Self { key: Contained::new(key), queue, run: Some(run), retries, priority }
     }
@@ -100,23 +101,23 @@ impl<K> Task<K> {
     }
 
     fn back_off(&mut self) {
-        self.end(Verdict::Retry(self.queue.shared().backoff.delay(self.retries)));
+        self.end(Verdict::Retry(self.queue.backoff.delay(self.retries)));
     }
 
     #[inline]
     fn end(&mut self, verdict: Verdict) {
-        let shared = self.queue.shared();
+        let shared = &*self.queue;
         let run = self.run.take().expect("a verdict consumes the task");
         let remains = shared.lock().state.finish(run, verdict, || shared.clock.now());
-        discard(remains);
+        discard_remains(remains);
     }
 
     #[cold]
     fn end_without_verdict(&mut self) {
         if std::thread::panicking() {
-            self.queue.shared().count(Incident::Panic);
+            self.queue.count(Incident::Panic);
         }
-        let (queue, retries) = (Text(self.queue.name()), self.retries);
+        let (queue, retries) = (Text(&self.queue.name), self.retries);
         emit!(Warn, queue:%, retries; "{queue}: a task was dropped without a verdict, and will be retried");
         self.back_off();
     }
@@ -135,7 +136,7 @@ impl<K> Drop for Task<K> {
 impl<K> fmt::Debug for Task<K> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Task")
-            .field("queue", &self.queue.name())
+            .field("queue", &self.queue.name)
             .field("retries", &self.retries)
             .field("priority", &self.priority)
             .finish_non_exhaustive()

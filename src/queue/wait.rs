@@ -2,9 +2,8 @@
 
 use std::time::Duration;
 
-use super::shared::{Goal, has_passed};
+use super::shared::{Goal, deadline, has_passed};
 use super::{Queue, WaitError};
-use crate::sync;
 
 impl<K> Queue<K> {
     /// Blocks until no key is held at all, not even a delayed one.
@@ -63,7 +62,7 @@ impl<K> Queue<K> {
         if self.shared().is_worker_thread() {
             return Err(WaitError::WouldDeadlock);
         }
-        let deadline = timeout.map(|timeout| sync::now() + timeout);
+        let deadline = deadline(timeout);
         let mut locked = self.shared().lock();
         let mut held = goal.holds(&locked.state);
         while !held {

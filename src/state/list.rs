@@ -41,6 +41,11 @@ impl<T: Copy + Default> Links<T> {
         self.0[id].value
     }
 
+    /// `id`, and the keys after it in its list.
+    pub fn starting_at(&self, id: Id) -> impl Iterator<Item = Id> {
+        std::iter::successors(Some(id), |&id| Some(self.0[id].next).filter(|&next| next != NONE))
+    }
+
     #[inline]
     pub fn push(&mut self, list: &mut List, id: Id, value: T) {
         let previous = list.last;

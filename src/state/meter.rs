@@ -35,7 +35,7 @@ pub(crate) struct Histogram {
 }
 
 impl Histogram {
-    #[inline]
+    #[inline(never)]
     fn observe(&mut self, time: Duration) {
         let nanos = u64::try_from(time.as_nanos()).unwrap_or(u64::MAX);
         let bucket = nanos.saturating_sub(1).checked_ilog10().unwrap_or(0) as usize;

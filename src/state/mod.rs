@@ -197,8 +197,9 @@ impl<K> State<K> {
         self.close_if_finished();
     }
 
-    pub fn into_keys(self) -> impl Iterator<Item = K> {
-        self.keys.into_keys()
+    /// Takes the keys out of a state that is about to be dropped.
+    pub fn drop_keys_with(&mut self, discard: impl Fn(K)) {
+        self.keys.drain().for_each(discard);
     }
 
     #[inline]
@@ -227,8 +228,9 @@ impl<K> State<K> {
 
     #[inline]
     fn enqueue(&mut self, id: Id) {
+        let lane = self.lane(id);
         self.keys[id].phase = Phase::Ready;
-        self.ready.push(id, self.lane(id));
+        self.ready.push(id, lane);
     }
 
     /// Takes back a key's next run, whether due or not. The caller gives it a new one, or evicts it.
@@ -249,12 +251,12 @@ impl<K> State<K> {
     /// Forgets a key that is in none of `ready`, `schedule` and `runs`.
     #[inline]
     fn evict(&mut self, id: Id) -> Remains<K> {
-        let remains = (self.keys.remove(id), self.groups.leave(id));
+        let (key, group) = (self.keys.remove(id), self.groups.leave(id));
         if self.keys.is_sparse() {
             self.compact();
         }
         self.close_if_finished();
-        remains
+        (key, group)
     }
 
     /// Gives memory back after a burst, by moving the keys that are left to the lowest ids.

@@ -62,6 +62,11 @@ impl Ready {
         self.links.value(id)
     }
 
+    /// A ready key, and those behind it in its lane.
+    pub fn lane_from(&self, id: Id) -> impl Iterator<Item = Id> {
+        self.links.starting_at(id)
+    }
+
     /// The key that gets the `nth` hand-out, counting from 1.
     #[inline]
     pub fn next(&self, nth: u64) -> Option<Id> {
@@ -74,7 +79,7 @@ impl Ready {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn push(&mut self, id: Id, lane: Lane) {
         self.len += 1;
         let ticket = self.next_ticket();
@@ -84,7 +89,7 @@ impl Ready {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn remove(&mut self, id: Id, lane: Lane) {
         self.len -= 1;
         self.edit(lane, |links, list| links.remove(list, id));
@@ -94,7 +99,7 @@ impl Ready {
     }
 
     /// Removes a key that is handed out, which ends its group's turn.
-    #[inline]
+    #[inline(always)]
     pub fn hand_out(&mut self, id: Id, lane: Lane) {
         self.remove(id, lane);
         if lane.group.is_some() {

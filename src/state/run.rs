@@ -5,6 +5,9 @@ use std::time::Duration;
 use super::{Id, Phase, Remains, Sequel, Stage, State};
 use crate::time::Time;
 
+/// How many keys [`State::look_ahead`] looks at, and so how often.
+const LOOK_AHEAD: usize = 32;
+
 /// Names a run from its hand-out to its verdict. It is not `Copy`, so a run ends once.
 pub(crate) struct RunId(u32);
 
@@ -60,6 +63,9 @@ impl<K> State<K> {
         }
         let number = self.meter.stats.started + 1;
         let id = self.ready.next(number)?;
+        if number % LOOK_AHEAD as u64 == 0 {
+            self.look_ahead(id);
+        }
         let key = copy(&self.keys[id].key);
 
         self.ready.hand_out(id, self.lane(id));
@@ -72,6 +78,13 @@ impl<K> State<K> {
         let (retries, priority) = (entry.retries, entry.priority);
         let run = RunId(self.runs.insert(Run { id, priority, number, since: now }) as u32);
         Some(Started { run, key, retries, priority })
+    }
+
+    /// Loads what finishing the next few keys will need. In a large table each of those is a cache
+    /// miss, and misses that are made together are waited for together.
+    #[inline(never)]
+    fn look_ahead(&self, next: Id) {
+        self.keys.warm(self.ready.lane_from(next).take(LOOK_AHEAD));
     }
 
     /// Whether the key of a run has been removed since it began.

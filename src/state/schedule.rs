@@ -47,8 +47,8 @@ pub(super) struct Schedule {
     paced: Heap<Paced>,
     bucket: Option<Bucket>,
     tickets: u64,
-    /// When [`next`](Self::next) is due. Kept, because it is asked for at every unlock.
-    next_at: Option<Time>,
+    /// Set by every change, for the owner to clear.
+    pub changed: bool,
 }
 
 impl Schedule {
@@ -59,7 +59,7 @@ impl Schedule {
             paced: Heap::new(),
             bucket: retry_rate.map(Bucket::new),
             tickets: 0,
-            next_at: None,
+            changed: false,
         }
     }
 
@@ -68,7 +68,6 @@ impl Schedule {
         if self.timers.get(id).is_none_or(|old| at < old.at) {
             let deadline = self.deadline(id, at, ());
             self.timers.set(deadline);
-            self.refresh();
         }
     }
 
@@ -80,7 +79,6 @@ impl Schedule {
         if old.is_none_or(|old| at != old.at) {
             let deadline = self.deadline(id, at, limit);
             self.debounced.set(deadline);
-            self.refresh();
         }
     }
 
@@ -89,7 +87,6 @@ impl Schedule {
         if self.paced.get(id).is_none_or(|old| old.detail == Paced::Add && at < old.at) {
             let deadline = self.deadline(id, at, Paced::Add);
             self.paced.set(deadline);
-            self.refresh();
         }
     }
 
@@ -97,7 +94,6 @@ impl Schedule {
     pub fn set_retry(&mut self, id: Id, at: Time) {
         let deadline = self.deadline(id, at, Paced::Retry);
         self.paced.set(deadline);
-        self.refresh();
     }
 
     /// Forgets all of a key's requests.
@@ -105,7 +101,7 @@ impl Schedule {
         self.timers.remove(id);
         self.debounced.remove(id);
         self.paced.remove(id);
-        self.refresh();
+        self.changed = true;
     }
 
     /// The deadline and ticket of a key's soonest request, whatever the retry rate.
@@ -116,13 +112,8 @@ impl Schedule {
         [timer, debounced, paced].into_iter().flatten().min()
     }
 
-    #[inline]
-    pub fn next_at(&self) -> Option<Time> {
-        self.next_at
-    }
-
-    fn refresh(&mut self) {
-        self.next_at = self.next().map(|due| due.at);
+    pub fn next_at(&self) -> Time {
+        self.next().map_or(Time::NEVER, |due| due.at)
     }
 
     fn next(&self) -> Option<Due> {
@@ -165,6 +156,7 @@ impl Schedule {
     }
 
     fn deadline<T>(&mut self, id: Id, at: Time, detail: T) -> Deadline<T> {
+        self.changed = true;
         self.tickets += 1;
         Deadline { at, ticket: self.tickets, id, detail }
     }

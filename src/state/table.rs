@@ -8,7 +8,8 @@ use slab::Slab;
 
 use super::{Id, Phase};
 
-/// A table with room for no more keys than this is not worth compacting.
+/// A table with room for no more keys than this stays in the cache, and is not worth
+/// compacting.
 const SMALL: usize = 2048;
 
 /// What every key needs. The rest is in columns, indexed by the entry's id.
@@ -40,8 +41,9 @@ impl<K> Table<K> {
         self.entries.iter().map(|(id, entry)| (id as Id, entry))
     }
 
-    pub fn into_keys(self) -> impl Iterator<Item = K> {
-        self.entries.into_iter().map(|(_, entry)| entry.key)
+    pub fn drain(&mut self) -> impl Iterator<Item = K> {
+        self.index.clear();
+        self.entries.drain().map(|entry| entry.key)
     }
 
     #[inline]
@@ -68,6 +70,16 @@ impl<K> Table<K> {
         let slot = self.index.find_entry(widen(entry.hash), |&other| other == id);
         slot.expect("every entry is indexed").remove();
         entry.key
+    }
+
+    /// Reads the index slot of each id, so that removing it soon after does not miss the cache.
+    pub fn warm(&self, ids: impl Iterator<Item = Id>) {
+        if self.entries.capacity() <= SMALL {
+            return;
+        }
+        for id in ids {
+            std::hint::black_box(self.index.find(widen(self[id].hash), |&other| other == id));
+        }
     }
 
     /// Whether so many keys have left that [`compact`](Self::compact) pays for itself.

@@ -29,16 +29,20 @@ impl Pace {
 
 impl<K> State<K> {
     /// The next moment at which [`expire`](Self::expire) has something to do.
-    #[inline]
-    pub fn next_deadline(&self) -> Option<Time> {
-        let request = self.schedule.next_at().filter(|_| !self.is_closed());
+    pub fn next_deadline(&self) -> Time {
+        let request = if self.is_closed() { Time::NEVER } else { self.schedule.next_at() };
         match &self.pace {
             Some(pace) if pace.waiting && self.ready.len() > 0 && self.stage != Stage::Halted => {
-                let token = pace.bucket.next_token();
-                Some(request.map_or(token, |request| request.min(token)))
+                request.min(pace.bucket.next_token())
             }
             _ => request,
         }
+    }
+
+    /// Whether [`next_deadline`](Self::next_deadline) may have changed since this was last asked.
+    #[inline]
+    pub fn take_deadline_news(&mut self) -> bool {
+        std::mem::take(&mut self.schedule.changed) || self.pace.is_some() || self.is_closed()
     }
 
     /// Does all that is due by `now`.

@@ -21,6 +21,13 @@ pub(crate) struct Time(u128);
 
 impl Time {
     pub(crate) const ZERO: Self = Self(0);
+    /// Later than any clock gets: the deadline of what has none.
+    pub(crate) const NEVER: Self = Self(u128::MAX);
+
+    #[inline]
+    pub(crate) fn from_nanos(nanos: u64) -> Self {
+        Self(nanos.into())
+    }
 
     /// The time from `earlier` until this moment, or zero if that is not earlier.
     #[inline]

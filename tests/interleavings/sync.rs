@@ -83,7 +83,7 @@ pub struct MutexGuard<'a, T> {
     held: Option<shuttle::sync::MutexGuard<'a, T>>,
 }
 
-pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+pub fn lock_in_turns<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock()
 }
 
@@ -92,9 +92,21 @@ impl<T> Mutex<T> {
         Self(shuttle::sync::Mutex::new(value))
     }
 
+    pub fn get_mut(&mut self) -> &mut T {
+        self.0.get_mut().unwrap()
+    }
+
     pub fn lock(&self) -> MutexGuard<'_, T> {
         let held = self.0.lock().unwrap();
         MutexGuard { mutex: self, held: Some(held) }
+    }
+}
+
+impl<T> MutexGuard<'_, T> {
+    pub fn unlocked(guard: &mut Self, meanwhile: impl FnOnce()) {
+        guard.held = None;
+        meanwhile();
+        *guard = guard.mutex.lock();
     }
 }
 
@@ -151,9 +163,9 @@ impl Condvar {
         let (woken, condvar) = Default::default();
         let sleeper = Arc::new(Sleeper { bell: self.address(), deadline, woken, condvar });
         WORLD.with_borrow_mut(|world| world.sleepers.push(Arc::clone(&sleeper)));
-        guard.held = None;
-        drop(sleeper.condvar.wait_while(sleeper.woken.lock().unwrap(), |woken| !*woken));
-        *guard = guard.mutex.lock();
+        MutexGuard::unlocked(guard, || {
+            drop(sleeper.condvar.wait_while(sleeper.woken.lock().unwrap(), |woken| !*woken));
+        });
     }
 
     fn address(&self) -> usize {

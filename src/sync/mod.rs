@@ -1,0 +1,14 @@
+//! Everything the queue takes from the operating system: locks, threads and the time.
+//!
+//! The interleaving tests compile the queue against their own version of this module, so a model
+//! checker runs the code that ships.
+
+mod contention;
+mod monotonic;
+
+pub(crate) use std::{thread, thread_local};
+
+pub(crate) use parking_lot::{Condvar, Mutex, MutexGuard};
+
+pub(crate) use self::contention::lock_in_turns;
+pub(crate) use self::monotonic::{coarse_now, now};
