@@ -58,6 +58,9 @@ impl<K> Table<K> {
     /// Inserts a key that is not in the table.
     #[inline]
     pub fn insert(&mut self, entry: Entry<K>) -> Id {
+        if self.index.len() == self.index.capacity() {
+            self.reindex();
+        }
         let hash = widen(entry.hash);
         let id = self.entries.insert(entry) as Id;
         self.index.insert_unique(hash, id, |&id| widen(self.entries[id as usize].hash));
@@ -94,7 +97,14 @@ impl<K> Table<K> {
             moved(entry, from as Id, to as Id);
             true
         });
-        let mut index = HashTable::with_capacity(self.len());
+        self.reindex();
+    }
+
+    /// Builds the index anew, with room to grow. Left to itself, it would grow by visiting the
+    /// entries in hash order, with a cache miss for each.
+    #[cold]
+    fn reindex(&mut self) {
+        let mut index = HashTable::with_capacity(self.len() + self.len() / 2 + 1);
         for (id, entry) in self.iter() {
             index.insert_unique(widen(entry.hash), id, |&id| widen(self[id].hash));
         }

@@ -42,7 +42,9 @@ impl<K> State<K> {
     /// Whether [`next_deadline`](Self::next_deadline) may have changed since this was last asked.
     #[inline]
     pub fn take_deadline_news(&mut self) -> bool {
-        std::mem::take(&mut self.schedule.changed) || self.pace.is_some() || self.is_closed()
+        // Written only if set, so that other cores can keep their copy of this cache line.
+        let changed = self.schedule.changed && std::mem::take(&mut self.schedule.changed);
+        changed || self.pace.is_some() || self.is_closed()
     }
 
     /// Does all that is due by `now`.
