@@ -5,6 +5,7 @@
 #![warn(missing_docs)]
 
 mod contain;
+mod limits;
 mod logging;
 mod object_key;
 mod pool;

@@ -3,7 +3,7 @@
 
 #[path = "support/example.rs"]
 mod example;
-#[path = "configmap_sync/process.rs"]
+#[path = "support/process.rs"]
 mod process;
 
 use std::collections::BTreeSet;

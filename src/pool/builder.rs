@@ -10,12 +10,10 @@ use super::routine::Routine;
 use super::supervisor::{Check, Plan, supervise};
 use super::worker::Policy;
 use super::{Failure, PoolError, Report, Run, RunContext, ThreadPool};
+use crate::limits::MAX_WORKERS;
 use crate::queue::{BoxError, Queue};
 use crate::setting::{InvalidSetting, require, require_name};
 use crate::stop::StopToken;
-
-/// Far above real use, and below what exhausts a process's memory mappings on Linux.
-const MAX_WORKERS: usize = 10_000;
 
 /// The settings of a pool, from [`ThreadPool::builder`].
 ///

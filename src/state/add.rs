@@ -4,7 +4,8 @@ use std::time::Duration;
 
 use super::ready::Lane;
 use super::table::Entry;
-use super::{Group, Id, MAX_KEYS, Phase, Sequel, State};
+use super::{Group, Id, Phase, Sequel, State};
+use crate::limits::MAX_KEYS;
 use crate::time::Time;
 
 /// What an accepted add did.

@@ -39,13 +39,11 @@ use self::table::Table;
 use self::timing::Pace;
 pub(crate) use self::view::Listing;
 pub use self::view::{KeyInfo, KeyState, Stats};
+use crate::limits::MAX_KEYS;
 use crate::time::{Rate, Time};
 
 /// A held key's place in the table. It changes only in [`State::compact`].
 pub(crate) type Id = u32;
-
-/// The most keys a queue holds, so that every id and heap position fits in 32 bits.
-pub(crate) const MAX_KEYS: usize = 1 << 31;
 
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Settings {

@@ -6,12 +6,10 @@ mod cluster;
 mod controller;
 #[path = "../support/example.rs"]
 mod example;
+#[path = "../support/process.rs"]
 mod process;
 mod real_server;
 
-#[cfg(feature = "prometheus")]
 mod ownership;
-#[cfg(feature = "prometheus")]
 mod protocol;
-#[cfg(feature = "prometheus")]
 mod script;

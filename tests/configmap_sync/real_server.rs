@@ -16,7 +16,7 @@ use crate::process::Process;
 const FOREIGN: [&str; 2] = ["notes.txt", "team-0/map-0/notes.txt"];
 
 #[test]
-#[ignore = "needs --all-features, and etcd, kube-apiserver, kubectl and promtool on PATH"]
+#[ignore = "needs etcd, kube-apiserver, kubectl and promtool on PATH"]
 fn files_follow_a_real_cluster_through_edits_outages_and_restarts() {
     let mut cluster = Cluster::start();
     let dir = TempDir::new().unwrap();

@@ -1,6 +1,6 @@
 //! Runs the library's own queue under shuttle, which picks the order in which threads take steps.
 //!
-//! The modules below are the shipped source files. Only `sync` is this test's own.
+//! The modules below are the shipped source files. Only `sync` and `limits` are this test's own.
 
 // The pool, which uses the rest of these modules, is left out.
 #![allow(dead_code, unused_imports)]
@@ -22,7 +22,13 @@ mod thread_name;
 #[path = "../../src/time/mod.rs"]
 mod time;
 
+mod limits {
+    /// Low enough for a model to reach.
+    pub const MAX_KEYS: usize = 4;
+}
 mod models;
+#[path = "../support/setting.rs"]
+mod overrides;
 mod sync;
 
 use std::panic::catch_unwind;
@@ -33,7 +39,7 @@ use shuttle::{Config, FailurePersistence, Runner};
 const SEED: u64 = 1;
 
 fn schedules() -> usize {
-    std::env::var("REQUEUE_SCHEDULES").map_or(150, |count| count.parse().unwrap())
+    overrides::setting("REQUEUE_SCHEDULES", 150)
 }
 
 /// Runs `model` under two schedulers, with the notifications of one line dropped if `muted`.
@@ -74,6 +80,7 @@ models! {
     close_leaves_takers_waiting_for_a_due_rerun,
     room_wakes_each_producer_in_turn,
     a_blocked_producer_merges_once_its_key_is_held,
+    no_add_passes_the_limit_on_keys,
     lifting_the_capacity_releases_every_producer,
     every_idle_waiter_sees_a_moment_of_idleness,
     waiters_learn_that_a_closed_queue_is_over,

@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::SeqCst};
 use std::time::Duration;
 
+use crate::limits::MAX_KEYS;
 use crate::queue::{AddError, AddOptions, Queue, TakeError, Task, WaitError};
 use crate::state::{Added, Verdict};
 use crate::sync::thread::{self, JoinHandle};
@@ -157,6 +158,17 @@ pub fn a_blocked_producer_merges_once_its_key_is_held() {
     assert_eq!(join([producer]), [Ok(Added::Merged)]);
 }
 
+pub fn no_add_passes_the_limit_on_keys() {
+    let queue = Queue::new();
+    (1..MAX_KEYS).for_each(|key| assert_eq!(queue.add(key), Ok(Added::New)));
+    let (plain, forced) = (AddOptions::new(), AddOptions::new().ignore_capacity());
+    let producers = [(10, plain), (11, forced)]
+        .map(|(key, options)| spawn(&queue, move |queue| queue.add_with(key, options)));
+    let results = join(producers);
+    assert!(matches!(results, [Ok(_), Err(AddError::Full(11))] | [Err(AddError::Full(10)), Ok(_)]));
+    assert_eq!(queue.add(1), Ok(Added::Merged));
+}
+
 pub fn lifting_the_capacity_releases_every_producer() {
     let queue = full(1);
     let producers = [1, 2].map(|key| spawn(&queue, move |queue| queue.add(key)));
@@ -203,7 +215,7 @@ pub fn a_surplus_worker_leaves_and_passes_its_wake_up_on() {
     let adder = spawn(&queue, |queue| queue.add(1));
     needed.store(1, SeqCst);
     queue.shared().recall_workers();
-    join([adder]);
+    assert_eq!(join([adder]), [Ok(Added::New)]);
     let ran = join(leaves).iter().sum::<usize>();
     queue.wait_idle().unwrap();
     queue.close();

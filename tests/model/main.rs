@@ -8,7 +8,7 @@ mod generate;
 mod pair;
 mod reference;
 mod script;
-#[path = "../soak/setting.rs"]
+#[path = "../support/setting.rs"]
 mod setting;
 mod view;
 

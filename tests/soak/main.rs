@@ -9,6 +9,7 @@ mod watchdog;
 mod ledger;
 mod memory;
 mod rounds;
+#[path = "../support/setting.rs"]
 mod setting;
 mod traffic;
 

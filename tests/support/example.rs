@@ -9,7 +9,7 @@ pub fn example(name: &str) -> PathBuf {
     cargo.current_dir(env!("CARGO_MANIFEST_DIR"));
     cargo.args(["build", "--message-format=json-render-diagnostics", "--example", name]);
     // The same features and profile as this test, so that nothing is built twice.
-    cargo.args(cfg!(feature = "prometheus").then_some("--all-features"));
+    cargo.arg("--all-features");
     cargo.args((!cfg!(debug_assertions)).then_some("--release"));
     // Build scripts watch the variables that cargo sets for a test, and would run again.
     for (variable, _) in std::env::vars_os() {
