@@ -1,6 +1,110 @@
-//! A keyed work queue and a thread pool for blocking Rust.
+//! A keyed work queue and a thread pool for blocking Rust, with no async runtime.
+//!
+//! Add a key when something needs attention. A worker then looks at the thing as it is now, and
+//! does what is needed. The key says what to look at, not what happened, so a thousand events can
+//! become one run.
+//!
+//! ```
+//! use std::path::PathBuf;
+//! use requeue::{Queue, ThreadPool};
+//! # fn upload(_: &std::path::Path) -> std::io::Result<()> { Ok(()) }
+//!
+//! let queue = Queue::new();
+//! let pool = ThreadPool::builder(&queue).workers(4).spawn(|path: &PathBuf, _ctx| {
+//!     upload(path)?; // An error or a panic is retried with backoff.
+//!     Ok(())
+//! })?;
+//! queue.add(PathBuf::from("report.pdf"))?;
+//! let report = pool.finish()?; // Waits for retries too, then joins the workers.
+//! assert!(report.is_complete());
+//! # Ok::<(), requeue::BoxError>(())
+//! ```
 //!
 //! # Five promises
+//!
+//! 1. **Merged.** However often a key is added, the queue holds it once.
+//! 2. **Exclusive.** No key runs on two threads at once.
+//! 3. **Fresh.** After an accepted add, a new run of the key begins, even if it was running at the
+//!    time. Only removing the key, or closing the queue before its turn, prevents that.
+//! 4. **Accounted for.** An accepted key succeeds, is given up aloud, is removed by you, or is listed
+//!    as unfinished at shutdown. A refused key is handed back.
+//! 5. **Quiet.** An idle queue or pool wakes no thread, and memory follows the keys held now.
+//!
+//! Keys live in memory only. After a restart, add them again from your source of truth.
+//!
+//! # Failures
+//!
+//! A handler's error is retried after a [`Backoff`], up to a [limit](PoolBuilder::max_retries). A
+//! [`Failure`] can ask for something else.
+//!
+//! ```
+//! # use requeue::{Failure, Queue, ThreadPool};
+//! let queue = Queue::new();
+//! queue.add("flaky")?;
+//! queue.add("deleted")?;
+//! let pool = ThreadPool::builder(&queue).spawn(|key, ctx| match (*key, ctx.retries()) {
+//!     ("deleted", _) => Err(Failure::permanent("not found")),
+//!     (_, 0) => Err("connection reset".into()),
+//!     _ => Ok(()),
+//! })?;
+//! let stats = pool.finish()?.stats;
+//! assert_eq!((stats.succeeded, stats.retried, stats.given_up), (1, 1, 1));
+//! # Ok::<(), requeue::BoxError>(())
+//! ```
+//!
+//! # Ending
+//!
+//! Every [way of ending](ThreadPool#ending) a pool joins its threads and gives a [`Report`] of what
+//! was left.
+//!
+//! ```
+//! # use std::time::Duration;
+//! # use requeue::{Queue, ThreadPool};
+//! let queue = Queue::new();
+//! let pool = ThreadPool::builder(&queue).spawn(|_, _| Ok(()))?;
+//! queue.add("now")?;
+//! queue.add_after("tomorrow", Duration::from_secs(86_400))?;
+//! let report = pool.shutdown()?;
+//! assert_eq!((report.stats.succeeded, report.unfinished[0].key), (1, "tomorrow"));
+//! # Ok::<(), requeue::BoxError>(())
+//! ```
+//!
+//! # Scheduling
+//!
+//! Keys run first in, first out, unless you ask otherwise. The controls combine freely.
+//!
+//! | To | Use |
+//! |---|---|
+//! | run urgent keys first | [`AddOptions::priority`], with [`QueueBuilder::serve_oldest_every`] against starvation |
+//! | keep one tenant from burying another | [`QueueBuilder::fair_by`] |
+//! | wait for a burst of edits to end | [`QueueBuilder::debounce`] |
+//! | hold producers back | [`QueueBuilder::capacity`] |
+//! | respect a service's rate limit | [`QueueBuilder::run_rate`], [`Failure::postpone`] |
+//! | move or cancel work | [`AddOptions::reschedule`], [`Queue::remove`] |
+//! | change the number of threads | [`ThreadPool::set_workers`] |
+//!
+//! # Without a pool, and in tests
+//!
+//! [`Queue::take`] hands out a [`Task`] for a loop of your own. With a [`ManualClock`], a test
+//! steps through delays without sleeping.
+//!
+//! ```
+//! # use std::time::Duration;
+//! # use requeue::{ManualClock, Queue};
+//! let clock = ManualClock::new();
+//! let queue = Queue::builder().manual_clock(&clock).build()?;
+//! queue.add("a")?;
+//! queue.try_take()?.retry();
+//! assert!(queue.try_take().is_err());
+//! clock.advance(Duration::from_millis(5));
+//! assert_eq!(queue.try_take()?.retries(), 1);
+//! # Ok::<(), requeue::BoxError>(())
+//! ```
+//!
+//! # Logs and metrics
+//!
+//! Logs go through the [`log`] crate. The `prometheus` feature adds a module of that name, which
+//! exports Kubernetes' `workqueue_*` metrics.
 
 #![warn(missing_docs)]
 
@@ -31,3 +135,17 @@ pub use self::queue::{
 pub use self::state::{Added, KeyInfo, KeyState, Stats};
 pub use self::stop::StopToken;
 pub use self::time::{Backoff, ManualClock, Rate};
+
+/// Compiles and runs the snippets of the manual.
+#[cfg(doctest)]
+mod manual {
+    #[doc = include_str!("../README.md")]
+    mod readme {}
+    #[doc = include_str!("../docs/guide.md")]
+    mod guide {}
+    #[doc = include_str!("../docs/client-go.md")]
+    mod client_go {}
+    #[cfg(feature = "prometheus")]
+    #[doc = include_str!("../docs/metrics-and-logs.md")]
+    mod metrics_and_logs {}
+}

@@ -1,6 +1,23 @@
 //! Metrics for Prometheus, under the names that Kubernetes dashboards expect.
 //!
-#![doc = include_str!("../docs/metrics.md")]
+//! ```
+//! use prometheus_client::{encoding::prometheus_text, registry::Registry};
+//! use requeue::{Queue, prometheus::Collector};
+//!
+//! let (collector, mut registry) = (Collector::new(), Registry::default());
+//! registry.register_collector(Box::new(collector.clone()));
+//!
+//! let queue = Queue::builder().name("pods").build()?;
+//! collector.watch(&queue);
+//! queue.add("default/web")?;
+//!
+//! let mut page = String::new();
+//! prometheus_text::encode(&mut page, &registry)?;
+//! assert!(page.contains(r#"workqueue_depth{name="pods"} 1"#));
+//! # Ok::<(), requeue::BoxError>(())
+//! ```
+//!
+//! The manual's page `docs/metrics-and-logs.md` lists the metrics.
 
 use std::collections::BTreeMap;
 use std::fmt;

@@ -73,7 +73,7 @@ impl<K> RunContext<K> {
     }
 
     /// Whether the handler should return soon, because the pool is stopping now or the run has
-    /// timed out. Return an error then, so that the key is kept.
+    /// timed out. Return an error then, so that the key is kept: `ctx.sleep(Duration::ZERO)?` does both.
     pub fn should_stop(&self) -> bool {
         self.reason_to_stop().is_some()
     }

@@ -102,7 +102,8 @@ impl<K: Hash + Eq + Clone + Send + Sync + 'static> QueueBuilder<K> {
     /// most `max_wait` after its first.
     ///
     /// This never puts off a key that is ready, or due sooner for another reason. [`Queue::close`]
-    /// makes debounced keys ready, so a drain includes the last edit.
+    /// makes debounced keys ready, so a drain includes the last edit. To skip the debounce, add
+    /// with a delay of zero.
     pub fn debounce(mut self, quiet: Duration, max_wait: Duration) -> Self {
         self.settings.debounce = Some(Debounce { quiet, max_wait });
         self

@@ -35,7 +35,7 @@ use crate::state::{KeyInfo, Listing, Stage, Stats};
 /// last handle drops, the delay thread is joined, and keys that no [`Report`](crate::Report) listed
 /// are counted in a warning.
 ///
-/// A key's `Eq` and `Clone` run under the queue's lock, so they must not call the queue. Clone
+/// The `Eq` and `Clone` of a key run under the queue's lock, so they must not call the queue. `Clone`
 /// runs once for each hand-out: `Arc<str>` is a cheaper key than a long `String`.
 ///
 /// ```

@@ -65,6 +65,8 @@ impl AddOptions {
 
     /// Raises the key's retry count to `retries`, to restore a key that was saved at shutdown.
     ///
+    /// A retry that was still pending then is not in the saved count, so that run is not counted.
+    ///
     /// ```
     /// # use requeue::{AddOptions, Queue};
     /// # let (old, queue) = (Queue::new(), Queue::new());

@@ -87,6 +87,9 @@ impl<K> Task<K> {
     }
 
     /// Failure, for good. Resets the retry count.
+    ///
+    /// It is counted in [`Stats::given_up`](crate::Stats::given_up). Only you know the cause, so
+    /// logging it is up to you.
     pub fn give_up(mut self) {
         self.end(Verdict::GiveUp);
     }
