@@ -1,7 +1,7 @@
 //! Runs user code so that its panics go no further.
 
 use std::any::Any;
-use std::ops::Deref;
+use std::ops::{Deref, DerefMut};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use crate::logging::{Text, emit};
@@ -53,6 +53,10 @@ impl<T> Contained<T> {
     pub(crate) fn new(value: T) -> Self {
         Self(Some(value))
     }
+
+    pub(crate) fn into_inner(mut self) -> T {
+        self.0.take().expect("present until dropped")
+    }
 }
 
 impl<T> Deref for Contained<T> {
@@ -60,6 +64,12 @@ impl<T> Deref for Contained<T> {
 
     fn deref(&self) -> &T {
         self.0.as_ref().expect("present until dropped")
+    }
+}
+
+impl<T> DerefMut for Contained<T> {
+    fn deref_mut(&mut self) -> &mut T {
+        self.0.as_mut().expect("present until dropped")
     }
 }
 

@@ -196,6 +196,27 @@ fn a_listed_key_whose_run_ends_after_the_report_is_not_warned_of() {
 }
 
 #[test]
+fn a_key_that_a_detached_handler_adds_after_the_report_is_warned_of() {
+    let lines = capture(|| {
+        let (q, reported) = (uploads(), requeue::StopToken::new());
+        q.put("a");
+        let go_on = reported.clone();
+        let pool = ThreadPool::builder(&q).spawn(move |_, ctx| {
+            go_on.wait();
+            Ok(ctx.queue().add("late").map(drop)?)
+        });
+        watchdog::until(|| q.stats().running == 1);
+        assert!(pool.unwrap().shutdown_timeout(ZERO).unwrap().timed_out);
+        reported.stop();
+        q.wait_settled().unwrap();
+        drop(q);
+        // Whichever thread drops the last handle gives the warning.
+        logger::until_logged("1 unfinished key");
+    });
+    only(&lines[lines.len() - 1..], Warn, &["uploads", "1 unfinished key"]);
+}
+
+#[test]
 fn the_error_of_a_pool_that_nobody_joins_is_logged() {
     let lines = capture(|| {
         let q = uploads();

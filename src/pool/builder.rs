@@ -10,6 +10,7 @@ use super::routine::Routine;
 use super::supervisor::{Check, Plan, supervise};
 use super::worker::Policy;
 use super::{Failure, PoolError, Report, Run, RunContext, ThreadPool};
+use crate::contain::Contained;
 use crate::limits::MAX_WORKERS;
 use crate::queue::{BoxError, Queue};
 use crate::setting::{InvalidSetting, require, require_name};
@@ -22,6 +23,8 @@ use crate::stop::StopToken;
 #[must_use = "a pool starts with `spawn` or `run`"]
 pub struct PoolBuilder<'a, K> {
     queue: Queue<K>,
+    stop_on: Vec<StopToken>,
+    grace_period: Option<Duration>,
     plan: Plan<'a, K>,
 }
 
@@ -30,8 +33,6 @@ impl<'a, K: Hash + Eq + Clone + Debug + Send + Sync + 'static> PoolBuilder<'a, K
         let plan = Plan {
             workers: std::thread::available_parallelism().map_or(1, NonZeroUsize::get),
             stack_size: None,
-            stop_on: Vec::new(),
-            grace_period: None,
             checks: Vec::new(),
             routines: Vec::new(),
             policy: Policy {
@@ -42,7 +43,7 @@ impl<'a, K: Hash + Eq + Clone + Debug + Send + Sync + 'static> PoolBuilder<'a, K
                 on_finish: Vec::new(),
             },
         };
-        Self { queue: queue.clone(), plan }
+        Self { queue: queue.clone(), stop_on: Vec::new(), grace_period: None, plan }
     }
 
     /// Sets the number of worker threads, from 1 to 10,000. The default is one for each core.
@@ -75,7 +76,7 @@ impl<'a, K: Hash + Eq + Clone + Debug + Send + Sync + 'static> PoolBuilder<'a, K
     ///
     /// It is not asked about [`Stopped`](crate::Stopped), a postponement or a panic.
     pub fn permanent_if(mut self, test: impl Fn(&Failure) -> bool + Send + Sync + 'a) -> Self {
-        self.plan.policy.permanent_if.push(Box::new(test));
+        self.plan.policy.permanent_if.push(Contained::new(Box::new(test)));
         self
     }
 
@@ -90,14 +91,14 @@ impl<'a, K: Hash + Eq + Clone + Debug + Send + Sync + 'static> PoolBuilder<'a, K
     /// Stops the pool when `token` fires: at once, or after the [grace period](Self::grace_period).
     /// If there are several tokens, any one will do.
     pub fn stop_on(mut self, token: &StopToken) -> Self {
-        self.plan.stop_on.push(token.clone());
+        self.stop_on.push(token.clone());
         self
     }
 
     /// Lets ready keys run for this long after a [`stop_on`](Self::stop_on) token fires, before
     /// handlers are told to stop. It also bounds the drain of [`ThreadPool::shutdown_timeout`].
     pub fn grace_period(mut self, drain_for: Duration) -> Self {
-        self.plan.grace_period = Some(drain_for);
+        self.grace_period = Some(drain_for);
         self
     }
 
@@ -118,14 +119,14 @@ impl<'a, K: Hash + Eq + Clone + Debug + Send + Sync + 'static> PoolBuilder<'a, K
         name: impl Into<String>,
         ready: impl FnMut() -> bool + Send + 'a,
     ) -> Self {
-        self.plan.checks.push(Check { name: name.into(), ready: Box::new(ready) });
+        self.plan.checks.push(Check { name: name.into(), ready: Contained::new(Box::new(ready)) });
         self
     }
 
     /// Calls `hook` after every run, on the worker, before the key is released. Hooks run in the
     /// order they were given, and one that panics is logged.
     pub fn on_finish(mut self, hook: impl Fn(&Run<'_, K>) + Send + Sync + 'a) -> Self {
-        self.plan.policy.on_finish.push(Box::new(hook));
+        self.plan.policy.on_finish.push(Contained::new(Box::new(hook)));
         self
     }
 
@@ -138,7 +139,11 @@ impl<'a, K: Hash + Eq + Clone + Debug + Send + Sync + 'static> PoolBuilder<'a, K
     where
         R: FnOnce(&StopToken) -> Result<(), BoxError> + Send + 'a,
     {
-        self.with(Routine { name: name.into(), is_feed: false, body: Box::new(routine) })
+        self.with(Routine {
+            name: name.into(),
+            is_feed: false,
+            body: Contained::new(Box::new(routine)),
+        })
     }
 
     /// Runs `producer` as a [routine](Self::routine), and [finishes](ThreadPool::finish) the pool
@@ -147,7 +152,11 @@ impl<'a, K: Hash + Eq + Clone + Debug + Send + Sync + 'static> PoolBuilder<'a, K
     where
         R: FnOnce(&StopToken) -> Result<(), BoxError> + Send + 'a,
     {
-        self.with(Routine { name: "feed".to_owned(), is_feed: true, body: Box::new(producer) })
+        self.with(Routine {
+            name: "feed".to_owned(),
+            is_feed: true,
+            body: Contained::new(Box::new(producer)),
+        })
     }
 
     /// Runs the pool, and returns once it has ended and all its threads are joined.
@@ -178,7 +187,7 @@ impl<'a, K: Hash + Eq + Clone + Debug + Send + Sync + 'static> PoolBuilder<'a, K
     where
         H: Fn(&K, &RunContext<K>) -> Result<(), Failure> + Send + Sync,
     {
-        self.run_init(|_| Ok(()), |(), key, ctx| handler(key, ctx))
+        self.run_init(|_| Ok(()), move |(), key, ctx| handler(key, ctx))
     }
 
     /// Like [`run`](Self::run), with a state for each worker: see [`spawn_init`](Self::spawn_init).
@@ -192,7 +201,7 @@ impl<'a, K: Hash + Eq + Clone + Debug + Send + Sync + 'static> PoolBuilder<'a, K
         H: Fn(&mut S, &K, &RunContext<K>) -> Result<(), Failure> + Send + Sync,
     {
         let (control, plan) = self.prepare()?;
-        supervise(&control, plan, &init, &handler, || {})?;
+        supervise(&control, plan, Contained::new(init), Contained::new(handler), || {})?;
         control.report(false)
     }
 
@@ -204,7 +213,7 @@ impl<'a, K: Hash + Eq + Clone + Debug + Send + Sync + 'static> PoolBuilder<'a, K
     fn prepare(self) -> Result<(Control<K>, Plan<'a, K>), PoolError> {
         self.validate().map_err(PoolError::setting)?;
         let feeds = self.plan.routines.iter().filter(|routine| routine.is_feed).count();
-        Ok((Control::new(self.queue, feeds, self.plan.grace_period), self.plan))
+        Ok((Control::new(self.queue, feeds, self.stop_on, self.grace_period), self.plan))
     }
 
     fn validate(&self) -> Result<(), InvalidSetting> {
@@ -264,8 +273,9 @@ impl<K: Hash + Eq + Clone + Debug + Send + Sync + 'static> PoolBuilder<'static, 
         H: Fn(&mut S, &K, &RunContext<K>) -> Result<(), Failure> + Send + Sync + 'static,
     {
         let (control, plan) = self.prepare()?;
+        let (init, handler) = (Contained::new(init), Contained::new(handler));
         ThreadPool::start(control, move |control, started| {
-            supervise(control, plan, &init, &handler, started)
+            supervise(control, plan, init, handler, started)
         })
     }
 }

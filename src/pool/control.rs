@@ -13,7 +13,7 @@ use crate::contain::{catch, discard};
 use crate::logging::{Chain, Text, emit};
 use crate::queue::Queue;
 use crate::state::Stage;
-use crate::stop::Reaction;
+use crate::stop::{Reaction, StopToken};
 use crate::sync::{self, Mutex};
 use crate::time::Time;
 
@@ -26,7 +26,7 @@ thread_local! {
 pub(super) enum Event {
     /// Finish, once the checks have passed.
     Finish,
-    /// The queue is draining: stop it at this moment.
+    /// The queue has closed. Whatever still runs at this moment is to be told to stop.
     HaltAt(Time),
     Resize(usize, Sender<Result<(), PoolError>>),
     WorkerEnded(usize),
@@ -35,6 +35,7 @@ pub(super) enum Event {
 
 pub(super) struct Control<K> {
     pub queue: Queue<K>,
+    stop_on: Vec<StopToken>,
     pub grace_period: Option<Duration>,
     /// Workers whose number is this or higher are surplus.
     pub workers: AtomicUsize,
@@ -48,10 +49,16 @@ pub(super) struct Control<K> {
 }
 
 impl<K> Control<K> {
-    pub fn new(queue: Queue<K>, feeds: usize, grace_period: Option<Duration>) -> Self {
+    pub fn new(
+        queue: Queue<K>,
+        feeds: usize,
+        stop_on: Vec<StopToken>,
+        grace_period: Option<Duration>,
+    ) -> Self {
         let (events, inbox) = crossbeam_channel::unbounded();
         Self {
             queue,
+            stop_on,
             grace_period,
             workers: AtomicUsize::new(0),
             feeds_left: AtomicUsize::new(feeds),
@@ -79,10 +86,11 @@ impl<K> Control<K> {
         OWNER.get() == ptr::from_ref(self).addr()
     }
 
-    /// Whether a shutdown has begun. The queue's close and its tokens may come in either order.
+    /// Whether a shutdown has begun. User code may see a token fire before the queue closes.
     pub fn is_stopping(&self) -> bool {
         let queue = self.queue.shared();
-        queue.closed.is_stopped() || queue.halted.is_stopped() || self.queue.is_closed()
+        let mut tokens = self.stop_on.iter().chain([&queue.closed, &queue.halted]);
+        tokens.any(StopToken::is_stopped) || self.queue.is_closed()
     }
 
     /// Stops the pool now. The first error is returned at its end, and all are logged.
@@ -97,20 +105,27 @@ impl<K> Control<K> {
         discard(later);
     }
 
-    /// What to do when a `stop_on` token fires. It runs on the thread that fires it.
-    pub fn reaction(&self) -> Arc<Reaction>
+    /// Makes each token close the queue, on the thread that fires it, until the result is dropped.
+    ///
+    /// That goes for the queue's own tokens too, since handlers and routines can fire them.
+    pub fn obey_tokens(&self) -> Vec<Arc<Reaction>>
     where
         K: Send + 'static,
     {
-        let (queue, events) = (Arc::clone(self.queue.shared()), self.events.clone());
-        let grace_period = self.grace_period.filter(|period| !period.is_zero());
-        Arc::new(move || match grace_period {
-            Some(period) => {
-                queue.close(Stage::Closed);
-                let _ = events.send(Event::HaltAt(sync::now() + period));
-            }
-            None => queue.close(Stage::Halted),
-        })
+        let queue = self.queue.shared();
+        let graceful =
+            self.stop_on.iter().map(|token| (token, self.grace_period.unwrap_or_default()));
+        let own = [(&queue.closed, Duration::MAX), (&queue.halted, Duration::ZERO)];
+        let obey = |(token, drain_for): (&StopToken, Duration)| {
+            let (queue, events) = (Arc::clone(queue), self.events.clone());
+            let reaction: Arc<Reaction> = Arc::new(move || {
+                queue.close(if drain_for.is_zero() { Stage::Halted } else { Stage::Closed });
+                let _ = events.send(Event::HaltAt(sync::now() + drain_for));
+            });
+            token.on_stop(&reaction);
+            reaction
+        };
+        graceful.chain(own).map(obey).collect()
     }
 
     pub fn report(&self, timed_out: bool) -> Result<Report<K>, PoolError>

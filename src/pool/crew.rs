@@ -29,7 +29,7 @@ impl Member<'_> {
     /// Unlike the end of its scope, this also waits for the thread's thread-local destructors.
     fn join(self) {
         drop(self.gate);
-        // The only panic not caught on the thread is from dropping a routine that never ran.
+        // It has caught its own panics.
         let _ = self.thread.join();
     }
 }
@@ -41,6 +41,8 @@ pub(super) struct Crew<'scope, 'env, K> {
     work: &'scope (dyn Fn(usize) + Sync),
     workers: BTreeMap<usize, Member<'scope>>,
     routines: BTreeMap<usize, Member<'scope>>,
+    /// Threads whose work is over, to be joined last.
+    ended: Vec<Member<'scope>>,
 }
 
 impl<'scope, 'env, K: Send> Crew<'scope, 'env, K> {
@@ -57,6 +59,7 @@ impl<'scope, 'env, K: Send> Crew<'scope, 'env, K> {
             work,
             workers: BTreeMap::new(),
             routines: BTreeMap::new(),
+            ended: Vec::new(),
         }
     }
 
@@ -97,14 +100,22 @@ impl<'scope, 'env, K: Send> Crew<'scope, 'env, K> {
         self.routines.values_mut().for_each(Member::release);
     }
 
-    /// Joins a worker that has ended.
-    pub fn join_worker(&mut self, number: usize) {
-        self.workers.remove(&number).into_iter().for_each(Member::join);
+    pub fn worker_ended(&mut self, number: usize) {
+        let member = self.workers.remove(&number);
+        self.see_off(member);
     }
 
-    /// Joins a routine that has ended.
-    pub fn join_routine(&mut self, number: usize) {
-        self.routines.remove(&number).into_iter().for_each(Member::join);
+    pub fn routine_ended(&mut self, number: usize) {
+        let member = self.routines.remove(&number);
+        self.see_off(member);
+    }
+
+    /// A join lasts as long as the thread's destructors, so it must not hold up a shutdown's timing.
+    fn see_off(&mut self, member: Option<Member<'scope>>) {
+        self.ended.extend(member);
+        if !self.control.is_stopping() {
+            self.ended.drain(..).for_each(Member::join);
+        }
     }
 
     /// Joins workers that were never released.
@@ -112,7 +123,7 @@ impl<'scope, 'env, K: Send> Crew<'scope, 'env, K> {
         std::mem::take(&mut self.workers).into_values().for_each(Member::join);
     }
 
-    pub fn is_empty(&self) -> bool {
+    pub fn has_ended(&self) -> bool {
         self.workers.is_empty() && self.routines.is_empty()
     }
 
@@ -141,10 +152,14 @@ impl<'scope, 'env, K: Send> Crew<'scope, 'env, K> {
     }
 }
 
-/// Sends home the threads that were started before another was refused.
+/// Joins the threads that have ended, or that were started before another was refused.
 impl<K> Drop for Crew<'_, '_, K> {
     fn drop(&mut self) {
         let members = [&mut self.workers, &mut self.routines].map(std::mem::take);
-        members.into_iter().flat_map(BTreeMap::into_values).for_each(Member::join);
+        members
+            .into_iter()
+            .flat_map(BTreeMap::into_values)
+            .chain(self.ended.drain(..))
+            .for_each(Member::join);
     }
 }

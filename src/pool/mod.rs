@@ -140,7 +140,7 @@ impl<K: Hash + Eq + Clone + Debug + Send + Sync + 'static> ThreadPool<K> {
     /// Ready keys run for nine tenths of it, or for the [grace period](PoolBuilder::grace_period) if
     /// that is shorter, and then handlers are told to stop. If some have not returned in time, the
     /// report has [`timed_out`](Report::timed_out) and lists their keys as running, and their
-    /// threads are detached.
+    /// threads are detached. Listing a large backlog for the report takes time on top.
     ///
     /// # Errors
     ///
@@ -192,7 +192,7 @@ impl<K: Hash + Eq + Clone + Debug + Send + Sync + 'static> ThreadPool<K> {
                 match catch(|| supervise(&control, &|| drop(tell.send(Ok(()))))) {
                     Ok(Ok(())) => {}
                     Ok(Err(refused)) => drop(tell.send(Err(refused))),
-                    Err(panic) => control.fail(PoolError::panic("a destructor", &panic)),
+                    Err(panic) => control.fail(PoolError::panic("the supervisor", &panic)),
                 }
             }
         });

@@ -4,7 +4,7 @@ use std::sync::atomic::Ordering;
 
 use super::control::{Control, Event};
 use super::{PoolError, PoolErrorKind};
-use crate::contain::{catch, discard};
+use crate::contain::{Contained, catch, discard};
 use crate::logging::chain;
 use crate::queue::{BoxError, QueueClosed};
 use crate::stop::StopToken;
@@ -14,13 +14,15 @@ type Body<'a> = dyn FnOnce(&StopToken) -> Result<(), BoxError> + Send + 'a;
 pub(super) struct Routine<'a> {
     pub name: String,
     pub is_feed: bool,
-    pub body: Box<Body<'a>>,
+    pub body: Contained<Box<Body<'a>>>,
 }
 
 impl Routine<'_> {
     pub fn run<K>(self, control: &Control<K>) {
-        let stopping = &control.queue.shared().closed;
-        let result = catch(|| (self.body)(stopping)).unwrap_or_else(|panic| Err(panic.into()));
+        let queue = control.queue.shared();
+        let stopping = &queue.closed;
+        let result =
+            catch(|| self.body.into_inner()(stopping)).unwrap_or_else(|panic| Err(panic.into()));
         let stopped = control.is_stopping();
         match result {
             // A feed that returns after the stop may have returned because of it.
@@ -29,7 +31,9 @@ impl Routine<'_> {
                 control.send(Event::Finish);
             }
             Ok(()) => {}
-            Err(error) if stopped && is_closed_error(&error) => discard(error),
+            Err(error) if stopped && is_closed_error(&error) && !queue.another_refused_last() => {
+                discard(error)
+            }
             Err(error) => {
                 let what = format!("routine {:?} failed", self.name);
                 control.fail(PoolError::caused(PoolErrorKind::Routine, &what, error));

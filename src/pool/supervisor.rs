@@ -5,18 +5,17 @@ use std::sync::atomic::Ordering;
 use std::thread;
 use std::time::Duration;
 
-use crossbeam_channel::{Receiver, never, select};
+use crossbeam_channel::Receiver;
 
 use super::control::{Control, Event};
 use super::crew::Crew;
 use super::routine::Routine;
 use super::worker::{Policy, Worker};
 use super::{Failure, PoolError, PoolErrorKind, RunContext};
-use crate::contain::{catch, discard};
+use crate::contain::{Contained, catch};
 use crate::logging::{Chain, Text, emit};
 use crate::queue::{BoxError, CapacityLifted};
 use crate::state::Stats;
-use crate::stop::StopToken;
 use crate::sync;
 use crate::time::Time;
 
@@ -26,8 +25,6 @@ const CHECK_INTERVAL: Duration = Duration::from_millis(100);
 pub(super) struct Plan<'a, K> {
     pub workers: usize,
     pub stack_size: Option<usize>,
-    pub stop_on: Vec<StopToken>,
-    pub grace_period: Option<Duration>,
     pub checks: Vec<Check<'a>>,
     pub routines: Vec<Routine<'a>>,
     pub policy: Policy<'a, K>,
@@ -35,7 +32,7 @@ pub(super) struct Plan<'a, K> {
 
 pub(super) struct Check<'a> {
     pub name: String,
-    pub ready: Box<dyn FnMut() -> bool + Send + 'a>,
+    pub ready: Contained<Box<dyn FnMut() -> bool + Send + 'a>>,
 }
 
 /// Runs a pool to its end, calling `started` once its threads exist.
@@ -44,27 +41,26 @@ pub(super) struct Check<'a> {
 pub(super) fn supervise<K: Clone + Debug + Send + 'static, S>(
     control: &Control<K>,
     plan: Plan<'_, K>,
-    init: &(impl Fn(usize) -> Result<S, BoxError> + Sync),
-    handler: &(impl Fn(&mut S, &K, &RunContext<K>) -> Result<(), Failure> + Sync),
+    init: Contained<impl Fn(usize) -> Result<S, BoxError> + Sync>,
+    handler: Contained<impl Fn(&mut S, &K, &RunContext<K>) -> Result<(), Failure> + Sync>,
     started: impl FnOnce(),
 ) -> Result<(), PoolError> {
-    let Plan { workers, stack_size, stop_on, checks, routines, policy, .. } = plan;
-    let work = |number| Worker::new(control, &policy, number).work(init, handler);
+    let Plan { workers, stack_size, checks, routines, policy } = plan;
+    let work = |number| Worker::new(control, &policy, number).work(&*init, &*handler);
     thread::scope(|scope| {
         let mut crew = Crew::new(scope, control, stack_size, &work);
         crew.resize(workers)?;
         routines.into_iter().try_for_each(|routine| crew.add_routine(routine))?;
 
         let lifted = (!checks.is_empty()).then(|| control.queue.shared().lift_capacity());
-        let reaction = control.reaction();
-        stop_on.iter().for_each(|token| token.on_stop(&reaction));
+        let _reactions = control.obey_tokens();
         let queue = Text(control.queue.name());
         emit!(Info, queue:%, workers; "{queue}: starting {workers} worker(s)");
         started();
 
         crew.release_routines();
         let stage = Stage::Checking { checks, next: Time::ZERO, finish: false, _lifted: lifted };
-        Supervisor { control, crew, stage, halt_at: None }.run(&control.take_inbox());
+        Supervisor { control, crew, stage, halt_at: Time::NEVER }.run(&control.take_inbox());
 
         let Stats { ready, delayed, running, succeeded, given_up, .. } = control.queue.stats();
         let unfinished = ready + delayed + running;
@@ -81,7 +77,7 @@ struct Supervisor<'scope, 'env, 'a, K> {
     crew: Crew<'scope, 'env, K>,
     stage: Stage<'scope, 'a, K>,
     /// When the grace period ends.
-    halt_at: Option<Time>,
+    halt_at: Time,
 }
 
 enum Stage<'scope, 'a, K> {
@@ -99,53 +95,33 @@ enum Stage<'scope, 'a, K> {
 
 impl<K: Send> Supervisor<'_, '_, '_, K> {
     fn run(mut self, inbox: &Receiver<Event>) {
-        let queue = self.control.queue.shared();
-        let (mut closed, mut halted) = (queue.closed.receiver(), queue.halted.receiver());
-        let seen = never();
         loop {
             self.check();
-            if self.halt_at.take_if(|at| *at <= sync::now()).is_some() {
+            if self.halt_at <= sync::now() {
+                self.halt_at = Time::NEVER;
                 self.control.queue.close_now();
             }
-            if self.crew.is_empty() {
+            if self.crew.has_ended() {
                 return;
             }
-            // A handler or a routine can fire either token itself, and that ends the pool as well.
-            select! {
-                recv(inbox) -> event => self.handle(event.expect("the control holds a sender")),
-                recv(closed) -> _ => {
-                    closed = &seen;
-                    self.control.queue.close();
-                }
-                recv(halted) -> _ => {
-                    halted = &seen;
-                    self.control.queue.close_now();
-                }
-                default(self.patience()) => {}
+            let wake_at = match self.stage {
+                Stage::Checking { next, .. } => next.min(self.halt_at),
+                Stage::Working => self.halt_at,
+            };
+            if let Ok(event) = inbox.recv_timeout(wake_at.since(sync::now())) {
+                self.handle(event);
             }
         }
-    }
-
-    /// How long there is nothing to do.
-    fn patience(&self) -> Duration {
-        let check_at = match self.stage {
-            Stage::Checking { next, .. } => Some(next),
-            Stage::Working => None,
-        };
-        let deadline = check_at.into_iter().chain(self.halt_at).min();
-        deadline.map_or(Duration::MAX, |deadline| deadline.since(sync::now()))
     }
 
     fn handle(&mut self, event: Event) {
         match event {
             Event::Finish => self.finish(),
-            Event::HaltAt(at) => {
-                self.halt_at = Some(self.halt_at.map_or(at, |other| other.min(at)))
-            }
+            Event::HaltAt(at) => self.halt_at = self.halt_at.min(at),
             Event::Resize(workers, answer) => drop(answer.send(self.resize(workers))),
-            Event::RoutineEnded(number) => self.crew.join_routine(number),
+            Event::RoutineEnded(number) => self.crew.routine_ended(number),
             Event::WorkerEnded(number) => {
-                self.crew.join_worker(number);
+                self.crew.worker_ended(number);
                 // The pool may have grown again just after this worker found itself surplus.
                 let workers = self.control.workers.load(Ordering::Relaxed);
                 if number < workers {
@@ -195,7 +171,7 @@ impl<K: Send> Supervisor<'_, '_, '_, K> {
             Ok(()) => return *next = sync::now() + CHECK_INTERVAL,
         };
         let finish = *finish;
-        discard(std::mem::replace(&mut self.stage, Stage::Working));
+        self.stage = Stage::Working;
         if let Some(error) = error {
             self.control.fail(error);
             return self.crew.dismiss_workers();
@@ -210,8 +186,8 @@ impl<K: Send> Supervisor<'_, '_, '_, K> {
 /// Asks each check, and forgets those that pass.
 fn ask(checks: &mut Vec<Check<'_>>) -> Result<(), PoolError> {
     for mut check in std::mem::take(checks) {
-        match catch(&mut check.ready) {
-            Ok(true) => discard(check),
+        match catch(&mut *check.ready) {
+            Ok(true) => {}
             Ok(false) => checks.push(check),
             Err(panic) => return Err(PoolError::panic(&format!("check {:?}", check.name), &panic)),
         }

@@ -15,8 +15,8 @@ use crate::logging::{self, Chain, Text, chain, emit};
 use crate::queue::{BoxError, Shared};
 use crate::state::{Incident, RunId, Started, Verdict};
 
-type Test<'a> = Box<dyn Fn(&Failure) -> bool + Send + Sync + 'a>;
-type Hook<'a, K> = Box<dyn Fn(&Run<'_, K>) + Send + Sync + 'a>;
+type Test<'a> = Contained<Box<dyn Fn(&Failure) -> bool + Send + Sync + 'a>>;
+type Hook<'a, K> = Contained<Box<dyn Fn(&Run<'_, K>) + Send + Sync + 'a>>;
 
 /// What workers do about a run's result.
 pub(super) struct Policy<'a, K> {
@@ -51,7 +51,8 @@ impl<'w, K: Clone + Debug> Worker<'w, K> {
         let (control, queue, number) = (self.control, self.queue, self.context.worker());
         let needed = || number < control.workers.load(Ordering::Relaxed);
         queue.as_worker(|| {
-            while let Some(mut state) = needed().then(|| self.build(init)).flatten() {
+            while needed() && !queue.halted.is_stopped() {
+                let Some(mut state) = self.build(init) else { break };
                 let mut last = None;
                 self.tainted = false;
                 while let Some(turn) = queue.next_turn(last, || needed() && !self.tainted) {

@@ -168,6 +168,7 @@ impl<K: Eq> Shared<K> {
         let mut locked = self.lock_in_turns();
         loop {
             if !self.accepts(&locked) {
+                self.note_refusal();
                 return Err(AddError::Closed(key));
             }
             if let Some(id) = locked.state.find(hash, &key) {

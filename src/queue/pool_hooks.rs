@@ -13,6 +13,8 @@ use crate::time::Time;
 thread_local! {
     /// The address of the queue that this thread works for.
     static WORKS_FOR: Cell<usize> = const { Cell::new(0) };
+    /// The address of the closed queue that last refused this thread a key.
+    static REFUSED_BY: Cell<Option<usize>> = const { Cell::new(None) };
 }
 
 /// A run whose key is the panic of its `Clone`, if that panicked.
@@ -21,7 +23,7 @@ pub(crate) type Turn<K> = Started<std::thread::Result<K>>;
 impl<K> Shared<K> {
     /// Counts the calling thread as a worker while `work` runs.
     pub fn as_worker(&self, work: impl FnOnce()) {
-        WORKS_FOR.with(|queue| queue.set(ptr::from_ref(self).addr()));
+        WORKS_FOR.with(|queue| queue.set(self.address()));
         self.lock().workers += 1;
         work();
         self.lock().workers -= 1;
@@ -29,7 +31,20 @@ impl<K> Shared<K> {
     }
 
     pub(super) fn is_worker_thread(&self) -> bool {
-        WORKS_FOR.with(Cell::get) == ptr::from_ref(self).addr()
+        WORKS_FOR.with(Cell::get) == self.address()
+    }
+
+    /// Remembers which queue a `Closed` error came from, which the error itself cannot tell.
+    pub(super) fn note_refusal(&self) {
+        REFUSED_BY.with(|queue| queue.set(Some(self.address())));
+    }
+
+    pub fn another_refused_last(&self) -> bool {
+        REFUSED_BY.with(Cell::get).is_some_and(|queue| queue != self.address())
+    }
+
+    fn address(&self) -> usize {
+        ptr::from_ref(self).addr()
     }
 
     /// Ends the `last` run and starts the next, in one lock hold if a key is ready.
@@ -86,8 +101,8 @@ impl<K> Shared<K> {
         let mut listing = Listing::new();
         let mut locked = self.lock();
         locked.state.list(&mut listing, self.clock.now());
-        locked.reported = locked.state.len();
         let stats = locked.state.stats();
+        locked.added_at_report = stats.added;
         drop(locked);
         (listing.sorted(), stats)
     }

@@ -60,8 +60,8 @@ pub(crate) struct Inner<K> {
     pub(super) pools_waiting: usize,
     /// How many workers all pools have.
     pub workers: usize,
-    /// How many keys the last `Report` listed.
-    pub(super) reported: usize,
+    /// The count of new adds when the last `Report` was made. Only later ones can be unlisted.
+    pub(super) added_at_report: u64,
     /// Whether the last handle is gone.
     pub(super) abandoned: bool,
 }
@@ -129,7 +129,7 @@ impl<K> Shared<K> {
             alarm: Time::ZERO,
             pools_waiting: 0,
             workers: 0,
-            reported: 0,
+            added_at_report: 0,
             abandoned: false,
         };
         Self {
@@ -160,7 +160,8 @@ impl<K> Shared<K> {
 impl<K> Drop for Shared<K> {
     fn drop(&mut self) {
         let inner = self.inner.get_mut();
-        let keys = inner.state.len().saturating_sub(inner.reported);
+        let keys =
+            (inner.state.stats().added - inner.added_at_report).min(inner.state.len() as u64);
         if keys > 0 {
             let queue = Text(&self.name);
             emit!(Warn, queue:%, keys; "{queue}: dropped with {keys} unfinished key(s) left behind");

@@ -1,6 +1,6 @@
 //! Faults in the code that users give the library, and threads that the system refuses.
 //!
-//! Every test is a `scenario`, which checks afterwards that nothing hung, no key was lost, no
+//! A `scenario` checks afterwards that nothing hung, no key was lost, no
 //! thread is left and every key was dropped exactly once.
 
 // Threads are found in /proc.
@@ -12,6 +12,7 @@ mod procfs;
 mod watchdog;
 
 mod callbacks;
+mod destructors;
 mod key;
 mod key_traits;
 mod logger;

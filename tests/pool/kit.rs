@@ -88,16 +88,24 @@ impl Journal {
 
     /// Notes `event` as this thread's very last act, and so late that only a join waits for it.
     pub fn note_at_exit(&self, event: &'static str) {
-        struct LastAct(Journal, &'static str);
-        impl Drop for LastAct {
-            fn drop(&mut self) {
-                thread::sleep(ms(2));
-                self.0.note(self.1);
-            }
-        }
-        thread_local!(static LAST_ACT: RefCell<Option<LastAct>> = const { RefCell::new(None) });
-        LAST_ACT.with_borrow_mut(|act| {
-            act.get_or_insert_with(|| LastAct(self.clone(), event));
+        let journal = self.clone();
+        at_thread_exit(move || {
+            thread::sleep(ms(2));
+            journal.note(event);
         });
     }
+}
+
+/// Does `act` in a thread-local destructor. Only a thread's first call counts.
+pub fn at_thread_exit(act: impl Fn() + 'static) {
+    struct LastAct(Box<dyn Fn()>);
+    impl Drop for LastAct {
+        fn drop(&mut self) {
+            self.0();
+        }
+    }
+    thread_local!(static LAST_ACT: RefCell<Option<LastAct>> = const { RefCell::new(None) });
+    LAST_ACT.with_borrow_mut(|last| {
+        last.get_or_insert_with(|| LastAct(Box::new(act)));
+    });
 }

@@ -21,6 +21,7 @@ mod resizing;
 mod retries;
 mod routines;
 mod settings;
+mod stop_races;
 mod stop_token;
 #[cfg(target_os = "linux")]
 mod threads;

@@ -7,7 +7,7 @@ use log::kv::{self, VisitSource};
 use log::{Level, LevelFilter, Log, Metadata, Record};
 use parking_lot::Mutex;
 
-use crate::watchdog::Watchdog;
+use crate::watchdog::{Watchdog, until};
 
 #[derive(Debug)]
 pub struct Line {
@@ -25,6 +25,8 @@ impl VisitSource<'_> for Line {
 }
 
 struct Logger(Mutex<Vec<Line>>);
+
+static LOGGER: Logger = Logger(Mutex::new(Vec::new()));
 
 impl Log for Logger {
     fn enabled(&self, _: &Metadata) -> bool {
@@ -52,7 +54,6 @@ pub fn capture<T>(work: impl FnOnce() -> T) -> Vec<Line> {
 
 /// Like `capture`, down to `level`. A process has one logger, so callers take turns.
 pub fn capture_at<T>(level: LevelFilter, work: impl FnOnce() -> T) -> Vec<Line> {
-    static LOGGER: Logger = Logger(Mutex::new(Vec::new()));
     static INSTALL: Once = Once::new();
     static TURN: Mutex<()> = Mutex::new(());
 
@@ -63,4 +64,9 @@ pub fn capture_at<T>(level: LevelFilter, work: impl FnOnce() -> T) -> Vec<Line> 
     LOGGER.0.lock().clear();
     drop(work());
     std::mem::take(&mut LOGGER.0.lock())
+}
+
+/// Inside `capture`, waits for another thread to log `words`.
+pub fn until_logged(words: &str) {
+    until(|| LOGGER.0.lock().iter().any(|line| line.message.contains(words)));
 }
