@@ -1,5 +1,6 @@
 //! The thread pool: a client of the queue, which imports nothing from here.
 
+mod announce;
 mod builder;
 mod context;
 mod control;

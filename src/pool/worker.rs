@@ -1,19 +1,20 @@
 //! The worker loop: take a key, call the handler, give the verdict.
 
-use std::fmt::{self, Debug};
+use std::fmt::Debug;
 use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
 use log::Level;
 
+use super::announce::Key;
 use super::context::StopReason;
 use super::control::Control;
 use super::failure::Remedy;
 use super::{Failure, Outcome, PoolError, PoolErrorKind, Run, RunContext};
-use crate::contain::{Contained, Panic, catch, discard};
-use crate::logging::{self, Chain, Text, chain, emit};
-use crate::queue::{BoxError, Shared};
-use crate::state::{Incident, RunId, Started, Verdict};
+use crate::contain::{Contained, catch, discard};
+use crate::logging::{self, Text, chain};
+use crate::queue::{BoxError, Shared, Turn};
+use crate::state::{Incident, RunId, Verdict};
 
 type Test<'a> = Contained<Box<dyn Fn(&Failure) -> bool + Send + Sync + 'a>>;
 type Hook<'a, K> = Contained<Box<dyn Fn(&Run<'_, K>) + Send + Sync + 'a>>;
@@ -29,9 +30,9 @@ pub(super) struct Policy<'a, K> {
 
 pub(super) struct Worker<'w, K> {
     control: &'w Control<K>,
-    queue: &'w Shared<K>,
-    policy: &'w Policy<'w, K>,
-    context: RunContext<K>,
+    pub queue: &'w Shared<K>,
+    pub policy: &'w Policy<'w, K>,
+    pub context: RunContext<K>,
     /// Whether a run has panicked since the worker's state was built.
     tainted: bool,
 }
@@ -79,7 +80,7 @@ impl<'w, K: Clone + Debug> Worker<'w, K> {
     #[inline]
     fn run(
         &mut self,
-        turn: Started<std::thread::Result<K>>,
+        turn: Turn<K>,
         handler: impl FnOnce(&K, &RunContext<K>) -> Result<(), Failure>,
     ) -> (RunId, Verdict) {
         let Policy { run_timeout, on_finish, .. } = self.policy;
@@ -171,60 +172,5 @@ impl<'w, K: Clone + Debug> Worker<'w, K> {
         };
         matches!(failure.remedy, Remedy::Retry | Remedy::RetryAfter(_))
             && self.policy.permanent_if.iter().any(passes)
-    }
-
-    /// Logs a run, and tells the hooks.
-    fn announce(&self, key: Option<&K>, elapsed: Duration, outcome: Outcome<'_>) {
-        let (worker, retries) = (self.context.worker(), self.context.retries());
-        self.log(Text(Key(key)), elapsed, outcome);
-        if let Some(key) = key {
-            let run = Run { key, worker, retries, elapsed, outcome };
-            for hook in &self.policy.on_finish {
-                if let Err(panic) = catch(|| hook(&run)) {
-                    self.log_panic("on_finish", Some(key), &panic);
-                }
-            }
-        }
-    }
-
-    fn log_panic(&self, callback: &str, key: Option<&K>, panic: &Panic) {
-        let (queue, worker, key) = (Text(&self.queue.name), self.context.worker(), Text(Key(key)));
-        emit!(Error, queue:%, worker, key:%; "{queue}: {callback} for {key} {}", Text(panic));
-    }
-
-    fn log(&self, key: impl fmt::Display, duration: Duration, outcome: Outcome<'_>) {
-        let (queue, worker, retries) =
-            (Text(&self.queue.name), self.context.worker(), self.context.retries());
-        macro_rules! line {
-            ($level:ident, $($words:tt)+) => {
-                emit!($level, queue:%, worker, key:%, retries, duration:?; "{queue}: {key} {}", format_args!($($words)+))
-            };
-        }
-        fn why(failure: &Failure) -> impl fmt::Display {
-            Text(Chain(failure.error()))
-        }
-        match outcome {
-            Outcome::Succeeded => line!(Debug, "succeeded in {duration:?}"),
-            Outcome::Postponed(f) => line!(Debug, "was postponed: {}", why(f)),
-            Outcome::Removed(f) => line!(Info, "failed after it was removed: {}", why(f)),
-            Outcome::GaveUp(f) if f.is_permanent() => line!(Info, "failed permanently: {}", why(f)),
-            Outcome::Retrying(f) => line!(Warn, "failed and will be retried: {}", why(f)),
-            Outcome::Unfinished(f) => {
-                line!(Warn, "failed during shutdown and is left unfinished: {}", why(f))
-            }
-            Outcome::GaveUp(f) => line!(Error, "was given up after {retries} retries: {}", why(f)),
-        }
-    }
-}
-
-/// Shows a key, or that there is none to show because its `Clone` panicked.
-struct Key<'k, K>(Option<&'k K>);
-
-impl<K: Debug> fmt::Display for Key<'_, K> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self.0 {
-            Some(key) => key.fmt(f),
-            None => f.write_str("(a key that cannot be cloned)"),
-        }
     }
 }

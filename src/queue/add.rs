@@ -4,7 +4,9 @@ use std::borrow::Borrow;
 use std::hash::Hash;
 use std::time::Duration;
 
-use super::shared::{Locked, Shared, deadline, discard_remains, has_passed};
+use super::lock::Locked;
+use super::shared::{Shared, discard_remains};
+use super::timeout::{deadline, has_passed};
 use super::{AddError, AddOptions, Queue};
 use crate::contain::discard;
 use crate::state::{Added, Request, When};

@@ -4,7 +4,9 @@ use std::hash::Hash;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::shared::{Locked, Shared, deadline, has_passed};
+use super::lock::Locked;
+use super::shared::Shared;
+use super::timeout::{deadline, has_passed};
 use super::{Queue, TakeError, Task};
 use crate::state::Started;
 use crate::time::Time;

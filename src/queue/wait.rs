@@ -2,7 +2,8 @@
 
 use std::time::Duration;
 
-use super::shared::{Goal, deadline, has_passed};
+use super::lock::Goal;
+use super::timeout::{deadline, has_passed};
 use super::{Queue, WaitError};
 
 impl<K> Queue<K> {

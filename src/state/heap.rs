@@ -79,13 +79,11 @@ impl<T: Copy> Heap<T> {
     /// Moves a hole from `index` up or down to where `deadline` belongs, and fills it.
     fn sift(&mut self, mut index: usize, deadline: Deadline<T>) {
         let order = deadline.order();
-        while let Some(parent) = parent(index).filter(|&p| self.nodes[p].order().gt(&order)) {
+        while let Some(parent) = parent(index).filter(|&p| self.nodes[p].order() > order) {
             self.put(index, self.nodes[parent]);
             index = parent;
         }
-        while let Some(child) =
-            self.first_child(index).filter(|&c| self.nodes[c].order().lt(&order))
-        {
+        while let Some(child) = self.first_child(index).filter(|&c| self.nodes[c].order() < order) {
             self.put(index, self.nodes[child]);
             index = child;
         }

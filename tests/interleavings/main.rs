@@ -92,7 +92,7 @@ models! {
 /// The models can fail: with any one of the library's notifications dropped, one of them deadlocks.
 #[test]
 fn every_wake_up_is_needed_by_some_model() {
-    let lines = (1..).zip(include_str!("../../src/queue/shared.rs").lines());
+    let lines = (1..).zip(include_str!("../../src/queue/lock.rs").lines());
     let wake_ups: Vec<_> = lines.filter(|(_, text)| text.contains(".notify_")).collect();
     assert_eq!(wake_ups.len(), 8, "{wake_ups:#?}");
     for (line, text) in wake_ups {
