@@ -121,3 +121,19 @@ fn a_lasting_token_and_clock_keep_nothing_of_pools_that_ended() {
         }
     });
 }
+
+#[test]
+fn every_feature_gives_its_memory_back_while_many_keys_stay() {
+    let builder = Queue::builder().serve_oldest_every(2).debounce(HOUR, HOUR).fair_by(|key| *key);
+    leaves_under(3 * SPARE, builder, |queue, meter| {
+        requeue::prometheus::Collector::new().watch(queue);
+        for key in 0..KEYS {
+            queue.add(key).unwrap();
+            queue.add_rate_limited(key).unwrap();
+            queue.add_after(key, HOUR).unwrap();
+        }
+        meter.clock.advance(HOUR);
+        (2000..KEYS).for_each(|_| queue.try_take().unwrap().done());
+        (0..2000).for_each(|_| queue.try_take().unwrap().postpone(HOUR));
+    });
+}

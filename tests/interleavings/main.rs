@@ -29,6 +29,7 @@ mod limits {
 mod models;
 #[path = "../support/setting.rs"]
 mod overrides;
+mod quiet;
 mod sync;
 
 use std::panic::catch_unwind;
@@ -58,35 +59,40 @@ fn explore(model: fn(), schedules: usize, muted: Option<u32>) {
 }
 
 macro_rules! models {
-    ($($name:ident,)*) => {
-        const MODELS: &[fn()] = &[$(models::$name),*];
+    ($($module:ident :: $name:ident,)*) => {
+        const MODELS: &[fn()] = &[$($module::$name),*];
         $(
             #[test]
             fn $name() {
-                explore(models::$name, schedules(), None);
+                explore($module::$name, schedules(), None);
             }
         )*
     };
 }
 
 models! {
-    an_add_wakes_a_taker_that_is_falling_asleep,
-    each_woken_taker_wakes_the_next,
-    a_taker_that_times_out_loses_no_wake_up,
-    an_add_that_races_a_finish_gets_one_exclusive_run,
-    an_earlier_deadline_wakes_the_delay_thread,
-    a_run_token_wakes_a_taker_while_draining,
-    close_releases_takers_and_blocked_producers,
-    close_leaves_takers_waiting_for_a_due_rerun,
-    room_wakes_each_producer_in_turn,
-    a_blocked_producer_merges_once_its_key_is_held,
-    no_add_passes_the_limit_on_keys,
-    lifting_the_capacity_releases_every_producer,
-    every_idle_waiter_sees_a_moment_of_idleness,
-    waiters_learn_that_a_closed_queue_is_over,
-    finishing_loses_no_accepted_key,
-    a_surplus_worker_leaves_and_passes_its_wake_up_on,
-    the_last_handle_ends_the_delay_thread,
+    models::an_add_wakes_a_taker_that_is_falling_asleep,
+    models::each_woken_taker_wakes_the_next,
+    models::a_taker_that_times_out_loses_no_wake_up,
+    models::an_add_that_races_a_finish_gets_one_exclusive_run,
+    models::an_earlier_deadline_wakes_the_delay_thread,
+    models::a_run_token_wakes_a_taker_while_draining,
+    models::close_releases_takers_and_blocked_producers,
+    models::close_leaves_takers_waiting_for_a_due_rerun,
+    models::room_wakes_each_producer_in_turn,
+    models::a_blocked_producer_merges_once_its_key_is_held,
+    models::no_add_passes_the_limit_on_keys,
+    models::lifting_the_capacity_releases_every_producer,
+    models::every_idle_waiter_sees_a_moment_of_idleness,
+    models::waiters_learn_that_a_closed_queue_is_over,
+    models::finishing_loses_no_accepted_key,
+    models::a_surplus_worker_leaves_and_passes_its_wake_up_on,
+    models::the_last_handle_ends_the_delay_thread,
+    quiet::a_ready_key_wakes_one_taker,
+    quiet::a_later_deadline_leaves_the_delay_thread_asleep,
+    quiet::a_deadline_that_is_gone_wakes_nobody,
+    quiet::a_run_token_that_no_key_waits_for_wakes_nobody,
+    quiet::other_keys_wake_no_producer_and_no_watcher,
 }
 
 /// The models can fail: with any one of the library's notifications dropped, one of them deadlocks.

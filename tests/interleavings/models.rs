@@ -11,9 +11,9 @@ use crate::sync::thread::{self, JoinHandle};
 use crate::sync::{advance, until_asleep};
 use crate::time::Rate;
 
-const SECOND: Duration = Duration::from_secs(1);
+pub const SECOND: Duration = Duration::from_secs(1);
 
-fn spawn<K: Send + Sync + 'static, T: Send + 'static>(
+pub fn spawn<K: Send + Sync + 'static, T: Send + 'static>(
     queue: &Queue<K>,
     body: impl FnOnce(&Queue<K>) -> T + Send + 'static,
 ) -> JoinHandle<T> {
@@ -21,7 +21,7 @@ fn spawn<K: Send + Sync + 'static, T: Send + 'static>(
     thread::spawn(move || body(&queue))
 }
 
-fn join<T, const N: usize>(threads: [JoinHandle<T>; N]) -> [T; N] {
+pub fn join<T, const N: usize>(threads: [JoinHandle<T>; N]) -> [T; N] {
     threads.map(|thread| thread.join().unwrap())
 }
 
@@ -31,11 +31,11 @@ fn finish(task: Task<u32>) -> u32 {
     key
 }
 
-fn run_one(queue: &Queue<u32>) -> u32 {
+pub fn run_one(queue: &Queue<u32>) -> u32 {
     finish(queue.take().unwrap())
 }
 
-fn drain(queue: &Queue<u32>) -> usize {
+pub fn drain(queue: &Queue<u32>) -> usize {
     std::iter::from_fn(|| queue.take()).map(finish).count()
 }
 
@@ -50,7 +50,7 @@ fn work(queue: &Queue<u32>, wanted: impl Fn() -> bool) -> usize {
 }
 
 /// A queue whose room is all taken by the keys from 0 on.
-fn full(capacity: u32) -> Queue<u32> {
+pub fn full(capacity: u32) -> Queue<u32> {
     let queue = Queue::builder().capacity(capacity as usize).build().unwrap();
     (0..capacity).for_each(|key| assert_eq!(queue.add(key), Ok(Added::New)));
     queue

@@ -21,6 +21,7 @@ use crate::time::Time;
 struct World {
     now: Time,
     sleepers: Vec<Arc<Sleeper>>,
+    wake_ups: usize,
     /// The line of the library whose notifications are dropped.
     muted: Option<u32>,
 }
@@ -46,6 +47,11 @@ pub(crate) fn now() -> Time {
     WORLD.with_borrow(|world| world.now)
 }
 
+/// How often a sleeper has been woken, by a notification or a timeout.
+pub fn wake_ups() -> usize {
+    WORLD.with_borrow(|world| world.wake_ups)
+}
+
 /// Lets time pass.
 pub fn advance(by: Duration) {
     thread::yield_now();
@@ -68,6 +74,7 @@ fn sleepers(test: impl Fn(&Sleeper) -> bool) -> Vec<Arc<Sleeper>> {
 fn wake(chosen: Vec<Arc<Sleeper>>) {
     let is_chosen = |sleeper: &Arc<Sleeper>| chosen.iter().any(|one| Arc::ptr_eq(one, sleeper));
     WORLD.with_borrow_mut(|world| world.sleepers.retain(|sleeper| !is_chosen(sleeper)));
+    WORLD.with_borrow_mut(|world| world.wake_ups += chosen.len());
     for sleeper in chosen {
         *sleeper.woken.lock().unwrap() = true;
         sleeper.condvar.notify_one();

@@ -78,3 +78,12 @@ fn a_workers_adds_are_kept_after_close_now_too() {
     assert_eq!(left(ended), "child in 0ns");
     assert_eq!(q.add("outside"), Err(AddError::Closed("outside")));
 }
+
+#[test]
+fn a_workers_add_after_the_close_is_kept_without_the_debounce() {
+    let q = Rig::with(|q| q.debounce(HOUR, HOUR));
+    q.put("a");
+    q.close();
+    let report = solo(&q).run(|_, ctx| Ok(ctx.queue().add("b").map(drop)?)).unwrap();
+    assert_eq!((report.unfinished[0].key, report.unfinished[0].due_in), ("b", ZERO));
+}

@@ -129,3 +129,26 @@ fn order_holds_while_the_backlog_grows_and_shrinks() {
         assert_eq!(drain(&queue), keys);
     }
 }
+
+#[test]
+fn keys_and_groups_are_found_by_hash_and_not_by_comparing_them_all() {
+    static COMPARISONS: AtomicUsize = AtomicUsize::new(0);
+    #[derive(Clone)]
+    struct Counted(u32);
+    impl Hash for Counted {
+        fn hash<H: Hasher>(&self, hasher: &mut H) {
+            self.0.hash(hasher);
+        }
+    }
+    impl PartialEq for Counted {
+        fn eq(&self, other: &Self) -> bool {
+            COMPARISONS.fetch_add(1, Relaxed);
+            self.0 == other.0
+        }
+    }
+    impl Eq for Counted {}
+
+    let queue = Queue::builder().fair_by(Counted::clone).build().unwrap();
+    (0..500).for_each(|key| assert_eq!(queue.add(Counted(key)).unwrap(), Added::New));
+    assert!(COMPARISONS.load(Relaxed) < 500);
+}
