@@ -6,7 +6,7 @@ mod watchdog;
 use std::io::Write;
 use std::process::{Command, Stdio};
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use prometheus_client::encoding::prometheus_text::encode;
 use prometheus_client::registry::Registry;
@@ -139,6 +139,19 @@ fn buckets_are_powers_of_ten_that_include_their_bound() {
     let expected: Vec<_> =
         bounds.into_iter().zip([2, 3, 3, 3, 3, 4, 5, 5, 5, 5, 5, 6, 8]).collect();
     assert_eq!(rig.buckets("workqueue_work_duration_seconds"), expected);
+}
+
+#[test]
+fn on_the_real_clock_no_run_seems_longer_than_it_was() {
+    let (rig, queue) = (Rig::new(), Queue::builder().name("q").build().unwrap());
+    rig.collector.watch(&queue);
+    let start = Instant::now();
+    for _ in 0..100 {
+        queue.add(1).unwrap();
+        queue.try_take().unwrap().done();
+    }
+    let all_runs = start.elapsed().as_secs_f64();
+    assert!(rig.value("workqueue_work_duration_seconds_sum", "") <= all_runs);
 }
 
 #[test]
