@@ -81,7 +81,8 @@ fn finishing_a_first_scan() -> (Sandbox, Running) {
 #[test]
 fn a_watch_finishes_its_first_scan() {
     let (sandbox, running) = finishing_a_first_scan();
-    sandbox.write("dir/endless", "short after all");
+    // Frozen, or it could finish with the file truncated and not yet written.
+    running.while_frozen(|| sandbox.write("dir/endless", "short after all"));
     exited(0, &running.wait());
     assert_eq!(sandbox.read("SUMS"), sandbox.truth());
 }
