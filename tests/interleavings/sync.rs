@@ -140,10 +140,13 @@ impl Condvar {
         self.sleep(guard, None);
     }
 
-    pub fn wait_for<T>(&self, guard: &mut MutexGuard<'_, T>, timeout: Duration) {
-        if !timeout.is_zero() {
-            self.sleep(guard, Some(now() + timeout));
+    /// Returns whether the time is up.
+    pub fn wait_for<T>(&self, guard: &mut MutexGuard<'_, T>, timeout: Duration) -> bool {
+        let deadline = now() + timeout;
+        if now() < deadline {
+            self.sleep(guard, Some(deadline));
         }
+        now() >= deadline
     }
 
     /// Wakes any one of the sleepers.
