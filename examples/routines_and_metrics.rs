@@ -1,13 +1,15 @@
 //! A controller with side routines, cancellation, and counts of what its workers did.
 //!
 //! `run` returns once every worker and routine has. "Not found" is dropped without a retry. Each
-//! run is logged with its worker, key and duration. `--features prometheus` prints a scrape too.
+//! run is logged with its worker, key and duration. It ends by printing a Prometheus scrape.
 
 use std::collections::BTreeMap;
 use std::io::{self, ErrorKind};
 use std::time::Duration;
 
 use parking_lot::Mutex;
+use prometheus_client::registry::Registry;
+use requeue::prometheus::Collector;
 use requeue::{BoxError, Failure, ObjectKey, Outcome, Queue, RunContext, StopToken, ThreadPool};
 
 fn is_not_found(failure: &Failure) -> bool {
@@ -40,14 +42,9 @@ fn main() -> Result<(), BoxError> {
     env_logger::init_from_env(env_logger::Env::new().default_filter_or("debug"));
 
     let queue = Queue::builder().name("policies").build()?;
-    #[cfg(feature = "prometheus")]
-    let registry = {
-        let collector = requeue::prometheus::Collector::new();
-        collector.watch(&queue);
-        let mut registry = prometheus_client::registry::Registry::default();
-        registry.register_collector(Box::new(collector));
-        registry
-    };
+    let (collector, mut registry) = (Collector::new(), Registry::default());
+    collector.watch(&queue);
+    registry.register_collector(Box::new(collector));
 
     let (stop, scanning) = (StopToken::new(), StopToken::new());
     let requeues = Mutex::new(BTreeMap::<u32, u32>::new());
@@ -92,11 +89,8 @@ fn main() -> Result<(), BoxError> {
         report.unfinished.len(),
         requeues.into_inner(),
     );
-    #[cfg(feature = "prometheus")]
-    {
-        let mut scrape = String::new();
-        prometheus_client::encoding::text::encode(&mut scrape, &registry)?;
-        print!("{scrape}");
-    }
+    let mut scrape = String::new();
+    prometheus_client::encoding::text::encode(&mut scrape, &registry)?;
+    print!("{scrape}");
     Ok(())
 }

@@ -107,7 +107,5 @@ fn routines_and_metrics_awaits_cancels_and_counts() {
         "policies: 7 runs, 1 dropped, 1 unfinished, requeues by retry count {0: 1, 1: 1}",
     ]);
     run.logs(1, &["DEBUG", "require-labels", "queue=policies", "worker=", "key=", "duration="]);
-    if cfg!(feature = "prometheus") {
-        run.prints(&[r#"workqueue_work_duration_seconds_count{name="policies"} 7"#]);
-    }
+    run.prints(&[r#"workqueue_work_duration_seconds_count{name="policies"} 7"#]);
 }
