@@ -7,5 +7,8 @@ mod example;
 mod interrupts;
 mod listing;
 mod output;
+#[path = "../support/process.rs"]
+#[allow(dead_code, reason = "only its wait is used here")]
+mod process;
 mod sandbox;
 mod watching;

@@ -6,8 +6,6 @@ use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Output};
 use std::sync::LazyLock;
-use std::thread;
-use std::time::{Duration, Instant};
 
 use rustix::fs::{CWD, Mode, mkfifoat};
 use rustix::process::{Pid, Signal, WaitOptions, geteuid, kill_process, waitpid};
@@ -221,11 +219,7 @@ impl Drop for Running {
 
 #[track_caller]
 pub fn eventually(what: &str, mut holds: impl FnMut() -> bool) {
-    let start = Instant::now();
-    while !holds() {
-        assert!(start.elapsed().as_secs() < 60, "timed out before {what}");
-        thread::sleep(Duration::from_millis(5));
-    }
+    crate::process::eventually(what, || holds().then_some(()));
 }
 
 /// Asserts the exit status, and returns standard output.
