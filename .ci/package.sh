@@ -8,7 +8,7 @@ trap 'rm -rf "$scratch"' EXIT
 export CARGO_TARGET_DIR=$scratch/target
 
 cd "$checkout"
-cargo package --locked --color never 2>&1 | tee "$scratch/log"
+cargo package -p requeue --locked --color never 2>&1 | tee "$scratch/log"
 # Cargo remarks on each test, example and benchmark that is left out. Nothing else may be warned of.
 if grep '^warning' "$scratch/log" | grep -v 'is not included in the published package'; then
     exit 1

@@ -6,9 +6,10 @@ use std::process::Command;
 /// Builds the example if it is out of date, and returns the path of its program.
 pub fn example(name: &str) -> PathBuf {
     let mut cargo = Command::new(env!("CARGO"));
-    cargo.current_dir(env!("CARGO_MANIFEST_DIR"));
+    // From the root, where cargo finds the examples of every package.
+    cargo.current_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/../.."));
     cargo.args(["build", "--message-format=json-render-diagnostics", "--example", name]);
-    // The same features and profile as this test, so that nothing is built twice.
+    // The features and profile of `cargo test --all-features`, so that nothing is built twice.
     cargo.arg("--all-features");
     cargo.args((!cfg!(debug_assertions)).then_some("--release"));
     // Build scripts watch the variables that cargo sets for a test, and would run again.

@@ -4,12 +4,10 @@
 
 mod cluster;
 mod controller;
-#[path = "../support/example.rs"]
-mod example;
-#[path = "../support/process.rs"]
-mod process;
 mod real_server;
 
 mod ownership;
 mod protocol;
 mod script;
+
+use test_support::{example, process};

@@ -1,9 +1,8 @@
 //! Runs the four short examples of worker loops, and reads what they print and log.
 
-#[path = "support/example.rs"]
-mod example;
-
 use std::process::Command;
+
+use test_support::example;
 
 struct Transcript {
     printed: String,

@@ -2,13 +2,10 @@
 
 #![cfg(target_os = "linux")]
 
-#[path = "../support/example.rs"]
-mod example;
 mod interrupts;
 mod listing;
 mod output;
-#[path = "../support/process.rs"]
-#[allow(dead_code, reason = "only its wait is used here")]
-mod process;
 mod sandbox;
 mod watching;
+
+use test_support::{example, process};

@@ -1,11 +1,6 @@
 //! Runs the `webhooks` example, and holds its saved state against its server's log.
 #![cfg(unix)]
 
-#[path = "support/example.rs"]
-mod example;
-#[path = "support/process.rs"]
-mod process;
-
 use std::collections::BTreeSet;
 use std::fs;
 use std::path::PathBuf;
@@ -16,8 +11,8 @@ use std::time::{Duration, Instant, SystemTime};
 use rustix::process::Signal;
 use serde_json::{Value, json};
 use tempfile::TempDir;
-
-use process::Process;
+use test_support::example;
+use test_support::process::Process;
 
 const BATCH: u64 = 60;
 const FAST: &str = "--state state.json --rate 100000";
