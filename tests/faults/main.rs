@@ -8,6 +8,8 @@
 
 #[path = "../support/procfs.rs"]
 mod procfs;
+#[path = "../support/stack.rs"]
+mod stack;
 #[path = "../support/watchdog.rs"]
 mod watchdog;
 

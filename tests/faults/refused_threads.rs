@@ -10,6 +10,7 @@ use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 use crate::key::Key;
 use crate::scene::{Scene, scenario};
+use crate::stack::REFUSED_STACK;
 
 /// So large that it dwarfs everything else that a thread maps.
 const STACK: usize = 256 << 20;
@@ -114,7 +115,7 @@ fn assert_names_workers(error: &PoolError) {
 #[test]
 fn a_refused_first_thread_leaves_the_queue_untouched() {
     scenario(|scene| {
-        for error in refused_start(scene, |pool| pool.stack_size(usize::MAX / 4)) {
+        for error in refused_start(scene, |pool| pool.stack_size(REFUSED_STACK)) {
             assert_eq!(error.kind(), PoolErrorKind::Spawn);
         }
     });

@@ -5,6 +5,8 @@
 mod procfs;
 #[path = "../support/rig.rs"]
 mod rig;
+#[path = "../support/stack.rs"]
+mod stack;
 #[path = "../support/watchdog.rs"]
 mod watchdog;
 

@@ -3,6 +3,7 @@
 use requeue::PoolErrorKind::{self, InvalidSetting, Spawn};
 
 use crate::kit::*;
+use crate::stack::REFUSED_STACK;
 
 /// Checks that both `spawn` and `run` fail, having run no user code and left the queue alone.
 #[track_caller]
@@ -42,5 +43,5 @@ fn a_senseless_setting_is_an_error_that_names_it() {
 
 #[test]
 fn a_stack_that_the_system_refuses_is_an_error() {
-    refused(|pool| pool.stack_size(usize::MAX / 2), Spawn, "thread");
+    refused(|pool| pool.stack_size(REFUSED_STACK), Spawn, "thread");
 }

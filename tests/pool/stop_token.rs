@@ -7,6 +7,7 @@ use crossbeam_channel::{RecvError, TryRecvError, select};
 use requeue::StopToken;
 
 use crate::kit::*;
+use crate::stack::REFUSED_STACK;
 
 #[test]
 fn it_stops_once_and_for_all_its_clones() {
@@ -84,7 +85,7 @@ fn a_pool_can_stop_on_another_pools_stopping() {
 #[test]
 fn a_pool_that_never_started_is_not_stopped() {
     let (q, token) = (Rig::new(), StopToken::new());
-    let pool = solo(&q).stop_on(&token).stack_size(usize::MAX / 2);
+    let pool = solo(&q).stop_on(&token).stack_size(REFUSED_STACK);
     pool.spawn(succeed).unwrap_err();
     token.stop();
     assert!(!q.is_closed());
