@@ -1,4 +1,4 @@
-//! Runs the four short examples of worker loops, and reads what they print and log.
+//! Runs the lessons, and reads what they print and log.
 
 use std::process::Command;
 
@@ -36,6 +36,26 @@ impl Transcript {
         let found = lines.filter(|line| words.iter().all(|word| line.contains(word)));
         assert_eq!(found.count(), times, "{words:?} in:\n{}", self.logged);
     }
+}
+
+#[test]
+fn hello_merges_retries_and_reports() {
+    let run = Transcript::of("hello");
+    run.prints(&["hello, Ada", "Grace is busy", "hello, Grace"]);
+    assert!(run.printed.ends_with("2 greeted, 1 merged, 1 retried, 0 left\n"), "{}", run.printed);
+    assert_eq!(run.printed.lines().count(), 4, "{}", run.printed);
+}
+
+#[test]
+fn take_loop_gives_each_verdict_and_ends() {
+    assert_eq!(
+        Transcript::of("take_loop").printed,
+        "a.txt: sent\n\
+         b.txt: timed out, will retry\n\
+         c.exe: refused\n\
+         b.txt: sent\n\
+         2 sent, 1 given up\n"
+    );
 }
 
 #[test]
