@@ -1,72 +1,59 @@
 //! Hashes one file, and tells later whether the result still holds.
 
-use std::fs::{File, Metadata};
+use std::fs::File;
 use std::io::{self, Read};
-use std::os::unix::fs::MetadataExt;
-use std::path::Path;
-use std::time::{Duration, SystemTime};
+use std::time::SystemTime;
 
-use rustix::fs::{Mode, OFlags};
+use rustix::fs::Stat;
+use sha2::digest::Output;
 use sha2::{Digest, Sha256};
 
 #[derive(Clone, Copy)]
 pub struct Hashed {
-    pub digest: [u8; 32],
+    pub digest: Output<Sha256>,
     /// Absent if the file was so fresh that another write could have left the same stamp.
     stamp: Option<Stamp>,
 }
 
 impl Hashed {
+    pub fn of(file: &File, should_stop: impl Fn() -> bool) -> io::Result<Self> {
+        let stamp = Some(Stamp::of(&rustix::fs::fstat(file)?)).filter(Stamp::is_past);
+        let mut hasher = Sha256::new();
+        while io::copy(&mut file.take(1 << 20), &mut hasher)? > 0 {
+            if should_stop() {
+                return Err(io::ErrorKind::Interrupted.into());
+            }
+        }
+        Ok(Self { digest: hasher.finalize(), stamp })
+    }
+
     /// Whether the file is certainly as it was when it was hashed.
-    pub fn holds_for(&self, file: &Metadata) -> bool {
+    pub fn holds_for(&self, file: &Stat) -> bool {
         self.stamp == Some(Stamp::of(file))
     }
 }
 
-/// Returns `None` if `path` is not a regular file.
-pub fn hash(path: &Path, should_stop: impl Fn() -> bool) -> io::Result<Option<Hashed>> {
-    // Since it was last looked at, it may have become a symlink, or a FIFO that blocks an open.
-    let flags = OFlags::RDONLY | OFlags::NOFOLLOW | OFlags::NONBLOCK;
-    let file = File::from(rustix::fs::open(path, flags, Mode::empty())?);
-    let metadata = file.metadata()?;
-    if !metadata.is_file() {
-        return Ok(None);
-    }
-    let stamp = Some(Stamp::of(&metadata)).filter(Stamp::is_past);
-    let mut hasher = Sha256::new();
-    while io::copy(&mut (&file).take(1 << 20), &mut hasher)? > 0 {
-        if should_stop() {
-            return Err(io::ErrorKind::Interrupted.into());
-        }
-    }
-    let digest = hasher.finalize().into();
-    Ok(Some(Hashed { digest, stamp }))
+/// What changes when a file is written or replaced. `i128` holds these numbers on every system.
+#[derive(Clone, Copy, PartialEq)]
+pub struct Stamp {
+    inode: i128,
+    len: i128,
+    /// The last status change, in nanoseconds. Unlike the modification time, it cannot be set back.
+    changed: i128,
 }
 
-#[derive(Clone, Copy, PartialEq)]
-struct Stamp {
-    inode: u64,
-    len: u64,
-    /// The time of the last status change, which unlike the modification time cannot be set back.
-    changed: Duration,
-}
+const SECOND: i128 = 1_000_000_000;
 
 impl Stamp {
-    fn of(file: &Metadata) -> Self {
-        Self {
-            inode: file.ino(),
-            len: file.len(),
-            changed: Duration::new(file.ctime().max(0) as u64, file.ctime_nsec() as u32),
-        }
+    pub fn of(file: &Stat) -> Self {
+        let changed = i128::from(file.st_ctime) * SECOND + i128::from(file.st_ctime_nsec);
+        Self { inode: file.st_ino.into(), len: file.st_size.into(), changed }
     }
 
     /// Whether the file system's clock, which may tick only every two seconds, has moved on.
     fn is_past(&self) -> bool {
-        let tick = match self.changed.subsec_nanos() {
-            0 => Duration::from_secs(2),
-            _ => Duration::from_millis(50),
-        };
+        let tick = if self.changed % SECOND == 0 { 2 * SECOND } else { SECOND / 20 };
         let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
-        now.saturating_sub(self.changed) > tick
+        now.as_nanos() as i128 - self.changed > tick
     }
 }

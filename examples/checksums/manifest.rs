@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 
 use parking_lot::Mutex;
 
-use crate::hash::Hashed;
+use super::hash::Hashed;
 
 pub enum Entry {
     /// Its first run is still to end.
@@ -17,8 +17,8 @@ pub enum Entry {
     Unreadable,
 }
 
-pub struct Manifest<'a> {
-    root: &'a Path,
+#[derive(Default)]
+pub struct Manifest {
     table: Mutex<Table>,
 }
 
@@ -27,21 +27,14 @@ struct Table {
     /// In the order of their bytes, as by `LC_ALL=C sort`.
     entries: BTreeMap<OsString, Entry>,
     unread: u64,
+    /// Grows whenever a line of the text changes.
+    version: u64,
 }
 
-impl<'a> Manifest<'a> {
-    pub fn new(root: &'a Path) -> Self {
-        let table = Mutex::default();
-        Self { root, table }
-    }
-
-    pub fn relative<'p>(&self, path: &'p Path) -> &'p Path {
-        path.strip_prefix(self.root).unwrap_or(path)
-    }
-
+impl Manifest {
     /// If `path` is new, makes the manifest incomplete until its entry is set.
     pub fn announce(&self, path: &Path) {
-        let Table { entries, unread } = &mut *self.table.lock();
+        let Table { entries, unread, .. } = &mut *self.table.lock();
         entries.entry(path.into()).or_insert_with(|| {
             *unread += 1;
             Entry::Unread
@@ -50,12 +43,22 @@ impl<'a> Manifest<'a> {
 
     /// Records what a run found, which is `None` if `path` gets no line.
     pub fn set(&self, path: &Path, entry: Option<Entry>) {
+        let digest = |entry: &Option<Entry>| match entry {
+            Some(Entry::Hashed(hashed)) => Some(hashed.digest),
+            _ => None,
+        };
         let mut table = self.table.lock();
+        let new_digest = digest(&entry);
         let old = match entry {
             Some(entry) => table.entries.insert(path.into(), entry),
             None => table.entries.remove(path.as_os_str()),
         };
         table.unread -= u64::from(matches!(old, Some(Entry::Unread)));
+        table.version += u64::from(digest(&old) != new_digest);
+    }
+
+    pub fn version(&self) -> u64 {
+        self.table.lock().version
     }
 
     pub fn hashed(&self, path: &Path) -> Option<Hashed> {
@@ -100,14 +103,14 @@ impl<'a> Manifest<'a> {
         let mut text = Vec::new();
         for (path, entry) in &table.entries {
             if let Entry::Hashed(hashed) = entry {
-                push_line(&mut text, &hashed.digest, self.relative(Path::new(path)));
+                push_line(&mut text, hashed, Path::new(path));
             }
         }
         Some(text)
     }
 }
 
-fn push_line(text: &mut Vec<u8>, digest: &[u8], path: &Path) {
+fn push_line(text: &mut Vec<u8>, hashed: &Hashed, path: &Path) {
     let name = match path.as_os_str().as_bytes() {
         b"-" => b"./-", // To sha256sum, a bare dash is standard input.
         name => name,
@@ -115,8 +118,7 @@ fn push_line(text: &mut Vec<u8>, digest: &[u8], path: &Path) {
     if name.iter().any(|byte| b"\\\n\r".contains(byte)) {
         text.push(b'\\');
     }
-    text.extend(hex::encode(digest).bytes());
-    text.extend(b"  ");
+    text.extend(format!("{:x}  ", hashed.digest).bytes());
     for &byte in name {
         match byte {
             b'\\' => text.extend(br"\\"),

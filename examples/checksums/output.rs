@@ -1,14 +1,21 @@
 //! Where the manifest goes.
 
-use std::fs::{self, File, Metadata, Permissions};
+use std::fs::{self, File, Permissions};
 use std::io::{self, ErrorKind, Write};
 use std::os::fd::AsFd;
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::{MetadataExt, PermissionsExt};
+use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow};
+use rustix::fs::{Stat, fstat};
 use tempfile::NamedTempFile;
+
+use super::tree::is_same_file;
+
+/// A draft's name is this, a process id, a dash, and `DRAFT_RANDOM` letters and digits.
+const DRAFT_START: &str = ".checksums-";
+const DRAFT_RANDOM: usize = 6;
 
 pub enum Output {
     /// A regular file, replaced in one step. Its path is absolute and free of symlinks.
@@ -48,7 +55,7 @@ impl Output {
         Ok(Self::File(path))
     }
 
-    /// Whether `path` is FILE or a draft of it.
+    /// Whether the absolute `path` is FILE, or this process's draft of it.
     pub fn owns(&self, path: &Path) -> bool {
         let Self::File(file) = self else { return false };
         let name = path.file_name().unwrap_or_default().as_bytes();
@@ -56,20 +63,15 @@ impl Output {
             || (path.parent() == file.parent() && name.starts_with(draft_prefix().as_bytes()))
     }
 
-    /// Whether standard output was redirected to this file.
-    pub fn writes_to(&self, file: &Metadata) -> bool {
-        let Self::Stream(stream) = self else {
-            return false;
-        };
-        let same = |stream: Metadata| (stream.dev(), stream.ino()) == (file.dev(), file.ino());
-        stream.metadata().is_ok_and(same)
+    /// Whether standard output goes to this file, or it is a draft of any run, even a killed one.
+    pub fn is_output(&self, path: &Path, file: &Stat) -> bool {
+        let is_file = |stream| fstat(stream).is_ok_and(|stream| is_same_file(&stream, file));
+        is_draft(path) || matches!(self, Self::Stream(stream) if is_file(stream))
     }
 
     pub fn write(&self, text: &[u8]) -> Result<()> {
         match self {
-            Self::File(path) => {
-                replace(path, text).map_err(|error| anyhow!("cannot write {path:?}: {error}"))
-            }
+            Self::File(path) => replace(path, text),
             Self::Stream(stream) => match (&*stream).write_all(text) {
                 // A reader such as `head` has all that it wants.
                 Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(()),
@@ -79,7 +81,12 @@ impl Output {
     }
 }
 
-fn replace(path: &Path, text: &[u8]) -> io::Result<()> {
+/// Replaces the file in one step, so that a reader never sees a part of `text`.
+pub fn replace(path: &Path, text: &[u8]) -> Result<()> {
+    write_and_rename(path, text).map_err(|error| anyhow!("cannot write {path:?}: {error}"))
+}
+
+fn write_and_rename(path: &Path, text: &[u8]) -> io::Result<()> {
     let draft = draft_of(path)?;
     let mut file = draft.as_file();
     if let Ok(old) = fs::metadata(path) {
@@ -95,10 +102,20 @@ fn replace(path: &Path, text: &[u8]) -> io::Result<()> {
 fn draft_of(path: &Path) -> io::Result<NamedTempFile> {
     tempfile::Builder::new()
         .prefix(&draft_prefix())
+        .rand_bytes(DRAFT_RANDOM)
         .permissions(Permissions::from_mode(0o666)) // Less the umask, like any new file.
         .tempfile_in(path.with_file_name(""))
 }
 
 fn draft_prefix() -> String {
-    format!(".checksums-{}-", std::process::id())
+    format!("{DRAFT_START}{}-", std::process::id())
+}
+
+fn is_draft(path: &Path) -> bool {
+    let rest = path.file_name().and_then(|name| name.to_str()?.strip_prefix(DRAFT_START));
+    rest.and_then(|rest| rest.split_once('-')).is_some_and(|(process, random)| {
+        process.parse::<u32>().is_ok()
+            && random.len() == DRAFT_RANDOM
+            && random.bytes().all(|byte| byte.is_ascii_alphanumeric())
+    })
 }

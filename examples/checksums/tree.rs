@@ -1,134 +1,130 @@
-//! The handler: makes the manifest true for one path.
+//! Reads what is under DIR, and follows no symlink.
 //!
-//! Only a path's own run changes its line. A folder's run adds keys for the paths beneath it, so
-//! the queue's one run per key is all the ordering that is needed.
+//! Paths start from DIR, which is held open. So if DIR is renamed, its files do not look deleted.
 
-use std::fs::{self, Metadata};
-use std::io::{self, ErrorKind};
-use std::os::unix::fs::MetadataExt;
+use std::ffi::OsStr;
+use std::fs::File;
+use std::io;
+use std::os::fd::OwnedFd;
+use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
-use std::time::Duration;
 
-use requeue::{AddError, AddOptions, Added, Failure, Queue, RunContext};
-use walkdir::WalkDir;
+use anyhow::{Context, Result, bail};
+use rustix::fs::{AtFlags, Dir, FileType, Mode, OFlags, Stat, fstat, openat, stat, statat};
+use rustix::io::Errno;
 
-use crate::hash::hash;
-use crate::manifest::{Entry, Manifest};
-use crate::output::Output;
-use crate::watch::Watch;
-use crate::{BACKLOG, EDITED, IN_EDITED_FOLDER, Job};
+/// The path of DIR itself.
+pub const ROOT: &str = "";
 
-pub struct Tree<'a> {
-    /// DIR, absolute and free of symlinks. Every key starts with it.
-    pub root: &'a Path,
-    pub manifest: Manifest<'a>,
-    pub output: &'a Output,
-    watch: Option<&'a Watch>,
+/// Opens a folder only to reach what is in it. With `PATH`, that causes no event for a watcher.
+#[cfg(target_os = "linux")]
+const REACH: OFlags = OFlags::DIRECTORY.union(OFlags::PATH);
+#[cfg(not(target_os = "linux"))]
+const REACH: OFlags = OFlags::DIRECTORY;
+
+pub struct Tree {
+    /// Where DIR was at the start: absolute, and free of symlinks.
+    pub path: PathBuf,
+    root: OwnedFd,
 }
 
-impl<'a> Tree<'a> {
-    pub fn new(root: &'a Path, output: &'a Output, watch: Option<&'a Watch>) -> Self {
-        Self { root, manifest: Manifest::new(root), output, watch }
+pub enum Found {
+    Folder,
+    File(Stat),
+    /// Nothing, a symlink or a special file.
+    Other,
+}
+
+impl Tree {
+    pub fn open(dir: &Path) -> io::Result<Self> {
+        let path = dir.canonicalize()?;
+        let root = rustix::fs::open(&path, OFlags::DIRECTORY, Mode::empty())?;
+        Ok(Self { path, root })
     }
 
-    /// Has `path` checked without waiting for the debounce.
-    pub fn enqueue(
-        &self,
-        queue: &Queue<Job>,
-        path: PathBuf,
-        priority: i32,
-    ) -> Result<Added, AddError<Job>> {
-        self.manifest.announce(&path);
-        let now = AddOptions::new().after(Duration::ZERO).priority(priority);
-        queue.add_with(Job::Check(path), now)
-    }
-
-    pub fn check(&self, path: &Path, ctx: &RunContext<Job>) -> Result<(), Failure> {
-        // Before looking, so that if a folder above moves away now, its run finds this path.
-        self.manifest.announce(path);
-        // What used to be beneath this path may be gone, and no event says so for each file.
-        let priority = ctx.priority().min(IN_EDITED_FOLDER);
-        for known in self.manifest.beneath(path) {
-            self.enqueue(ctx.queue(), known, priority)?;
+    /// Fails if DIR is no longer at its path. No event tells of a rename of a folder above it.
+    pub fn check_in_place(&self) -> Result<()> {
+        let path = &self.path;
+        match unless_gone(stat(path)).with_context(|| format!("cannot read {path:?}"))? {
+            Some(found) if is_same_file(&found, &fstat(&self.root)?) => Ok(()),
+            _ => bail!("cannot read {path:?}: the folder is gone"),
         }
-
-        let entry = match self.look(path)? {
-            Some(found) if found.is_dir() => self.scan(path, priority, ctx).map(|()| None)?,
-            _ if path == self.root => return Err("the folder is gone".into()),
-            Some(found) if found.is_file() && !self.output.writes_to(&found) => {
-                self.read(path, &found, ctx)?
-            }
-            _ => None,
-        };
-        self.manifest.set(path, entry);
-        Ok(())
     }
 
-    /// Says what is at `path`, if it can be reached without following a symlink.
-    fn look(&self, path: &Path) -> io::Result<Option<Metadata>> {
-        let mut reached = self.root.to_owned();
-        let mut found = unless_gone(fs::symlink_metadata(&reached))?;
-        for name in self.manifest.relative(path) {
-            if !found.is_some_and(|found| found.is_dir()) {
-                return Ok(None);
-            }
-            reached.push(name);
-            found = unless_gone(fs::symlink_metadata(&reached))?;
+    pub fn look(&self, path: &Path) -> io::Result<Found> {
+        let found = self.parent_of(path);
+        let found = found.and_then(|(at, name)| statat(at, name, AtFlags::SYMLINK_NOFOLLOW));
+        Ok(match unless_gone(found)? {
+            Some(found) if kind(&found).is_dir() => Found::Folder,
+            Some(found) if kind(&found).is_file() => Found::File(found),
+            _ => Found::Other,
+        })
+    }
+
+    /// Returns `None` if `path` is no longer a regular file.
+    pub fn open_file(&self, path: &Path) -> io::Result<Option<File>> {
+        // It may have become a FIFO, which would block a plain open.
+        match unless_gone(self.open_path(path, OFlags::NONBLOCK))? {
+            Some(file) if kind(&fstat(&file)?).is_file() => Ok(Some(file.into())),
+            _ => Ok(None),
         }
-        Ok(found)
     }
 
-    fn scan(&self, folder: &Path, priority: i32, ctx: &RunContext<Job>) -> Result<(), Failure> {
-        for entry in WalkDir::new(folder).follow_root_links(false) {
-            if ctx.should_stop() {
-                return Err("interrupted".into());
-            }
-            let path = match entry {
-                // The walk has not listed this folder yet, so a new file is listed or reported.
-                Ok(entry) if entry.file_type().is_dir() => {
-                    self.watch.map_or(Ok(()), |watch| watch.add(entry.path()))?;
-                    continue;
-                }
-                Ok(entry) if entry.file_type().is_file() => entry.into_path(),
-                Ok(_) => continue,
-                Err(error) => match error.path() {
-                    // As a key of its own, it has its own retries and holds nothing else up.
-                    Some(path) if path != folder => path.to_owned(),
-                    _ => return Err(error.into_io_error().ok_or("a symlink loop")?.into()),
-                },
-            };
-            if !self.output.owns(&path) {
-                self.enqueue(ctx.queue(), path, priority)?;
+    /// Returns the paths in `folder`: first those that may be files, then the folders.
+    pub fn list(&self, folder: &Path) -> io::Result<(Vec<PathBuf>, Vec<PathBuf>)> {
+        let (mut files, mut folders) = (Vec::new(), Vec::new());
+        for entry in Dir::new(self.open_path(folder, OFlags::DIRECTORY)?)? {
+            let entry = entry?;
+            let name = OsStr::from_bytes(entry.file_name().to_bytes());
+            match entry.file_type() {
+                _ if name == "." || name == ".." => {}
+                FileType::Directory => folders.push(folder.join(name)),
+                // Some file systems give no type here. The path's own run finds it out.
+                FileType::RegularFile | FileType::Unknown => files.push(folder.join(name)),
+                _ => {}
             }
         }
-        Ok(())
+        Ok((files, folders))
     }
 
-    fn read(
-        &self,
-        path: &Path,
-        found: &Metadata,
-        ctx: &RunContext<Job>,
-    ) -> Result<Option<Entry>, Failure> {
-        if ctx.priority() < EDITED {
-            if let Some(unchanged) = self.manifest.hashed(path).filter(|old| old.holds_for(found)) {
-                return Ok(Some(Entry::Hashed(unchanged)));
+    fn open_path(&self, path: &Path, flags: OFlags) -> Result<OwnedFd, Errno> {
+        let (parent, name) = self.parent_of(path)?;
+        openat(parent, name, flags | OFlags::NOFOLLOW, Mode::empty())
+    }
+
+    /// Opens the folder that holds `path`, and returns it with the last name of `path`.
+    fn parent_of<'p>(&self, path: &'p Path) -> Result<(OwnedFd, &'p OsStr), Errno> {
+        let parent = Path::new(".").join(path.parent().unwrap_or(path));
+        let name = path.file_name().unwrap_or(".".as_ref());
+        // Linux 5.6 does in one call what the loop below does in one call for each level.
+        #[cfg(target_os = "linux")]
+        {
+            let how = rustix::fs::ResolveFlags::NO_SYMLINKS;
+            if let Ok(folder) = rustix::fs::openat2(&self.root, &parent, REACH, Mode::empty(), how)
+            {
+                return Ok((folder, name));
             }
-        } else if found.nlink() > 1 {
-            // The file has other names, and an edit is reported under only one.
-            let rescan = AddOptions::new().priority(BACKLOG);
-            ctx.queue().add_with(Job::Check(self.root.into()), rescan)?;
         }
-        let hashed = unless_gone(hash(path, || ctx.should_stop()))?;
-        Ok(hashed.flatten().map(Entry::Hashed))
+        let mut folder = rustix::io::dup(&self.root)?;
+        for level in &parent {
+            folder = openat(folder, level, REACH | OFlags::NOFOLLOW, Mode::empty())?;
+        }
+        Ok((folder, name))
     }
 }
 
-fn unless_gone<T>(result: io::Result<T>) -> io::Result<Option<T>> {
+pub fn is_same_file(a: &Stat, b: &Stat) -> bool {
+    (a.st_dev, a.st_ino) == (b.st_dev, b.st_ino)
+}
+
+fn kind(found: &Stat) -> FileType {
+    FileType::from_raw_mode(found.st_mode)
+}
+
+/// Gives `None` if the path leads nowhere, or through a file or a symlink.
+fn unless_gone<T>(result: Result<T, Errno>) -> io::Result<Option<T>> {
     match result {
-        Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => {
-            Ok(None)
-        }
-        result => result.map(Some),
+        Err(Errno::NOENT | Errno::NOTDIR | Errno::LOOP) => Ok(None),
+        result => Ok(Some(result?)),
     }
 }

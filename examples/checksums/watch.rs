@@ -1,77 +1,61 @@
-//! Turns the file system's events into keys.
+//! Tells which paths under DIR have changed.
 
 use std::io::ErrorKind::{NotADirectory, NotFound, PermissionDenied};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
-use crossbeam_channel::{Receiver, select_biased};
+use anyhow::Result;
+use crossbeam_channel::Receiver;
 use notify::event::{AccessKind, AccessMode};
 use notify::{ErrorKind, Event, EventKind, RecommendedWatcher, RecursiveMode, Watcher};
 use parking_lot::Mutex;
-use requeue::{AddOptions, BoxError, Queue, StopToken};
 
-use crate::tree::Tree;
-use crate::{BACKLOG, EDITED, Job};
+use super::tree::Tree;
+
+pub enum Change {
+    At(PathBuf),
+    /// Events were lost, so anything may have changed.
+    Unknown,
+}
 
 pub struct Watch {
     watcher: Mutex<RecommendedWatcher>,
-    changes: Receiver<notify::Result<Event>>,
+    pub changes: Receiver<Change>,
 }
 
 impl Watch {
-    pub fn new() -> notify::Result<Self> {
+    pub fn new(tree: &Tree) -> notify::Result<Self> {
         let (sender, changes) = crossbeam_channel::unbounded();
-        let watcher = notify::recommended_watcher(move |event: notify::Result<Event>| {
-            if !event.as_ref().is_ok_and(is_read) {
-                let _ = sender.send(event); // Nobody listens once the program is ending.
-            }
-        })?;
-        let watcher = Mutex::new(watcher);
-        Ok(Self { watcher, changes })
+        // A send fails only when the program is ending.
+        let send = move |change| drop(sender.send(change));
+        let root = tree.path.clone();
+        let watcher =
+            notify::recommended_watcher(move |event: notify::Result<Event>| match event {
+                Ok(event) if is_read(&event) => {}
+                Ok(event) if !event.need_rescan() => {
+                    let paths = event.paths.iter().filter_map(|path| path.strip_prefix(&root).ok());
+                    paths.for_each(|path| send(Change::At(path.into())));
+                }
+                _ => send(Change::Unknown),
+            })?;
+        Ok(Self { watcher: Mutex::new(watcher), changes })
     }
 
     /// Watches one folder. A recursive watch would give up at the first that it cannot read.
-    pub fn add(&self, folder: &Path) -> notify::Result<()> {
-        let watched = self.watcher.lock().watch(folder, RecursiveMode::NonRecursive);
-        watched.or_else(|error| match &error.kind {
-            // The scan finds these out for itself.
-            ErrorKind::PathNotFound => Ok(()),
+    pub fn add(&self, tree: &Tree, folder: &Path) -> Result<()> {
+        let path = tree.path.join(folder);
+        let Err(error) = self.watcher.lock().watch(&path, RecursiveMode::NonRecursive) else {
+            return Ok(());
+        };
+        // The scan notices a folder that is gone or locked. It does not notice that DIR has moved.
+        match &error.kind {
+            ErrorKind::PathNotFound => tree.check_in_place(),
             ErrorKind::Io(io)
                 if matches!(io.kind(), NotFound | NotADirectory | PermissionDenied) =>
             {
-                Ok(())
+                tree.check_in_place()
             }
-            _ => Err(error),
-        })
-    }
-
-    /// Adds a key for each change, until either token fires.
-    pub fn feed(
-        &self,
-        tree: &Tree,
-        queue: &Queue<Job>,
-        finish: &StopToken,
-        stopping: &StopToken,
-    ) -> Result<(), BoxError> {
-        loop {
-            let change = select_biased! {
-                recv(stopping.receiver()) -> _ => return Ok(()),
-                recv(finish.receiver()) -> _ => break,
-                recv(self.changes) -> change => change?,
-            };
-            match change {
-                Ok(event) if !event.need_rescan() => {
-                    for path in event.paths.into_iter().filter(|p| !tree.output.owns(p)) {
-                        queue.add_with(Job::Check(path), AddOptions::new().priority(EDITED))?;
-                    }
-                }
-                _events_were_lost => {
-                    tree.enqueue(queue, tree.root.into(), BACKLOG)?;
-                }
-            }
+            _ => Err(error.into()),
         }
-        // The last event may still be on its way. A scan finds the edit, and hashes nothing else.
-        tree.enqueue(queue, tree.root.into(), BACKLOG)?;
-        Ok(())
     }
 }
 

@@ -1,13 +1,14 @@
 //! What Ctrl-C and SIGTERM do.
 
-use std::io::Read;
+use std::io::{Read, Write};
 use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixStream;
+use std::process::{Command, Stdio};
 use std::time::Duration;
 
 use rustix::process::Signal;
 
-use crate::sandbox::{Running, Sandbox, eventually, exited, text};
+use crate::sandbox::{Running, Sandbox, WATCH, eventually, exited, text};
 
 #[test]
 fn ctrl_c_stops_in_the_middle_of_a_file_and_counts_what_is_left() {
@@ -98,4 +99,49 @@ fn a_second_signal_stops_a_watch_without_a_partial_manifest() {
     exited(130, &output);
     assert!(text(&output.stderr).ends_with(" left\n"), "{output:?}");
     assert_eq!(sandbox.read("SUMS"), "old");
+}
+
+#[test]
+fn under_nohup_a_hangup_changes_nothing() {
+    let sandbox = Sandbox::with(&["a"]);
+    let mut nohup = Command::new("nohup");
+    nohup.arg(sandbox.command(WATCH).get_program()).args(WATCH.split(' '));
+    let mut running = Running::start(nohup.current_dir(sandbox.path(".")).stdin(Stdio::null()));
+    sandbox.becomes_true();
+    running.signal(Signal::HUP);
+    // Twice, because a watch that is finishing could still include the first edit.
+    for edit in ["one", "two"] {
+        sandbox.write("dir/a", edit);
+        sandbox.becomes_true();
+    }
+    assert!(!running.has_ended());
+    assert_eq!(running.stderr(), "");
+}
+
+#[test]
+fn signals_end_it_even_if_nobody_reads_its_messages() {
+    for closed in [true, false] {
+        for args in ["dir", WATCH] {
+            let (reader, mut writer) = UnixStream::pair().unwrap();
+            if closed {
+                drop(reader);
+            } else {
+                // Filled, so that the program's first message blocks.
+                writer.set_nonblocking(true).unwrap();
+                while writer.write(&[0; 4096]).is_ok() {}
+                writer.set_nonblocking(false).unwrap();
+            }
+            let sandbox = Sandbox::with(&[]);
+            sandbox.huge("dir/endless");
+            let mut running = Running::start_with(&mut sandbox.command(args), |command| {
+                command.stderr(OwnedFd::from(writer))
+            });
+            running.hashing();
+            eventually("it stops", || {
+                running.signal(Signal::INT);
+                running.has_ended()
+            });
+            exited(130, &running.wait());
+        }
+    }
 }

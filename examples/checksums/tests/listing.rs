@@ -123,3 +123,14 @@ fn bad_arguments_get_one_line_and_leave_the_file_alone() {
     assert_eq!(sandbox.read("SUMS"), "old");
     assert_eq!(sandbox.names_in("."), ["SUMS", "dir"]);
 }
+
+#[test]
+fn lists_a_tree_that_is_a_thousand_folders_deep() {
+    let sandbox = Sandbox::with(&[]);
+    for depth in (0..=1000).step_by(100) {
+        sandbox.write(format!("dir/{}file", "d/".repeat(depth)), "text");
+    }
+    assert_eq!(exited(0, &sandbox.run("dir")), sandbox.truth());
+    // `TempDir` would need an open file for each level.
+    sandbox.shell("rm -r dir");
+}

@@ -4,8 +4,10 @@
 
 mod interrupts;
 mod listing;
+mod moving;
 mod output;
 mod sandbox;
+mod saving;
 mod watching;
 
 use test_support::{example, process};

@@ -8,7 +8,7 @@ use std::os::unix::net::UnixStream;
 
 use rustix::pty::{self, OpenptFlags};
 
-use crate::sandbox::{Running, Sandbox, eventually, exited, refused, text};
+use crate::sandbox::{Running, Sandbox, eventually, exited, names, refused, text};
 
 #[test]
 fn a_file_inside_the_folder_is_never_listed_however_it_is_spelled() {
@@ -108,4 +108,17 @@ fn a_terminal_gets_a_progress_bar() {
         let _nothing_more_yet = screen.read_to_end(&mut shown);
         text(&shown).contains(" 2/3")
     });
+}
+
+#[test]
+fn the_draft_of_a_killed_run_is_never_listed() {
+    let sandbox = Sandbox::with(&["a", ".checksums-notes", ".checksums-1-my.txt"]);
+    // The limit on a file's size kills the program at its first write to the draft.
+    sandbox.shell(r#"! (ulimit -c 0 && ulimit -f 0 && exec "$CHECKSUMS" dir -o dir/SUMS)"#);
+    assert_eq!(sandbox.names_in("dir").len(), 4, "no draft was left");
+
+    let listed = [".checksums-1-my.txt", ".checksums-notes", "a"];
+    assert_eq!(names(&exited(0, &sandbox.run("dir"))), listed);
+    exited(0, &sandbox.run("dir --output dir/SUMS"));
+    assert_eq!(names(&sandbox.read("dir/SUMS")), listed);
 }
