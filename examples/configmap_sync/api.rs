@@ -7,14 +7,18 @@ use std::io::{BufReader, Read};
 use std::time::Duration;
 
 use serde::Deserialize;
+use service_support::http::retry_after;
 use ureq::Agent;
-use ureq::http::Uri;
+
+use crate::args::Args;
 
 const PAGE_SIZE: &str = "200";
-/// The server is asked to end each watch after this long.
-const WATCH_TIME: Duration = Duration::from_secs(300);
-/// A server that is silent for this much longer than it should be is taken for lost.
-const PATIENCE: Duration = Duration::from_secs(30);
+/// The time that the server has to accept a connection, and then to begin its answer.
+const ANSWER_TIMEOUT: Duration = Duration::from_secs(30);
+/// The time for the body of a list. The API server's own limit is 60 s.
+const LIST_TIMEOUT: Duration = Duration::from_secs(90);
+/// The longest `Retry-After` that is honoured. No file is updated during the wait.
+const LONGEST_WAIT: Duration = Duration::from_secs(300);
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -27,15 +31,22 @@ pub struct ConfigMap {
     pub binary_data: BTreeMap<String, String>,
 }
 
+impl ConfigMap {
+    /// Its `namespace/name`, which is also its folder in DIR.
+    pub fn path(&self) -> String {
+        format!("{}/{}", self.metadata.namespace, self.metadata.name)
+    }
+}
+
 /// Of an object, a list or a bookmark. All three have a version.
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Metadata {
     pub resource_version: String,
     #[serde(default)]
-    pub namespace: String,
+    namespace: String,
     #[serde(default)]
-    pub name: String,
+    name: String,
     #[serde(default, rename = "continue")]
     next_page: String,
 }
@@ -63,6 +74,14 @@ pub struct Status {
     code: u16,
     #[serde(default)]
     message: String,
+    #[serde(default)]
+    details: Details,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Details {
+    retry_after_seconds: u64,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -76,42 +95,40 @@ pub enum Error {
 }
 
 impl Error {
-    /// Whether the server lacks the version that was asked for, so that asking again is no use.
-    /// It is too old (410 Gone), or ahead of a server that was restored from a backup (504).
-    pub fn is_version_lost(&self) -> bool {
-        match self {
-            Self::Refused(Status { code: 410, .. }) => true,
-            Self::Refused(Status { code: 504, message }) => {
-                message.contains("Too large resource version")
-            }
-            _ => false,
-        }
+    /// Whether the version that was asked for is too old, which is a normal event.
+    pub fn is_gone(&self) -> bool {
+        matches!(self, Self::Refused(Status { code: 410, .. }))
+    }
+
+    /// How long the server wants to be left alone. Zero if it did not say.
+    pub fn retry_after(&self) -> Duration {
+        let Self::Refused(status) = self else {
+            return Duration::ZERO;
+        };
+        Duration::from_secs(status.details.retry_after_seconds).min(LONGEST_WAIT)
     }
 }
 
-#[derive(Clone)]
 pub struct Api {
     agent: Agent,
     url: String,
+    /// The server is asked to end each watch after this long.
+    watch_time: Duration,
 }
 
 impl Api {
-    pub fn new(server: &str) -> Result<Self, &'static str> {
-        let is_plain_http = |uri: Uri| uri.scheme_str() == Some("http") && uri.query().is_none();
-        if !server.parse().is_ok_and(is_plain_http) {
-            return Err("expected the http:// address of `kubectl proxy`");
-        }
+    pub fn new(args: &Args) -> Self {
         let config = Agent::config_builder()
-            .timeout_connect(Some(PATIENCE))
-            .timeout_recv_response(Some(PATIENCE))
-            .timeout_recv_body(Some(WATCH_TIME + PATIENCE))
+            .timeout_connect(Some(ANSWER_TIMEOUT))
+            .timeout_recv_response(Some(ANSWER_TIMEOUT))
             .http_status_as_error(false)
             .max_redirects(0)
             .proxy(None);
-        Ok(Self {
+        Self {
             agent: config.build().into(),
-            url: format!("{}/api/v1/configmaps", server.trim_end_matches('/')),
-        })
+            url: format!("{}/api/v1/configmaps", args.server),
+            watch_time: Duration::from_secs(args.watch_time),
+        }
     }
 
     /// Every ConfigMap, as of one version.
@@ -124,21 +141,11 @@ impl Api {
                     list.metadata = page.metadata;
                 }
                 // The token expired. So might the next one, but a list in one piece needs none.
-                Err(error) if error.is_version_lost() => return self.page(&[]),
+                Err(error) if error.is_gone() => return self.page(&[]),
                 Err(error) => return Err(error),
             }
         }
         Ok(list)
-    }
-
-    /// Fails if the server has not reached `version`, where a watch would wait in silence.
-    pub fn confirm(&self, version: &str) -> Result<(), Error> {
-        let query = [
-            ("limit", "1"),
-            ("resourceVersion", version),
-            ("resourceVersionMatch", "NotOlderThan"),
-        ];
-        self.page(&query).map(drop)
     }
 
     /// The events after `version`, as they happen.
@@ -146,31 +153,40 @@ impl Api {
         &self,
         version: &str,
     ) -> Result<impl Iterator<Item = serde_json::Result<Event>> + use<>, Error> {
-        let body = self.get(&[
+        let query = [
             ("watch", "true"),
             ("resourceVersion", version),
             ("allowWatchBookmarks", "true"),
-            ("timeoutSeconds", &WATCH_TIME.as_secs().to_string()),
-        ])?;
+            ("timeoutSeconds", &self.watch_time.as_secs().to_string()),
+        ];
+        // A quiet cluster and a frozen proxy both send nothing. Only the first ends the watch.
+        let body = self.get(&query, self.watch_time * 3 / 2)?;
         Ok(serde_json::Deserializer::from_reader(body).into_iter())
     }
 
     fn page(&self, query: &[(&str, &str)]) -> Result<List, Error> {
-        Ok(serde_json::from_reader(self.get(query)?)?)
+        Ok(serde_json::from_reader(self.get(query, LIST_TIMEOUT)?)?)
     }
 
-    fn get(&self, query: &[(&str, &str)]) -> Result<impl Read + use<>, Error> {
+    fn get(&self, query: &[(&str, &str)], timeout: Duration) -> Result<impl Read + use<>, Error> {
         let request = self.agent.get(&self.url).query_pairs(query.iter().copied());
+        let request = request.config().timeout_recv_body(Some(timeout)).build();
         let (head, mut body) = request.call()?.into_parts();
         if head.status.is_success() {
             return Ok(BufReader::new(body.into_reader()));
         }
-        // The API server explains itself in JSON, and the proxy in plain text.
-        let text = body.read_to_string()?;
-        let status = serde_json::from_str(&text).unwrap_or_else(|_| Status {
+        // The API server explains itself in JSON, and the proxy in plain text. If the explanation
+        // breaks off, the status and the headers still count.
+        let text = body.read_to_string().unwrap_or_default();
+        let mut status = serde_json::from_str(&text).unwrap_or_else(|_| Status {
             code: head.status.as_u16(),
             message: text.trim().chars().take(200).collect(),
+            details: Details::default(),
         });
+        if let Some(wait) = retry_after(&head.headers, LONGEST_WAIT) {
+            // Rounded up, since the time until a date is not whole seconds.
+            status.details.retry_after_seconds = wait.as_secs_f64().ceil() as u64;
+        }
         Err(status.into())
     }
 }

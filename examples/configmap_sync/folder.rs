@@ -1,17 +1,15 @@
-//! An open directory, through which nothing outside it can be reached.
+//! An open folder, through which nothing outside it can be reached.
 //!
-//! Every call takes one plain name, works relative to the descriptor and follows no symlink. So
-//! neither a name from the server nor a symlink that appears at a bad moment leads elsewhere.
+//! `cap-std` keeps every path inside. On top of that, each call takes one plain name and follows no
+//! symlink, so that a link inside DIR cannot lead to somebody else's files there.
 
-use std::fs::{self, File};
 use std::io::{self, ErrorKind, Write};
-use std::os::fd::OwnedFd;
 use std::path::Path;
 
-use rustix::fs::{self as at, AtFlags, Dir, FileType, FlockOperation, Mode, OFlags};
-use rustix::io::Errno;
+use cap_fs_ext::{DirExt, FollowSymlinks, MetadataExt, OpenOptionsFollowExt, OpenOptionsSyncExt};
+use cap_std::fs::{Dir, File, Metadata, OpenOptions};
 
-pub struct Folder(OwnedFd);
+pub struct Folder(Dir);
 
 /// What is found under a name.
 pub enum Entry {
@@ -36,42 +34,47 @@ pub fn plain(name: &str) -> io::Result<&str> {
 impl Folder {
     /// Opens the path that the user chose, which alone may lead through symlinks.
     pub fn create_root(path: &Path) -> io::Result<Self> {
-        fs::create_dir_all(path)?;
-        Ok(Self(File::open(path)?.into()))
+        std::fs::create_dir_all(path)?;
+        Dir::open_ambient_dir(path, cap_std::ambient_authority()).map(Self)
     }
 
-    /// Keeps other processes from locking it until this one ends. False if one already has.
-    pub fn try_lock(&self) -> io::Result<bool> {
-        match at::flock(&self.0, FlockOperation::NonBlockingLockExclusive) {
-            Err(Errno::WOULDBLOCK) => Ok(false),
-            locked => Ok(locked.map(|()| true)?),
-        }
+    /// Whether `path` leads to this folder.
+    pub fn is_at(&self, path: &Path) -> io::Result<bool> {
+        let there = match path.metadata() {
+            Err(error) if error.kind() == ErrorKind::NotFound => return Ok(false),
+            there => Metadata::from_just_metadata(there?),
+        };
+        let this = self.0.dir_metadata()?;
+        Ok((this.dev(), this.ino()) == (there.dev(), there.ino()))
+    }
+
+    /// The folder as a file, which can be locked and synced.
+    pub fn as_file(&self) -> io::Result<std::fs::File> {
+        self.0.open(".").map(File::into_std)
     }
 
     pub fn names(&self) -> io::Result<Vec<String>> {
-        Dir::read_from(&self.0)?
-            .map(|entry| Ok(entry?.file_name().to_string_lossy().into_owned()))
-            .collect()
+        self.0.entries()?.map(|entry| Ok(entry?.file_name().to_string_lossy().into())).collect()
     }
 
     pub fn entry(&self, name: &str) -> io::Result<Entry> {
-        let stat = match at::statat(&self.0, plain(name)?, AtFlags::SYMLINK_NOFOLLOW) {
-            Err(Errno::NOENT) => return Ok(Entry::Missing),
-            stat => stat?,
-        };
-        Ok(match FileType::from_raw_mode(stat.st_mode) {
-            FileType::RegularFile => Entry::File(self.open(name, OFlags::NONBLOCK)?.into()),
-            FileType::Directory => Entry::Folder(Self(self.open(name, OFlags::DIRECTORY)?)),
-            _ => Entry::Other,
+        Ok(match self.0.symlink_metadata(plain(name)?) {
+            Ok(found) if found.is_dir() => Entry::Folder(Self(self.0.open_dir_nofollow(name)?)),
+            Ok(found) if found.is_file() => {
+                // It may have been replaced by a symlink or a pipe just now.
+                let mut options = OpenOptions::new();
+                options.read(true).follow(FollowSymlinks::No).nonblock(true);
+                Entry::File(self.0.open_with(name, &options)?)
+            }
+            Ok(_) => Entry::Other,
+            Err(error) if error.kind() == ErrorKind::NotFound => Entry::Missing,
+            Err(error) => return Err(error),
         })
     }
 
     /// Opens a folder, which is created if it is missing.
     pub fn create_folder(&self, name: &str) -> io::Result<Self> {
-        match at::mkdirat(&self.0, plain(name)?, Mode::from_raw_mode(0o777)) {
-            Err(Errno::EXIST) => {}
-            created => created?,
-        }
+        ignoring(ErrorKind::AlreadyExists, self.0.create_dir(plain(name)?))?;
         match self.entry(name)? {
             Entry::Folder(folder) => Ok(folder),
             _ => Err(io::Error::other(format!("{name:?} is in the way: it is not a folder"))),
@@ -80,37 +83,36 @@ impl Folder {
 
     /// Writes a new file, all the way to the disk.
     pub fn create_file(&self, name: &str, contents: &[u8]) -> io::Result<()> {
-        let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL;
-        let mut file = File::from(self.open(name, flags)?);
+        let mut file =
+            self.0.open_with(plain(name)?, OpenOptions::new().write(true).create_new(true))?;
         file.write_all(contents)?;
         file.sync_all()
     }
 
     /// Moves a file over another in one step.
     pub fn rename(&self, name: &str, folder: &Self, new_name: &str) -> io::Result<()> {
-        at::renameat(&self.0, plain(name)?, &folder.0, plain(new_name)?)?;
-        Ok(at::fsync(&folder.0)?)
+        self.0.rename(plain(name)?, &folder.0, plain(new_name)?)?;
+        folder.as_file()?.sync_all()
     }
 
     /// Removes a file, if it is there.
     pub fn remove_file(&self, name: &str) -> io::Result<()> {
-        match at::unlinkat(&self.0, plain(name)?, AtFlags::empty()) {
-            Err(Errno::NOENT) => Ok(()),
-            removed => Ok(removed?),
-        }
+        ignoring(ErrorKind::NotFound, self.0.remove_file(plain(name)?))
     }
 
     /// Removes a folder unless it holds something. True if no folder has that name any more.
     pub fn remove_if_empty(&self, name: &str) -> io::Result<bool> {
-        match at::unlinkat(&self.0, plain(name)?, AtFlags::REMOVEDIR) {
-            Ok(()) | Err(Errno::NOENT | Errno::NOTDIR) => Ok(true),
-            Err(Errno::NOTEMPTY | Errno::EXIST) => Ok(false),
-            Err(error) => Err(error.into()),
+        let Err(error) = self.0.remove_dir(plain(name)?) else {
+            return Ok(true);
+        };
+        match error.kind() {
+            ErrorKind::NotFound | ErrorKind::NotADirectory => Ok(true),
+            ErrorKind::DirectoryNotEmpty | ErrorKind::AlreadyExists => Ok(false),
+            _ => Err(error),
         }
     }
+}
 
-    fn open(&self, name: &str, flags: OFlags) -> io::Result<OwnedFd> {
-        let flags = flags | OFlags::NOFOLLOW | OFlags::CLOEXEC;
-        Ok(at::openat(&self.0, plain(name)?, flags, Mode::from_raw_mode(0o666))?)
-    }
+fn ignoring(kind: ErrorKind, result: io::Result<()>) -> io::Result<()> {
+    result.or_else(|error| if error.kind() == kind { Ok(()) } else { Err(error) })
 }

@@ -10,90 +10,135 @@
 //! The watcher keeps a cache and adds the key of whatever changed. A worker then makes that key's
 //! files equal to the cache, however many changes were merged meanwhile. `DIR/.configmap_sync`
 //! records what was written, and nothing else is ever replaced or deleted. It needs Unix.
+//!
+//! All use of `requeue` is in this file.
 
 mod api;
+mod args;
+mod cache;
 mod folder;
 mod ledger;
 mod metrics;
 mod mirror;
 mod reflector;
-mod watcher;
 
-use std::path::PathBuf;
+use std::io;
 use std::process::ExitCode;
 use std::time::Duration;
 
-use anyhow::Context;
+use anyhow::ensure;
 use clap::Parser;
-use requeue::{Backoff, ObjectKey, Queue, StopToken, ThreadPool};
+use crossbeam_channel::select_biased;
+use requeue::prometheus::Collector;
+use requeue::{
+    AddError, AddOptions, Backoff, BoxError, Failure, ObjectKey, Queue, StopToken, ThreadPool,
+};
+use service_support::process::{exit_code, on_stop_signal, print_line};
 
 use api::Api;
+use args::Args;
+use cache::Cache;
 use mirror::Mirror;
-use watcher::Cache;
+use reflector::Change;
 
-/// Keep DIR/namespace/name/key in step with a cluster's ConfigMaps, until Ctrl-C or SIGTERM.
-#[derive(Parser)]
-struct Args {
-    /// Where `kubectl proxy` listens, such as http://127.0.0.1:8001
-    #[arg(long, value_name = "URL", value_parser = Api::new)]
-    server: Api,
-    /// Where the files go; it is created if it is missing
-    #[arg(long)]
-    dir: PathBuf,
-    /// The loopback port for /metrics; 0 takes a free one. The address is printed
-    #[arg(long, value_name = "PORT", default_value_t = 0)]
-    metrics_port: u16,
-}
+/// The priority of a ConfigMap that has just changed.
+const CHANGED: i32 = 0;
+/// The priority of one that is most likely in step already.
+const BACKLOG: i32 = -1;
+
+const SECOND: Duration = Duration::from_secs(1);
 
 fn main() -> ExitCode {
-    env_logger::init_from_env(env_logger::Env::new().default_filter_or("info,tiny_http=warn"));
-    match control(Args::parse()) {
-        Ok(()) => ExitCode::SUCCESS,
-        Err(error) => {
-            eprintln!("configmap_sync: {error:#}");
-            ExitCode::FAILURE
-        }
-    }
+    env_logger::init_from_env(env_logger::Env::new().default_filter_or("info"));
+    exit_code("configmap_sync", run())
 }
 
-fn control(args: Args) -> anyhow::Result<()> {
+fn run() -> anyhow::Result<()> {
+    ensure!(cfg!(unix), "this program needs Unix");
+    let args = Args::parse();
     let stop = StopToken::new();
-    ctrlc::set_handler({
-        let stop = stop.clone();
-        move || stop.stop()
-    })?;
+    let on_signal = stop.clone();
+    on_stop_signal(move || on_signal.stop())?;
 
     let queue = Queue::builder()
         .name("configmaps")
-        .backoff(Backoff::exponential(Duration::from_millis(100), Duration::from_secs(60)))
+        .backoff(Backoff::exponential(Duration::from_millis(100), 60 * SECOND))
         .build()?;
-    let metrics_url = metrics::start(args.metrics_port, &queue)?;
-    let cache = Cache::default();
+    let collector = Collector::new();
+    collector.watch(&queue);
+    let metrics_url = metrics::serve(args.metrics_port, collector)?;
 
-    let (mirror, written_before) =
-        Mirror::open(&args.dir).with_context(|| format!("cannot use {:?}", args.dir))?;
+    let cache = Cache::default();
+    let (mirror, written_before) = Mirror::open(&args.dir)?;
     // No event will tell of the ConfigMaps that were deleted while this program was not running.
-    for key in written_before {
-        queue.add_with(key, watcher::backlog())?;
-    }
-    println!("Serving metrics on {metrics_url}");
+    add(&queue, written_before, BACKLOG)?;
+    print_line(io::stdout(), &format!("Serving metrics on {metrics_url}"));
 
     let report = ThreadPool::builder(&queue)
         .workers(4)
         .retry_forever()
         .stop_on(&stop)
-        .grace_period(Duration::from_secs(2))
-        .routine("watcher", |stopping| watcher::run(args.server, &cache, &queue, stopping))
+        .grace_period(2 * SECOND)
+        .routine("watcher", |stopping| watch(Api::new(&args), &cache, &queue, stopping))
+        // No retry brings DIR back. A routine's error stops the pool, and `run` returns it.
+        .routine("dir", |stopping| {
+            while !stopping.wait_timeout(SECOND) {
+                mirror.check_dir()?;
+            }
+            Ok(())
+        })
         // Until then every ConfigMap would look deleted.
         .wait_for("the first list of ConfigMaps", || cache.is_filled())
-        .run(|key: &ObjectKey, _ctx| match cache.get(key) {
-            Some(configmap) => mirror.write(key, &configmap),
-            None => Ok(mirror.remove(key)?),
-        })?;
+        .run(|key, _ctx| reconcile(key, &cache, &mirror))?;
 
+    mirror.check_dir()?;
     let left = report.unfinished.len();
     if left > 0 {
         log::warn!("{left} ConfigMaps may be out of step until the next start");
+    }
+    Ok(())
+}
+
+/// The handler. It is not told what happened, only which key to look at.
+fn reconcile(key: &ObjectKey, cache: &Cache, mirror: &Mirror) -> Result<(), Failure> {
+    let path = key.to_string();
+    let Some(configmap) = cache.get(&path) else {
+        return Ok(mirror.remove(&path)?);
+    };
+    // A bad name stays bad, so it is given up. A full disk or a file in the way is retried.
+    let files = mirror::files_of(&configmap).map_err(Failure::permanent)?;
+    Ok(mirror.write(&path, &files)?)
+}
+
+/// Puts each change in the cache and then adds its keys, so that a worker finds the change made.
+fn watch(
+    api: Api,
+    cache: &Cache,
+    queue: &Queue<ObjectKey>,
+    stopping: &StopToken,
+) -> Result<(), BoxError> {
+    let reconnect = Backoff::exponential(Duration::from_millis(50), 5 * SECOND).jitter(0.2);
+    let changes = reflector::start(api, move |waits| reconnect.delay(waits))?;
+    loop {
+        let change = select_biased! {
+            recv(stopping.receiver()) -> _ => return Ok(()),
+            recv(changes) -> change => change?,
+        };
+        let priority = if matches!(change, Change::Listed(_)) { BACKLOG } else { CHANGED };
+        add(queue, cache.apply(change), priority)?;
+    }
+}
+
+fn add(
+    queue: &Queue<ObjectKey>,
+    paths: Vec<String>,
+    priority: i32,
+) -> Result<(), AddError<ObjectKey>> {
+    for path in paths {
+        match path.parse() {
+            Ok(key) => _ = queue.add_with(key, AddOptions::new().priority(priority))?,
+            Err(error) => log::error!("refusing a ConfigMap: {error}"),
+        }
     }
     Ok(())
 }

@@ -2,48 +2,57 @@
 
 use std::collections::BTreeMap;
 use std::io;
-use std::path::Path;
+use std::path::{self, Path, PathBuf};
 
 use anyhow::{Context, ensure};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use parking_lot::Mutex;
-use requeue::{Failure, ObjectKey};
 use sha2::{Digest, Sha256};
 
 use crate::api::ConfigMap;
 use crate::folder::{Entry, Folder, plain};
-use crate::ledger::{self, Ledger, Written, digest};
+use crate::ledger::{Ledger, Written, digest, split};
 
-type Files<'a> = BTreeMap<&'a str, Vec<u8>>;
+/// Contents by file name.
+pub type Files<'a> = BTreeMap<&'a str, Vec<u8>>;
 
 pub struct Mirror {
+    dir: PathBuf,
     /// Workers share a namespace's folder, so they take turns to make and remove folders.
     root: Mutex<Folder>,
     ledger: Ledger,
 }
 
 impl Mirror {
-    /// Also returns the keys that earlier runs wrote.
-    pub fn open(dir: &Path) -> anyhow::Result<(Self, Vec<ObjectKey>)> {
-        let root = Folder::create_root(dir)?;
-        let (ledger, keys) = Ledger::open(&root)?;
-        let root = Mutex::new(root);
-        Ok((Self { root, ledger }, keys))
+    /// Also returns the paths of the ConfigMaps that earlier runs wrote.
+    pub fn open(dir: &Path) -> anyhow::Result<(Self, Vec<String>)> {
+        let open = || {
+            let dir = path::absolute(dir)?;
+            let root = Folder::create_root(&dir)?;
+            let (ledger, paths) = Ledger::open(&root)?;
+            anyhow::Ok((Self { dir, root: Mutex::new(root), ledger }, paths))
+        };
+        open().with_context(|| format!("cannot use {dir:?}"))
     }
 
-    /// A bad name stays bad, so it is given up. A full disk or a file in the way is retried.
-    pub fn write(&self, key: &ObjectKey, configmap: &ConfigMap) -> Result<(), Failure> {
-        let namespace = namespace_of(key).map_err(Failure::permanent)?;
-        let files = files_of(configmap).map_err(Failure::permanent)?;
-        Ok(self.write_files(key, namespace, &files)?)
+    /// Fails if DIR is no longer the folder that was opened. Nobody would see what is written there.
+    pub fn check_dir(&self) -> anyhow::Result<()> {
+        let check = || {
+            ensure!(self.root.lock().is_at(&self.dir)?, "it was deleted or moved");
+            self.ledger.check_is_in(&self.dir)
+        };
+        check().with_context(|| format!("cannot use {:?}", self.dir))
     }
 
-    fn write_files(&self, key: &ObjectKey, namespace: &str, files: &Files) -> anyhow::Result<()> {
-        let mut record = self.ledger.record_or_new(key)?;
+    /// Makes the folder of the ConfigMap at `path` hold `files`.
+    pub fn write(&self, path: &str, files: &Files) -> anyhow::Result<()> {
+        self.check_dir()?;
+        let (namespace, name) = split(path)?;
+        let mut record = self.ledger.record_or_new(path)?;
         let folder = {
             let root = self.root.lock();
             let parent = self.make_folder(&root, namespace, namespace)?;
-            self.make_folder(&parent, key.name(), &key.to_string())?
+            self.make_folder(&parent, name, path)?
         };
         let plan = Plan::new(&folder, files, &record)?;
 
@@ -51,15 +60,15 @@ impl Mirror {
             for (name, digests) in plan.ours.clone() {
                 record.entry(name).or_default().extend(digests);
             }
-            self.ledger.set_record(key, &record)?;
+            self.ledger.set_record(path, &record)?;
         }
         for name in plan.to_write {
-            let replaced = self.ledger.replace(key, &folder, name, &files[name]);
+            let replaced = self.ledger.replace(path, &folder, name, &files[name]);
             replaced.with_context(|| format!("cannot write {name:?}"))?;
         }
         remove_files(&folder, &record, &plan.ours)?;
         if record != plan.ours {
-            self.ledger.set_record(key, &plan.ours)?;
+            self.ledger.set_record(path, &plan.ours)?;
         }
         ensure!(
             plan.in_the_way.is_empty(),
@@ -70,21 +79,22 @@ impl Mirror {
     }
 
     /// Removes what was written for a ConfigMap that is gone.
-    pub fn remove(&self, key: &ObjectKey) -> anyhow::Result<()> {
-        let Some(written) = self.ledger.record(key)? else {
+    pub fn remove(&self, path: &str) -> anyhow::Result<()> {
+        self.check_dir()?;
+        let Some(written) = self.ledger.record(path)? else {
             return Ok(());
         };
-        let namespace = namespace_of(key)?;
+        let (namespace, name) = split(path)?;
         let parent = self.root.lock().entry(namespace)?;
         if let Entry::Folder(parent) = parent {
-            if let Entry::Folder(folder) = parent.entry(key.name())? {
+            if let Entry::Folder(folder) = parent.entry(name)? {
                 remove_files(&folder, &written, &Written::new())?;
             }
             let root = self.root.lock();
-            self.remove_folder(&parent, key.name(), &key.to_string())?;
+            self.remove_folder(&parent, name, path)?;
             self.remove_folder(&root, namespace, namespace)?;
         }
-        Ok(self.ledger.forget(key)?)
+        Ok(self.ledger.forget(path)?)
     }
 
     fn make_folder(&self, parent: &Folder, name: &str, path: &str) -> io::Result<Folder> {
@@ -163,18 +173,9 @@ fn found(folder: &Folder, name: &str) -> anyhow::Result<Found> {
     })
 }
 
-/// The key's namespace, if both parts of the key will do as folder names.
-fn namespace_of(key: &ObjectKey) -> anyhow::Result<&str> {
-    let namespace = plain(key.namespace().unwrap_or_default())?;
-    ensure!(
-        !namespace.eq_ignore_ascii_case(ledger::FOLDER),
-        "refusing {namespace:?} as a namespace"
-    );
-    plain(key.name())?;
-    Ok(namespace)
-}
-
-fn files_of(configmap: &ConfigMap) -> anyhow::Result<Files<'_>> {
+/// The ConfigMap's files, if all its names and values will do.
+pub fn files_of(configmap: &ConfigMap) -> anyhow::Result<Files<'_>> {
+    split(&configmap.path())?;
     let mut files = Files::new();
     for (name, text) in &configmap.data {
         files.insert(plain(name)?, text.clone().into_bytes());

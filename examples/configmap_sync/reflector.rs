@@ -1,10 +1,10 @@
 //! Lists, then watches, and turns a connection that comes and goes into one stream of changes.
 
+use std::convert::Infallible;
 use std::time::Duration;
 use std::{io, thread};
 
 use crossbeam_channel::{Receiver, Sender};
-use requeue::Backoff;
 
 use crate::api::{Api, ConfigMap, Error, Event};
 
@@ -15,98 +15,75 @@ pub enum Change {
     Deleted(ConfigMap),
 }
 
-/// Follows the cluster until the receiver is dropped.
+/// Follows the cluster for as long as the program runs. `backoff` gives the wait before the next
+/// request, from the number of waits since the server last worked.
 ///
 /// Nothing can interrupt a blocked read, so this has a thread that nobody waits for. It touches
 /// neither the queue nor the disk, and the program may end at any point of it.
-pub fn start(api: Api) -> io::Result<Receiver<Change>> {
+pub fn start(
+    api: Api,
+    backoff: impl Fn(u32) -> Duration + Send + 'static,
+) -> io::Result<Receiver<Change>> {
     let (changes, receiver) = crossbeam_channel::bounded(0);
-    let reflector = Reflector { api, changes, version: None, fruitless_rounds: 0 };
-    let thread = thread::Builder::new().name("reflector".to_owned());
-    thread.spawn(|| reflector.run())?;
+    let mut reflector = Reflector { api, changes, backoff: Box::new(backoff), waits: 0 };
+    thread::Builder::new().name("reflector".to_owned()).spawn(move || {
+        loop {
+            // Any failure leads to a new list, since the database may have been replaced meanwhile.
+            // The new one can have the same version for other contents, and a watch cannot tell.
+            let Err(error) = reflector.list_and_watch();
+            let level = if error.is_gone() { log::Level::Info } else { log::Level::Warn };
+            log::log!(level, "listing again: {error}");
+            reflector.wait(error.retry_after());
+        }
+    })?;
     Ok(receiver)
 }
 
 struct Reflector {
     api: Api,
     changes: Sender<Change>,
-    /// Every change up to this version has been sent. Without one, the next round lists.
-    version: Option<String>,
-    /// Rounds that have ended since the last event.
-    fruitless_rounds: u32,
-}
-
-/// Why a round ended, other than by the watch's time running out.
-enum Interruption {
-    Api(Error),
-    NobodyListens,
-}
-
-impl<E: Into<Error>> From<E> for Interruption {
-    fn from(error: E) -> Self {
-        Self::Api(error.into())
-    }
+    backoff: Box<dyn Fn(u32) -> Duration + Send>,
+    /// Since the last event.
+    waits: u32,
 }
 
 impl Reflector {
-    fn run(mut self) {
-        let pause = Backoff::exponential(Duration::from_millis(50), Duration::from_secs(5));
-        let pause = pause.jitter(0.2);
-        let mut reconnecting = false;
-        loop {
-            let round = self.round(reconnecting);
-            reconnecting = round.is_err();
-            match round {
-                Ok(()) => {}
-                Err(Interruption::NobodyListens) => return,
-                Err(Interruption::Api(error)) if error.is_version_lost() => {
-                    log::info!("listing again: {error}");
-                    self.version = None;
-                }
-                Err(Interruption::Api(error)) => log::warn!("trying again: {error}"),
-            }
-            thread::sleep(pause.delay(self.fruitless_rounds));
-            self.fruitless_rounds = self.fruitless_rounds.saturating_add(1);
-        }
-    }
-
-    fn round(&mut self, reconnecting: bool) -> Result<(), Interruption> {
-        let version = match self.version.clone() {
-            Some(version) if reconnecting => self.api.confirm(&version).map(|()| version)?,
-            Some(version) => version,
-            None => self.list()?,
-        };
-        for event in self.api.watch(&version)? {
-            self.forward(event?)?;
-            self.fruitless_rounds = 0;
-        }
-        Ok(())
-    }
-
-    fn list(&mut self) -> Result<String, Interruption> {
+    fn list_and_watch(&mut self) -> Result<Infallible, Error> {
         let list = self.api.list()?;
         log::info!("listed {} ConfigMaps", list.items.len());
-        self.send(Change::Listed(list.items))?;
-        Ok(self.version.insert(list.metadata.resource_version).clone())
+        self.send(Change::Listed(list.items));
+        let mut version = list.metadata.resource_version;
+        loop {
+            for event in self.api.watch(&version)? {
+                version = self.forward(event?)?;
+                self.waits = 0;
+            }
+            // The server ended the watch in good order, so the next one goes on from there.
+            self.wait(Duration::ZERO);
+        }
     }
 
-    fn forward(&mut self, event: Event) -> Result<(), Interruption> {
+    /// Returns the version that the event brings the watch to.
+    fn forward(&self, event: Event) -> Result<String, Error> {
         let (configmap, change): (_, fn(_) -> _) = match event {
             Event::Added(configmap) | Event::Modified(configmap) => (configmap, Change::Updated),
             Event::Deleted(configmap) => (configmap, Change::Deleted),
             // Nothing changed, but a watch that resumes from here is less likely to be too old.
-            Event::Bookmark { metadata } => {
-                self.version = Some(metadata.resource_version);
-                return Ok(());
-            }
+            Event::Bookmark { metadata } => return Ok(metadata.resource_version),
             Event::Error(status) => return Err(status.into()),
         };
-        self.version = Some(configmap.metadata.resource_version.clone());
-        self.send(change(configmap))
+        let version = configmap.metadata.resource_version.clone();
+        self.send(change(configmap));
+        Ok(version)
     }
 
-    fn send(&self, change: Change) -> Result<(), Interruption> {
-        let sent = self.changes.send(change);
-        sent.map_err(|_| Interruption::NobodyListens)
+    fn send(&self, change: Change) {
+        // This fails only while the program is ending.
+        let _ = self.changes.send(change);
+    }
+
+    fn wait(&mut self, at_least: Duration) {
+        thread::sleep((self.backoff)(self.waits).max(at_least));
+        self.waits = self.waits.saturating_add(1);
     }
 }

@@ -8,91 +8,79 @@
 //! Tenants take turns, deliveries are paced, and each worker has an HTTP client of its own. A 429
 //! is postponed, a 500 is retried, and a 404 goes to the dead-letter list. Standard output is the
 //! server's log. Delivery is at least once: after a crash, the next start repeats the last run.
+//!
+//! All use of `requeue` is in this file.
 
+mod args;
 mod client;
 mod server;
 mod state;
+mod state_file;
 mod webhook;
 
-use std::num::{NonZeroU32, NonZeroUsize};
-use std::path::PathBuf;
+use std::io;
 use std::process::ExitCode;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::mpsc;
 use std::time::Duration;
 
 use clap::Parser;
-use requeue::{Backoff, Outcome, Queue, Rate, StopToken, ThreadPool};
+use requeue::{AddOptions, Backoff, Failure, Outcome, Queue, Rate, StopToken, ThreadPool};
+use service_support::process::{exit_code, on_stop_signal, print_line};
 
+use args::Args;
 use client::Client;
-use state::{DeadLetter, State};
+use state::{DeadLetter, Unfinished};
+use state_file::StateFile;
 use webhook::Webhook;
 
-/// Deliver a batch of webhooks to a flaky local server, or what is left of the last batch.
-#[derive(Parser)]
-struct Args {
-    /// Where unfinished webhooks and dead letters are kept
-    #[arg(long, value_name = "FILE", default_value = "target/webhooks.json")]
-    state: PathBuf,
-    /// Stop once N webhooks are delivered or dead-lettered; requests under way still finish
-    #[arg(long, value_name = "N")]
-    stop_after: Option<NonZeroUsize>,
-    /// Requests a second, over all tenants
-    #[arg(long, value_name = "N", default_value = "100")]
-    rate: NonZeroU32,
-    /// Requests under way at once, up to the 4 that the server can take
-    #[arg(long, value_name = "N", default_value_t = server::CONNECTIONS)]
-    #[arg(value_parser = clap::value_parser!(u8).range(1..=i64::from(server::CONNECTIONS)))]
-    workers: u8,
-    /// The Retry-After that the server sends with a 429
-    #[arg(long, value_name = "SECONDS", default_value_t = 1)]
-    retry_after: u64,
-}
+const SECOND: Duration = Duration::from_secs(1);
 
 fn main() -> ExitCode {
     env_logger::init_from_env(env_logger::Env::new().default_filter_or("warn"));
-    if let Err(error) = deliver(&Args::parse()) {
-        eprintln!("webhooks: {error:#}");
-        return ExitCode::FAILURE;
-    }
-    ExitCode::SUCCESS
+    exit_code("webhooks", run(&Args::parse()))
 }
 
-fn deliver(args: &Args) -> anyhow::Result<()> {
+fn run(args: &Args) -> anyhow::Result<()> {
     let stop = StopToken::new();
     let on_signal = stop.clone();
-    ctrlc::set_handler(move || on_signal.stop())?;
+    on_stop_signal(move || on_signal.stop())?;
+
+    let (file, mut state) = StateFile::open(&args.state)?;
+    if state.unfinished.is_empty() {
+        state.begin_batch();
+    }
+    let address = server::start(args)?;
+    // Saved before anything is sent, so that neither a crash nor a read-only FILE loses a webhook.
+    file.save(&state)?;
 
     let queue = Queue::builder()
         .name("webhooks")
         .fair_by(|webhook: &Webhook| webhook.tenant.clone())
-        .run_rate(Rate::new(args.rate.get(), Duration::from_secs(1)))
-        .backoff(
-            Backoff::exponential(Duration::from_millis(20), Duration::from_secs(60)).jitter(0.2),
-        )
+        .run_rate(Rate::new(args.rate.get(), SECOND))
+        .backoff(Backoff::exponential(Duration::from_millis(20), 60 * SECOND).jitter(0.2))
         .build()?;
-
-    let mut state = State::load(&args.state)?;
-    if state.unfinished.is_empty() {
-        state.begin_batch();
+    for saved in &state.unfinished {
+        let options = AddOptions::new().after(saved.due_in).priority(saved.priority);
+        queue.add_with(saved.webhook.clone(), options.retries(saved.retries))?;
     }
-    // Saved before anything is sent, so that neither a crash nor a read-only FILE loses a webhook.
-    state.save(&args.state)?;
-    state.restore(&queue)?;
 
-    let address = server::start(args.retry_after)?;
     let (dead_letter, dead_letters) = mpsc::channel();
     let (stop_after, settled) = (args.stop_after, AtomicUsize::new(0));
-    let report = ThreadPool::builder(&queue)
-        .workers(args.workers.into())
+    let pool = ThreadPool::builder(&queue)
+        .workers(args.workers.get().into())
         .max_retries(3)
         .stop_on(&stop)
+        // Every webhook is in the queue already. With its feed done, the pool stops once it is idle.
+        .feed(|_| Ok(()))
         .on_finish(move |run| {
             match run.outcome {
                 Outcome::Succeeded => {}
-                Outcome::GaveUp(failure) => dead_letter
-                    .send(DeadLetter { webhook: run.key.clone(), reason: failure.to_string() })
-                    .expect("the list outlives the pool"),
+                Outcome::GaveUp(failure) => {
+                    let (webhook, reason) = (run.key.clone(), failure.to_string());
+                    // This fails only after the state was saved, with this webhook as unfinished.
+                    let _ = dead_letter.send(DeadLetter { webhook, reason });
+                }
                 _ => return,
             }
             let settled = settled.fetch_add(1, Ordering::Relaxed) + 1;
@@ -102,19 +90,44 @@ fn deliver(args: &Args) -> anyhow::Result<()> {
         })
         .spawn_init(
             move |worker| Ok(Client::new(address, worker)),
-            |client: &mut Client, webhook: &Webhook, _ctx| client.post(webhook),
-        )?
-        .finish()?;
+            |client, webhook, _ctx| deliver(client, webhook),
+        )?;
 
+    // A request that hangs must not hold up the stop. The report lists its webhook as unfinished.
+    pool.stopping().wait();
+    let report = pool.shutdown_timeout(3 * SECOND)?;
+
+    let unfinished = report.unfinished.into_iter().map(|info| Unfinished {
+        webhook: info.key,
+        due_in: info.due_in,
+        priority: info.priority,
+        retries: info.retries,
+    });
+    state.set_unfinished(unfinished.collect());
     state.dead_letters.extend(dead_letters.try_iter());
-    state.set_unfinished(report.unfinished);
-    state.save(&args.state)?;
-    eprintln!(
+    file.save(&state)?;
+    let summary = format!(
         "{} delivered, {} dead-lettered, {} left for the next start; see {}",
         report.stats.succeeded,
         report.stats.given_up,
         state.unfinished.len(),
         args.state.display()
     );
+    print_line(io::stderr(), &summary);
     Ok(())
+}
+
+/// The handler: posts a webhook, and tells the pool what the answer means.
+fn deliver(client: &Client, webhook: &Webhook) -> Result<(), Failure> {
+    let (status, retry_after) = client.post(webhook)?;
+    let reason = format!("the server answered {status}");
+    Err(match (status.as_u16(), retry_after) {
+        (200..300, _) => return Ok(()),
+        // A postponement costs no retry, so with no wait it could repeat at full speed for ever.
+        (413 | 429 | 503, Some(Duration::ZERO)) => Failure::postpone(reason, SECOND),
+        (413 | 429 | 503, Some(wait)) => Failure::postpone(reason, wait),
+        (429, None) => Failure::postpone(reason, 5 * SECOND),
+        (408 | 500..600, _) => reason.into(),
+        _ => Failure::permanent(reason),
+    })
 }

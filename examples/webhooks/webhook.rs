@@ -1,6 +1,11 @@
 //! The queue's key, and a batch of them to deliver.
 
+use std::time::Duration;
+
 use serde::{Deserialize, Serialize};
+
+/// No webhook waits longer than this for its next attempt, whatever a server asks for.
+pub const LONGEST_WAIT: Duration = Duration::from_secs(24 * 60 * 60);
 
 /// A key may be a whole message. The id keeps two equal events from being merged.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]

@@ -6,8 +6,10 @@ mod cluster;
 mod controller;
 mod real_server;
 
+mod dir;
 mod ownership;
 mod protocol;
 mod script;
+mod signals;
 
 use test_support::{example, process};

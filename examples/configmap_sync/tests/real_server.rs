@@ -63,7 +63,7 @@ fn files_follow_a_real_cluster_through_edits_outages_and_restarts() {
     let seen = controller.output().len();
     controller.signal(Signal::CONT);
     wait_until_in_step(&cluster, dir);
-    assert!(controller.output()[seen..].contains("answered 410"));
+    assert!(controller.output()[seen..].contains("listing again"));
 
     // SIGTERM while the watch is silent, and changes while nothing runs.
     terminate(controller);
@@ -78,6 +78,17 @@ fn files_follow_a_real_cluster_through_edits_outages_and_restarts() {
     cluster.create_namespace("team-1");
     create(&cluster, 1..2);
     wait_until_in_step(&cluster, dir);
+
+    // And comes back ahead of it, so that a watch from that version would be accepted.
+    controller.signal(Signal::STOP);
+    cluster.lose_database();
+    for team in 0..5 {
+        cluster.create_namespace(&format!("team-{team}"));
+    }
+    create(&cluster, 2..100);
+    controller.signal(Signal::CONT);
+    wait_until_in_step(&cluster, dir);
+    assert!(!dir.join("team-1/map-1").exists());
     terminate(controller);
 }
 

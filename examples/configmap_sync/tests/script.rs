@@ -71,8 +71,13 @@ impl Request {
         self.query.get(parameter).map(String::as_str)
     }
 
-    pub fn respond(mut self, code: u16) -> Response {
-        let headers = "Connection: close\r\nTransfer-Encoding: chunked";
+    pub fn respond(self, code: u16) -> Response {
+        self.respond_with(code, "")
+    }
+
+    /// Each of the `headers` ends with CRLF.
+    pub fn respond_with(mut self, code: u16, headers: &str) -> Response {
+        let headers = format!("{headers}Connection: close\r\nTransfer-Encoding: chunked");
         write!(self.stream, "HTTP/1.1 {code} -\r\n{headers}\r\n\r\n").unwrap();
         Response(self.stream)
     }

@@ -1,6 +1,10 @@
 //! Runs the `webhooks` example, and holds its saved state against its server's log.
 #![cfg(unix)]
 
+mod retry_after;
+mod signals;
+mod state_file;
+
 use std::collections::BTreeSet;
 use std::fs;
 use std::path::PathBuf;
