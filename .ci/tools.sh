@@ -2,6 +2,9 @@
 
 tools=${XDG_CACHE_HOME:-$HOME/.cache}/requeue-ci
 oldest_rust=$(sed -n 's/^rust-version = "\(.*\)"/\1/p' Cargo.toml)
+tests_rust=$(sed -n 's/^The tests need Rust \([0-9.]*\) or later.*/\1/p' README.md)
+: "${tests_rust:?README.md does not say which Rust the tests need}"
+other_systems=(x86_64-pc-windows-msvc aarch64-apple-darwin)
 semver_checks=0.51.0
 mkdir -p "$tools"
 export PATH=$tools/kubernetes/bin:$tools/prometheus/usr/bin:$PATH
@@ -11,9 +14,12 @@ from_conda() {
     [ -x "$tools/$1/bin/$2" ] || micromamba create -y -q -p "$tools/$1" -c conda-forge "${@:3}"
 }
 
-oldest_cargo() {
-    PATH=$tools/rust-$oldest_rust/bin:$PATH cargo "$@" --target-dir target/oldest-rust
+# cargo_of FOLDER ARGUMENT...
+cargo_of() {
+    PATH=$tools/$1/bin:$PATH CARGO_TARGET_DIR=target/$1 cargo "${@:2}"
 }
+oldest_cargo() { cargo_of "rust-$oldest_rust" "$@"; }
+cross_cargo() { cargo_of "cross-$tests_rust" "$@"; }
 
 cargo fmt --version || rustup component add rustfmt
 cargo clippy --version || rustup component add clippy
@@ -31,6 +37,7 @@ fi
 
 from_conda kubernetes kube-apiserver kubernetes-server=1.34 kubernetes-client=1.34 etcd
 from_conda "rust-$oldest_rust" cargo "rust=$oldest_rust"
+from_conda "cross-$tests_rust" cargo "rust=$tests_rust" "${other_systems[@]/#/rust-std-}"
 
 # Does nothing if this version is installed.
 cargo install --locked "cargo-semver-checks@$semver_checks"

@@ -17,7 +17,7 @@ fn large_files_that_never_stop_changing_hold_nothing_up() {
 
     // Together they take longer to hash than the longest debounce, so one is always ready.
     let logs = [0, 1, 2, 3].map(|n| File::create(sandbox.path(format!("dir/log{n}"))).unwrap());
-    let write = || logs.iter().for_each(|log| log.write_all_at(b"more", 256 << 20).unwrap());
+    let write = || logs.iter().for_each(|log| log.write_all_at(b"more", 64 << 20).unwrap());
     eventually("the logs are being hashed", || {
         write();
         running.stderr().contains("log3")
