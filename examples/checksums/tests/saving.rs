@@ -2,6 +2,9 @@
 
 use std::fs::{self, File};
 use std::os::unix::fs::{FileExt, MetadataExt};
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::thread;
+use std::time::Duration;
 
 use rustix::process::Signal;
 
@@ -17,15 +20,16 @@ fn large_files_that_never_stop_changing_hold_nothing_up() {
 
     // Together they take longer to hash than the longest debounce, so one is always ready.
     let logs = [0, 1, 2, 3].map(|n| File::create(sandbox.path(format!("dir/log{n}"))).unwrap());
-    let write = || logs.iter().for_each(|log| log.write_all_at(b"more", 64 << 20).unwrap());
-    eventually("the logs are being hashed", || {
-        write();
-        running.stderr().contains("log3")
+    let (_until_the_test_ends, ended) = mpsc::channel::<()>();
+    thread::spawn(move || {
+        while ended.recv_timeout(Duration::from_millis(20)) == Err(RecvTimeoutError::Timeout) {
+            logs.iter().for_each(|log| log.write_all_at(b"more", 128 << 20).unwrap());
+        }
     });
+    eventually("the logs are being hashed", || running.stderr().contains("log3"));
     sandbox.rename("arriving", "dir/arrived");
     sandbox.rename("dir/leaving", "left");
     eventually("both moves are listed", || {
-        write();
         names(&sandbox.read("dir/SUMS")) == ["arrived/new", "log0", "log1", "log2", "log3"]
     });
 }
