@@ -108,32 +108,32 @@
 
 #![warn(missing_docs)]
 
-mod contain;
-mod limits;
-mod logging;
+// Imports go one way: `prometheus`, `pool`, `queue`, `state`, `signal`, `time`, and then `failure`,
+// `sync` and `util`.
+mod failure;
 mod object_key;
 mod pool;
 #[cfg(feature = "prometheus")]
 pub mod prometheus;
 mod queue;
-mod setting;
+mod signal;
 mod state;
-mod stop;
 mod sync;
-mod thread_name;
 mod time;
+mod util;
 
+pub use self::failure::{BoxError, Failure};
 pub use self::object_key::{ObjectKey, ParseKeyError};
 pub use self::pool::{
-    Failure, Outcome, PoolBuilder, PoolError, PoolErrorKind, Report, Run, RunContext, Stopped,
-    ThreadPool,
+    BatchBuilder, BatchContext, Outcome, PoolBuilder, PoolError, PoolErrorKind, PoolStatus, Report,
+    Run, RunContext, Stopped, ThreadPool,
 };
 pub use self::queue::{
-    AddError, AddOptions, BoxError, BuildError, EnqueueError, Enqueuer, Queue, QueueBuilder,
-    TakeError, Task, WaitError,
+    AddError, AddOptions, BuildError, EnqueueError, Enqueuer, Groups, Queue, QueueBuilder,
+    TakeError, Task, Ticket, TicketError, WaitError,
 };
-pub use self::state::{Added, KeyInfo, KeyState, Stats};
-pub use self::stop::StopToken;
+pub use self::signal::StopToken;
+pub use self::state::{Added, DelayReason, GroupLimits, GroupStats, KeyInfo, KeyState, Stats};
 pub use self::time::{Backoff, ManualClock, Rate};
 
 /// Compiles and runs the snippets of the manual.

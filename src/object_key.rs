@@ -5,7 +5,8 @@ use std::str::FromStr;
 
 /// A name with an optional namespace, written `namespace/name` or `name`.
 ///
-/// Keys sort by namespace, with none first, and then by name.
+/// Keys sort by namespace, with none first, and then by name. The `serde` feature saves one as its
+/// text.
 ///
 /// ```
 /// use requeue::ObjectKey;
@@ -78,6 +79,20 @@ impl fmt::Display for ObjectKey {
 impl fmt::Debug for ObjectKey {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         fmt::Debug::fmt(&self.to_string(), f)
+    }
+}
+
+#[cfg(feature = "serde")]
+impl serde::Serialize for ObjectKey {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_str(self)
+    }
+}
+
+#[cfg(feature = "serde")]
+impl<'de> serde::Deserialize<'de> for ObjectKey {
+    fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        String::deserialize(deserializer)?.parse().map_err(serde::de::Error::custom)
     }
 }
 

@@ -1,66 +1,169 @@
 //! Telling the log and the hooks about a run.
 
-use std::fmt::{self, Debug};
+use std::collections::BTreeMap;
+use std::fmt::{self, Debug, Display};
 use std::time::Duration;
 
-use super::worker::Worker;
-use super::{Failure, Outcome, Run};
-use crate::contain::{Panic, catch};
-use crate::logging::{Chain, Text, emit};
+use log::Level;
 
-impl<K: Debug> Worker<'_, K> {
-    /// Logs a run, and tells the hooks.
-    pub fn announce(&self, key: Option<&K>, elapsed: Duration, outcome: Outcome<'_>) {
-        let (worker, retries) = (self.context.worker(), self.context.retries());
-        self.log(Text(Key(key)), elapsed, outcome);
-        if let Some(key) = key {
-            let run = Run { key, worker, retries, elapsed, outcome };
-            for hook in &self.policy.on_finish {
-                if let Err(panic) = catch(|| hook(&run)) {
-                    self.log_panic("on_finish", Some(key), &panic);
-                }
+use super::report::{Outcome, Run};
+use crate::failure::{Causes, Failure};
+use crate::state::{Fate, Judgement, RunId};
+use crate::util::contain::Contained;
+use crate::util::logging::{Text, emit, emit_at, enabled};
+use crate::util::panic::{Panic, catch};
+
+/// The line about a failed batch names so many of the keys that were given up.
+const KEYS_NAMED: usize = 20;
+
+pub(super) type Hook<'a, K> = Contained<Box<dyn Fn(&Run<'_, K>) + Send + Sync + 'a>>;
+
+/// A run whose handler has returned.
+pub(super) struct EndedRun<'k, K> {
+    pub id: RunId,
+    /// `None` if the key's `Clone` panicked.
+    pub key: Option<&'k K>,
+    pub retries: u32,
+    pub waited: Option<Duration>,
+    /// `None` if nobody is to be told of a success.
+    pub elapsed: Option<Duration>,
+}
+
+/// What a line is about.
+pub(super) enum Subject<'k, K> {
+    Key(Option<&'k K>),
+    Batch(usize),
+}
+
+pub(super) struct Announcer<'w, K> {
+    pub queue: &'w str,
+    pub worker: usize,
+    pub hooks: &'w [Hook<'w, K>],
+}
+
+impl<K: Debug> Announcer<'_, K> {
+    pub fn call_hooks(&self, run: &EndedRun<'_, K>, outcome: Outcome<'_>) {
+        let EndedRun { key: Some(key), retries, waited, elapsed: Some(elapsed), .. } = *run else {
+            return;
+        };
+        let run = Run { key, worker: self.worker, retries, elapsed, waited, outcome };
+        for hook in self.hooks {
+            if let Err(panic) = catch(|| hook(&run)) {
+                self.log_panic("on_finish", Subject::Key(Some(key)), &panic);
             }
         }
     }
 
-    pub fn log_panic(&self, callback: &str, key: Option<&K>, panic: &Panic) {
-        let (queue, worker, key) = (Text(&self.queue.name), self.context.worker(), Text(Key(key)));
+    pub fn log_panic(&self, callback: &str, subject: Subject<'_, K>, panic: &Panic) {
+        let (queue, worker, key) = (Text(self.queue), self.worker, Text(subject));
         emit!(Error, queue:%, worker, key:%; "{queue}: {callback} for {key} {}", Text(panic));
     }
 
-    fn log(&self, key: impl fmt::Display, duration: Duration, outcome: Outcome<'_>) {
-        let (queue, worker, retries) =
-            (Text(&self.queue.name), self.context.worker(), self.context.retries());
-        macro_rules! line {
-            ($level:ident, $($words:tt)+) => {
-                emit!($level, queue:%, worker, key:%, retries, duration:?; "{queue}: {key} {}", format_args!($($words)+))
-            };
+    pub fn log_success(&self, run: &EndedRun<'_, K>, elapsed: Duration) {
+        self.log(Level::Debug, run, elapsed, format_args!("succeeded in {elapsed:?}"));
+    }
+
+    pub fn log_failure(&self, run: &EndedRun<'_, K>, judgement: &Judgement, failure: &Failure) {
+        let (level, why) = (level(judgement), Text(Causes(failure.error())));
+        let duration = run.elapsed.unwrap_or(judgement.running_for);
+        let log =
+            |words: &dyn Display| self.log(level, run, duration, format_args!("{words}: {why}"));
+        match judgement.fate {
+            Fate::Permanent => log(&"failed permanently"),
+            Fate::Removed => log(&"failed after it was removed"),
+            Fate::Postponed => log(&"was postponed"),
+            Fate::Interrupted => log(&"was interrupted"),
+            Fate::Unfinished => log(&"failed during shutdown and is left unfinished"),
+            Fate::RetriesUsedUp => log(&format_args!("was given up after {} retries", run.retries)),
+            Fate::Retrying => log(&"failed and will be retried"),
         }
-        fn why(failure: &Failure) -> impl fmt::Display {
-            Text(Chain(failure.error()))
+    }
+
+    /// One line for all the `runs` that share a failure, at the level of the worst of them.
+    pub fn log_batch_failure(&self, runs: &[(EndedRun<'_, K>, Judgement)], failure: &Failure) {
+        // With no run, each key had a failure of its own, so this one changed nothing.
+        let level =
+            runs.iter().map(|(_, judgement)| level(judgement)).min().unwrap_or(Level::Debug);
+        if !enabled(level) {
+            return;
         }
-        match outcome {
-            Outcome::Succeeded => line!(Debug, "succeeded in {duration:?}"),
-            Outcome::Postponed(f) => line!(Debug, "was postponed: {}", why(f)),
-            Outcome::Removed(f) => line!(Info, "failed after it was removed: {}", why(f)),
-            Outcome::GaveUp(f) if f.is_permanent() => line!(Info, "failed permanently: {}", why(f)),
-            Outcome::Retrying(f) => line!(Warn, "failed and will be retried: {}", why(f)),
-            Outcome::Unfinished(f) => {
-                line!(Warn, "failed during shutdown and is left unfinished: {}", why(f))
+        let duration = runs.first().map(|(run, first)| run.elapsed.unwrap_or(first.running_for));
+        let (queue, worker, keys) = (Text(self.queue), self.worker, runs.len());
+        let (duration, fates) = (duration.unwrap_or_default(), describe_fates(runs));
+        let why = Text(Causes(failure.error()));
+        emit_at!(level, queue:%, worker, keys, duration:?; "{queue}: a batch of {keys} key(s) failed ({fates}): {why}");
+    }
+
+    fn log(
+        &self,
+        level: Level,
+        run: &EndedRun<'_, K>,
+        duration: Duration,
+        words: fmt::Arguments<'_>,
+    ) {
+        let (queue, worker, key) = (Text(self.queue), self.worker, Text(Subject::Key(run.key)));
+        let retries = run.retries;
+        emit_at!(level, queue:%, worker, key:%, retries, duration:?; "{queue}: {key} {words}");
+    }
+}
+
+fn level(judgement: &Judgement) -> Level {
+    match judgement.fate {
+        Fate::Removed if judgement.is_excused => Level::Debug,
+        Fate::Postponed | Fate::Interrupted => Level::Debug,
+        Fate::Permanent | Fate::Removed => Level::Info,
+        Fate::Unfinished | Fate::Retrying => Level::Warn,
+        Fate::RetriesUsedUp => Level::Error,
+    }
+}
+
+/// Such as `2 given up: 7, 9; 498 will be retried`.
+fn describe_fates<K: Debug>(runs: &[(EndedRun<'_, K>, Judgement)]) -> String {
+    let mut keys_by_fate = BTreeMap::<_, Vec<_>>::new();
+    for (run, judgement) in runs {
+        keys_by_fate.entry(judgement.fate).or_default().push(run.key);
+    }
+    let parts = keys_by_fate.into_iter().map(|(fate, keys)| {
+        let count = keys.len();
+        let words = match fate {
+            Fate::Removed => "removed",
+            Fate::Postponed => "postponed",
+            Fate::Interrupted => "interrupted",
+            Fate::Unfinished => "left unfinished",
+            Fate::Retrying => "will be retried",
+            Fate::Permanent | Fate::RetriesUsedUp => {
+                let named = keys.iter().take(KEYS_NAMED);
+                let named: Vec<_> = named.map(|&key| Text(Subject::Key(key)).to_string()).collect();
+                let more = if count > KEYS_NAMED { ", …" } else { "" };
+                return format!("{count} given up: {}{more}", named.join(", "));
             }
-            Outcome::GaveUp(f) => line!(Error, "was given up after {retries} retries: {}", why(f)),
+        };
+        format!("{count} {words}")
+    });
+    parts.collect::<Vec<_>>().join("; ")
+}
+
+impl<K: Debug> Display for Subject<'_, K> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Key(Some(key)) => key.fmt(f),
+            Self::Key(None) => f.write_str("(a key that cannot be cloned)"),
+            Self::Batch(keys) => write!(f, "a batch of {keys} key(s)"),
         }
     }
 }
 
-/// Shows a key, or that there is none to show because its `Clone` panicked.
-pub(super) struct Key<'k, K>(pub Option<&'k K>);
+// By hand, since a derive would ask for `K: Copy`.
+impl<K> Copy for Subject<'_, K> {}
+impl<K> Clone for Subject<'_, K> {
+    fn clone(&self) -> Self {
+        *self
+    }
+}
 
-impl<K: Debug> fmt::Display for Key<'_, K> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self.0 {
-            Some(key) => key.fmt(f),
-            None => f.write_str("(a key that cannot be cloned)"),
-        }
+impl<K> Copy for EndedRun<'_, K> {}
+impl<K> Clone for EndedRun<'_, K> {
+    fn clone(&self) -> Self {
+        *self
     }
 }

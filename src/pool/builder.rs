@@ -5,16 +5,21 @@ use std::hash::Hash;
 use std::num::NonZeroUsize;
 use std::time::Duration;
 
+use super::context::RunContext;
 use super::control::Control;
+use super::error::PoolError;
+use super::handle::{ThreadPool, validate_workers};
+use super::key_loop::run_keys;
+use super::report::{Report, Run};
 use super::routine::Routine;
+use super::shutdown::Shutdown;
 use super::supervisor::{Check, Plan, supervise};
-use super::worker::Policy;
-use super::{Failure, PoolError, Report, Run, RunContext, ThreadPool};
-use crate::contain::Contained;
-use crate::limits::MAX_WORKERS;
-use crate::queue::{BoxError, Queue};
-use crate::setting::{InvalidSetting, require, require_name};
-use crate::stop::StopToken;
+use super::worker::{Policy, Worker};
+use crate::failure::{BoxError, Failure};
+use crate::queue::{Batches, Dispatcher, Queue};
+use crate::signal::StopToken;
+use crate::util::contain::Contained;
+use crate::util::setting::{InvalidSetting, require, require_name};
 
 /// The settings of a pool, from [`ThreadPool::builder`].
 ///
@@ -28,8 +33,15 @@ pub struct PoolBuilder<'a, K> {
     plan: Plan<'a, K>,
 }
 
+impl<K: Hash + Eq + Clone + Debug + Send + Sync + 'static> ThreadPool<K> {
+    /// Starts the settings of a pool for `queue`.
+    pub fn builder<'a>(queue: &Queue<K>) -> PoolBuilder<'a, K> {
+        PoolBuilder::new(queue)
+    }
+}
+
 impl<'a, K: Hash + Eq + Clone + Debug + Send + Sync + 'static> PoolBuilder<'a, K> {
-    pub(super) fn new(queue: &Queue<K>) -> Self {
+    fn new(queue: &Queue<K>) -> Self {
         let plan = Plan {
             workers: std::thread::available_parallelism().map_or(1, NonZeroUsize::get),
             stack_size: None,
@@ -135,6 +147,9 @@ impl<'a, K: Hash + Eq + Clone + Debug + Send + Sync + 'static> PoolBuilder<'a, K
     ///
     /// It should return when its token, the pool's [`stopping`](ThreadPool::stopping), fires. If it
     /// fails or panics, the pool stops with its error, unless that is the queue's own `Closed`.
+    ///
+    /// A `Closed` does not say which queue it is from. So it counts as that of the queue that last gave
+    /// the routine's own thread one, and as this queue's if none did.
     pub fn routine<R>(self, name: impl Into<String>, routine: R) -> Self
     where
         R: FnOnce(&StopToken) -> Result<(), BoxError> + Send + 'a,
@@ -200,8 +215,20 @@ impl<'a, K: Hash + Eq + Clone + Debug + Send + Sync + 'static> PoolBuilder<'a, K
         I: Fn(usize) -> Result<S, BoxError> + Send + Sync,
         H: Fn(&mut S, &K, &RunContext<K>) -> Result<(), Failure> + Send + Sync,
     {
-        let (control, plan) = self.prepare()?;
-        supervise(&control, plan, Contained::new(init), Contained::new(handler), || {})?;
+        self.run_workers(None, init, move |worker, state| {
+            run_keys(worker, |key, ctx| handler(state, key, ctx));
+        })
+    }
+
+    pub(super) fn run_workers<S>(
+        self,
+        batches: Option<Batches>,
+        init: impl Fn(usize) -> Result<S, BoxError> + Sync,
+        serve: impl Fn(&mut Worker<'_, K>, &mut S) + Sync,
+    ) -> Result<Report<K>, PoolError> {
+        let (init, serve) = (Contained::new(init), Contained::new(serve));
+        let (control, plan) = self.prepare(batches)?;
+        supervise(&control, plan, init, serve, || {})?;
         control.report(false)
     }
 
@@ -210,14 +237,18 @@ impl<'a, K: Hash + Eq + Clone + Debug + Send + Sync + 'static> PoolBuilder<'a, K
         self
     }
 
-    fn prepare(self) -> Result<(Control<K>, Plan<'a, K>), PoolError> {
-        self.validate().map_err(PoolError::setting)?;
+    fn prepare(self, batches: Option<Batches>) -> Result<(Control<K>, Plan<'a, K>), PoolError> {
+        self.validate(batches).map_err(PoolError::setting)?;
         let feeds = self.plan.routines.iter().filter(|routine| routine.is_feed).count();
-        Ok((Control::new(self.queue, feeds, self.stop_on, self.grace_period), self.plan))
+        let shutdown = Shutdown::new(self.queue.clone(), self.stop_on, self.grace_period);
+        let dispatcher = Dispatcher::new(self.queue, batches);
+        Ok((Control::new(dispatcher, shutdown, feeds, self.plan.checks.len()), self.plan))
     }
 
-    fn validate(&self) -> Result<(), InvalidSetting> {
+    fn validate(&self, batches: Option<Batches>) -> Result<(), InvalidSetting> {
         validate_workers(self.plan.workers, "workers")?;
+        let has_room = batches.is_none_or(|batches| batches.max_keys > 0);
+        require(has_room, "batches", "`max_keys` must be at least 1")?;
         require(self.plan.stack_size != Some(0), "stack_size", "must be at least 1")?;
         self.plan.checks.iter().try_for_each(|check| require_name(&check.name, "wait_for"))?;
         self.plan.routines.iter().try_for_each(|routine| require_name(&routine.name, "routine"))
@@ -272,20 +303,23 @@ impl<K: Hash + Eq + Clone + Debug + Send + Sync + 'static> PoolBuilder<'static, 
         I: Fn(usize) -> Result<S, BoxError> + Send + Sync + 'static,
         H: Fn(&mut S, &K, &RunContext<K>) -> Result<(), Failure> + Send + Sync + 'static,
     {
-        let (control, plan) = self.prepare()?;
-        let (init, handler) = (Contained::new(init), Contained::new(handler));
-        ThreadPool::start(control, move |control, started| {
-            supervise(control, plan, init, handler, started)
+        self.spawn_workers(None, init, move |worker, state| {
+            run_keys(worker, |key, ctx| handler(state, key, ctx));
         })
     }
-}
 
-pub(super) fn validate_workers(
-    workers: usize,
-    setting: &'static str,
-) -> Result<(), InvalidSetting> {
-    let rule = format!("must be from 1 to {MAX_WORKERS}, not {workers}");
-    require((1..=MAX_WORKERS).contains(&workers), setting, &rule)
+    pub(super) fn spawn_workers<S>(
+        self,
+        batches: Option<Batches>,
+        init: impl Fn(usize) -> Result<S, BoxError> + Send + Sync + 'static,
+        serve: impl Fn(&mut Worker<'_, K>, &mut S) + Send + Sync + 'static,
+    ) -> Result<ThreadPool<K>, PoolError> {
+        let (init, serve) = (Contained::new(init), Contained::new(serve));
+        let (control, plan) = self.prepare(batches)?;
+        ThreadPool::start(control, move |control, started| {
+            supervise(control, plan, init, serve, started)
+        })
+    }
 }
 
 impl<K> Debug for PoolBuilder<'_, K> {

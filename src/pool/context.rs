@@ -3,8 +3,10 @@
 use std::fmt;
 use std::time::{Duration, Instant};
 
-use crate::queue::Queue;
-use crate::stop::StopToken;
+use crate::failure::StopReason;
+use crate::queue::{Queue, RunHandle};
+use crate::signal::StopToken;
+use crate::state::Started;
 use crate::sync::Mutex;
 
 /// A handler's view of its run and its pool.
@@ -15,6 +17,8 @@ pub struct RunContext<K> {
     priority: i32,
     deadline: Option<Instant>,
     requeue: Mutex<Option<Duration>>,
+    /// `None` in a test, and for a batch as a whole.
+    run: Option<RunHandle>,
 }
 
 impl<K> RunContext<K> {
@@ -72,8 +76,10 @@ impl<K> RunContext<K> {
         *self.requeue.lock()
     }
 
-    /// Whether the handler should return soon, because the pool is stopping now or the run has
-    /// timed out. Return an error then, so that the key is kept: `ctx.sleep(Duration::ZERO)?` does both.
+    /// Whether the handler should return soon, because the pool is stopping now, or the run has timed
+    /// out or is [interrupted](crate::AddOptions::interrupt).
+    ///
+    /// Return an error then, so that the key is kept: `ctx.sleep(Duration::ZERO)?` does both.
     pub fn should_stop(&self) -> bool {
         self.reason_to_stop().is_some()
     }
@@ -85,7 +91,11 @@ impl<K> RunContext<K> {
     /// [`Stopped`] if it ended early. Pass that on with `?`.
     pub fn sleep(&self, time: Duration) -> Result<(), Stopped> {
         let left = self.deadline.map(|deadline| deadline.saturating_duration_since(Instant::now()));
-        self.stop_token().wait_timeout(left.map_or(time, |left| left.min(time)));
+        let time = left.map_or(time, |left| left.min(time));
+        match &self.run {
+            Some(run) => self.queue.sleep_in(run, time),
+            None => _ = self.stop_token().wait_timeout(time),
+        }
         self.reason_to_stop().map_or(Ok(()), |reason| Err(Stopped(reason)))
     }
 
@@ -95,21 +105,27 @@ impl<K> RunContext<K> {
         self.deadline
     }
 
-    /// Fires when the pool is stopping now, but not while it drains or when a run times out.
+    /// Fires when the pool is stopping now, but not while it drains, or when a run times out or is
+    /// interrupted. Firing it yourself halts the queue, like [`Queue::close_now`].
     pub fn stop_token(&self) -> &StopToken {
-        &self.queue.shared().halted
+        self.queue.halted()
     }
 
     pub(super) fn new(queue: &Queue<K>, worker: usize) -> Self {
         let (queue, requeue) = (queue.clone(), Mutex::new(None));
-        Self { queue, worker, retries: 0, priority: 0, deadline: None, requeue }
+        Self { queue, worker, retries: 0, priority: 0, deadline: None, requeue, run: None }
     }
 
     /// Makes this the context of a new run.
     #[inline]
-    pub(super) fn begin(&mut self, retries: u32, priority: i32, deadline: Option<Instant>) {
-        (self.retries, self.priority, self.deadline) = (retries, priority, deadline);
+    pub(super) fn begin<T>(&mut self, run: &Started<T>, deadline: Option<Instant>) {
+        (self.retries, self.priority, self.deadline) = (run.retries, run.priority, deadline);
+        self.run = Some(RunHandle::new(run.run));
         *self.requeue.get_mut() = None;
+    }
+
+    pub(super) fn set_deadline(&mut self, deadline: Option<Instant>) {
+        self.deadline = deadline;
     }
 
     /// [`requeue_requested`](Self::requeue_requested), without the lock.
@@ -118,16 +134,16 @@ impl<K> RunContext<K> {
         *self.requeue.get_mut()
     }
 
-    #[inline]
-    pub(super) fn has_timed_out(&self) -> bool {
-        self.deadline.is_some_and(|deadline| deadline <= Instant::now())
-    }
-
     fn reason_to_stop(&self) -> Option<StopReason> {
         if self.stop_token().is_stopped() {
-            return Some(StopReason::Pool);
+            Some(StopReason::Pool)
+        } else if self.run.as_ref().is_some_and(|run| self.queue.is_interrupted(run)) {
+            Some(StopReason::Interrupted)
+        } else {
+            self.deadline
+                .filter(|&deadline| deadline <= Instant::now())
+                .map(|_| StopReason::Timeout)
         }
-        self.has_timed_out().then_some(StopReason::Timeout)
     }
 }
 
@@ -147,12 +163,3 @@ impl<K> fmt::Debug for RunContext<K> {
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("the run was stopped")]
 pub struct Stopped(#[source] StopReason);
-
-/// The source of [`Stopped`], by which the pool knows it inside any wrapper.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-pub(super) enum StopReason {
-    #[error("the pool is stopping")]
-    Pool,
-    #[error("it timed out")]
-    Timeout,
-}

@@ -2,10 +2,10 @@
 
 use std::io;
 
-use crate::contain::Panic;
-use crate::logging::Text;
-use crate::queue::BoxError;
-use crate::setting::InvalidSetting;
+use crate::failure::BoxError;
+use crate::util::logging::Text;
+use crate::util::panic::Panic;
+use crate::util::setting::InvalidSetting;
 
 /// Why a pool did not start, or stopped before its time.
 ///

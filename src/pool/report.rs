@@ -2,7 +2,8 @@
 
 use std::time::Duration;
 
-use super::Failure;
+use super::error::PoolErrorKind;
+use crate::failure::Failure;
 use crate::state::{KeyInfo, Stats};
 
 /// A run that has ended, as an [`on_finish`](crate::PoolBuilder::on_finish) hook sees it.
@@ -15,9 +16,12 @@ pub struct Run<'a, K> {
     pub worker: usize,
     /// The key's retry count when the run began.
     pub retries: u32,
-    /// How long the handler took, in real time.
+    /// How long the handler took, in real time. In a batch, that is the time for all its keys.
     pub elapsed: Duration,
-    /// What becomes of the key.
+    /// The time from coming due to the hand-out, if the queue
+    /// [times waits](crate::QueueBuilder::time_waits) or is watched by a collector.
+    pub waited: Option<Duration>,
+    /// What becomes of the key. This is a forecast: a removal after it changes what the stats count.
     pub outcome: Outcome<'a>,
 }
 
@@ -38,6 +42,25 @@ pub enum Outcome<'a> {
     /// It would have been retried or postponed, had its key not been
     /// [removed](crate::Queue::remove) meanwhile.
     Removed(&'a Failure),
+    /// It failed after it was [interrupted](crate::AddOptions::interrupt), and the key will run again
+    /// as that add asked.
+    Interrupted(&'a Failure),
+}
+
+/// Where a pool is in its life, from [`ThreadPool::status`](crate::ThreadPool::status).
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum PoolStatus {
+    /// A [check](crate::PoolBuilder::wait_for) has not passed yet.
+    Starting,
+    /// Workers take keys, unless the queue is paused.
+    Running,
+    /// The queue is closed, and threads are still at work.
+    Stopping,
+    /// All threads have ended.
+    Stopped,
+    /// An error has stopped the pool, or is stopping it. The call that ends the pool returns it.
+    Failed(PoolErrorKind),
 }
 
 /// What was done and what was left when a pool ended.

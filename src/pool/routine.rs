@@ -3,11 +3,11 @@
 use std::sync::atomic::Ordering;
 
 use super::control::{Control, Event};
-use super::{PoolError, PoolErrorKind};
-use crate::contain::{Contained, catch, discard};
-use crate::logging::chain;
-use crate::queue::{BoxError, QueueClosed};
-use crate::stop::StopToken;
+use super::error::{PoolError, PoolErrorKind};
+use crate::failure::{BoxError, QueueClosed, has_link};
+use crate::signal::StopToken;
+use crate::util::contain::{Contained, discard};
+use crate::util::panic::catch;
 
 type Body<'a> = dyn FnOnce(&StopToken) -> Result<(), BoxError> + Send + 'a;
 
@@ -19,8 +19,7 @@ pub(super) struct Routine<'a> {
 
 impl Routine<'_> {
     pub fn run<K>(self, control: &Control<K>) {
-        let queue = control.queue.shared();
-        let stopping = &queue.closed;
+        let stopping = control.queue().closed();
         let result =
             catch(|| self.body.into_inner()(stopping)).unwrap_or_else(|panic| Err(panic.into()));
         let stopped = control.is_stopping();
@@ -31,9 +30,7 @@ impl Routine<'_> {
                 control.send(Event::Finish);
             }
             Ok(()) => {}
-            Err(error) if stopped && is_closed_error(&error) && !queue.another_refused_last() => {
-                discard(error)
-            }
+            Err(error) if stopped && is_own_closed(&error, control) => discard(error),
             Err(error) => {
                 let what = format!("routine {:?} failed", self.name);
                 control.fail(PoolError::caused(PoolErrorKind::Routine, &what, error));
@@ -42,6 +39,8 @@ impl Routine<'_> {
     }
 }
 
-fn is_closed_error(error: &BoxError) -> bool {
-    catch(|| chain(&**error).any(|link| link.is::<QueueClosed>())).unwrap_or(false)
+/// A `Closed` does not say which queue it is from, so the one that last gave this thread one counts.
+fn is_own_closed<K>(error: &BoxError, control: &Control<K>) -> bool {
+    catch(|| has_link::<QueueClosed>(&**error)).unwrap_or(false)
+        && !control.dispatcher.was_another_queue_closed()
 }

@@ -5,19 +5,20 @@ use std::sync::atomic::Ordering;
 use std::thread;
 use std::time::Duration;
 
-use crossbeam_channel::Receiver;
+use crossbeam_channel::{Receiver, select};
 
 use super::control::{Control, Event};
-use super::crew::Crew;
+use super::error::{PoolError, PoolErrorKind};
 use super::routine::Routine;
+use super::threads::Threads;
 use super::worker::{Policy, Worker};
-use super::{Failure, PoolError, PoolErrorKind, RunContext};
-use crate::contain::{Contained, catch};
-use crate::logging::{Chain, Text, emit};
-use crate::queue::{BoxError, CapacityLifted};
+use crate::failure::{BoxError, Causes};
+use crate::queue::CapacityLifted;
 use crate::state::Stats;
-use crate::sync;
 use crate::time::Time;
+use crate::util::contain::Contained;
+use crate::util::logging::{Text, emit};
+use crate::util::panic::catch;
 
 const CHECK_INTERVAL: Duration = Duration::from_millis(100);
 
@@ -42,27 +43,28 @@ pub(super) fn supervise<K: Clone + Debug + Send + 'static, S>(
     control: &Control<K>,
     plan: Plan<'_, K>,
     init: Contained<impl Fn(usize) -> Result<S, BoxError> + Sync>,
-    handler: Contained<impl Fn(&mut S, &K, &RunContext<K>) -> Result<(), Failure> + Sync>,
+    serve: Contained<impl Fn(&mut Worker<'_, K>, &mut S) + Sync>,
     started: impl FnOnce(),
 ) -> Result<(), PoolError> {
     let Plan { workers, stack_size, checks, routines, policy } = plan;
-    let work = |number| Worker::new(control, &policy, number).work(&*init, &*handler);
+    let work = |number| Worker::new(control, &policy, number).work(&*init, &*serve);
     thread::scope(|scope| {
-        let mut crew = Crew::new(scope, control, stack_size, &work);
-        crew.resize(workers)?;
-        routines.into_iter().try_for_each(|routine| crew.add_routine(routine))?;
+        let mut threads = Threads::new(scope, control, stack_size, &work);
+        threads.resize(workers)?;
+        routines.into_iter().try_for_each(|routine| threads.add_routine(routine))?;
 
-        let lifted = (!checks.is_empty()).then(|| control.queue.shared().lift_capacity());
-        let _reactions = control.obey_tokens();
-        let queue = Text(control.queue.name());
+        let _lifted = (!checks.is_empty()).then(|| control.dispatcher.lift_capacity());
+        let _reaction = control.shutdown.obey_tokens();
+        let queue = Text(control.queue().name());
         emit!(Info, queue:%, workers; "{queue}: starting {workers} worker(s)");
         started();
 
-        crew.release_routines();
-        let stage = Stage::Checking { checks, next: Time::ZERO, finish: false, _lifted: lifted };
-        Supervisor { control, crew, stage, halt_at: Time::NEVER }.run(&control.take_inbox());
+        threads.release_routines();
+        let checking = Some(Checking { checks, next: Time::ZERO, finish: false, _lifted });
+        Supervisor { control, threads, checking }.run(control.take_inbox());
+        control.shutdown.join_timers();
 
-        let Stats { ready, delayed, running, succeeded, given_up, .. } = control.queue.stats();
+        let Stats { ready, delayed, running, succeeded, given_up, .. } = control.queue().stats();
         let unfinished = ready + delayed + running;
         emit!(
             Info, queue:%, succeeded, given_up, unfinished;
@@ -72,111 +74,103 @@ pub(super) fn supervise<K: Clone + Debug + Send + 'static, S>(
     })
 }
 
+/// It keeps no deadline, since it asks checks, logs and joins, and any of those can block.
 struct Supervisor<'scope, 'env, 'a, K> {
     control: &'scope Control<K>,
-    crew: Crew<'scope, 'env, K>,
-    stage: Stage<'scope, 'a, K>,
-    /// When the grace period ends.
-    halt_at: Time,
+    threads: Threads<'scope, 'env, K>,
+    /// `Some` while the workers are held back.
+    checking: Option<Checking<'scope, 'a, K>>,
 }
 
-enum Stage<'scope, 'a, K> {
-    /// The workers are held back.
-    Checking {
-        /// Those that have not passed.
-        checks: Vec<Check<'a>>,
-        next: Time,
-        /// Whether the pool has been asked to finish.
-        finish: bool,
-        _lifted: Option<CapacityLifted<'scope, K>>,
-    },
-    Working,
+struct Checking<'scope, 'a, K> {
+    /// Those that have not passed.
+    checks: Vec<Check<'a>>,
+    next: Time,
+    /// Whether the pool has been asked to finish.
+    finish: bool,
+    _lifted: Option<CapacityLifted<'scope, K>>,
 }
 
 impl<K: Send> Supervisor<'_, '_, '_, K> {
-    fn run(mut self, inbox: &Receiver<Event>) {
+    /// Returns when every thread has been joined.
+    fn run(mut self, inbox: Receiver<Event>) {
         loop {
             self.check();
-            if self.halt_at <= sync::now() {
-                self.halt_at = Time::NEVER;
-                self.control.queue.close_now();
+            if self.threads.have_ended() {
+                // Requests that come during the joins need no answer, and must not wait for them.
+                return drop(inbox);
             }
-            if self.crew.has_ended() {
-                return;
-            }
-            let wake_at = match self.stage {
-                Stage::Checking { next, .. } => next.min(self.halt_at),
-                Stage::Working => self.halt_at,
+            let event = match &self.checking {
+                None => inbox.recv().ok(),
+                Some(checking) => select! {
+                    recv(inbox) -> event => event.ok(),
+                    recv(self.control.queue().closed().receiver()) -> _ => None,
+                    default(checking.next.since(Time::now())) => None,
+                },
             };
-            if let Ok(event) = inbox.recv_timeout(wake_at.since(sync::now())) {
-                self.handle(event);
-            }
+            event.into_iter().for_each(|event| self.handle(event));
         }
     }
 
     fn handle(&mut self, event: Event) {
         match event {
             Event::Finish => self.finish(),
-            Event::HaltAt(at) => self.halt_at = self.halt_at.min(at),
             Event::Resize(workers, answer) => drop(answer.send(self.resize(workers))),
-            Event::RoutineEnded(number) => self.crew.routine_ended(number),
+            Event::RoutineEnded(number) => self.threads.routine_ended(number),
+            Event::JoinerEnded => self.threads.joiner_ended(),
             Event::WorkerEnded(number) => {
-                self.crew.worker_ended(number);
+                self.threads.worker_ended(number);
                 // The pool may have grown again just after this worker found itself surplus.
                 let workers = self.control.workers.load(Ordering::Relaxed);
-                if number < workers {
-                    if let Err(error) = self.resize(workers) {
-                        let (queue, cause) = (Text(self.control.queue.name()), Chain(&error));
-                        emit!(Error, queue:%, worker = number; "{queue}: worker {number} is missing: {cause}");
-                    }
+                if let Some(Err(error)) = (number < workers).then(|| self.resize(workers)) {
+                    let (queue, cause) = (Text(self.control.queue().name()), Causes(&error));
+                    emit!(Error, queue:%, worker = number; "{queue}: worker {number} is missing: {cause}");
                 }
             }
         }
     }
 
     fn finish(&mut self) {
-        match &mut self.stage {
-            Stage::Checking { finish, .. } => *finish = true,
-            // Otherwise the last feed will ask again.
-            Stage::Working if self.control.feeds_left.load(Ordering::Acquire) == 0 => {
-                self.control.queue.shared().close_when_idle();
-            }
-            Stage::Working => {}
+        if let Some(checking) = &mut self.checking {
+            checking.finish = true;
+        } else if self.control.feeds_left.load(Ordering::Acquire) == 0 {
+            // While feeds are left, the last of them will ask again.
+            self.control.dispatcher.close_when_idle();
         }
     }
 
     fn resize(&mut self, workers: usize) -> Result<(), PoolError> {
-        let working = matches!(self.stage, Stage::Working);
-        if working && self.control.queue.shared().lock().state.is_drained() {
-            return Ok(());
+        if self.checking.is_some() {
+            return self.threads.resize(workers);
         }
-        self.crew.resize(workers)?;
-        if working {
-            self.crew.release_workers();
+        if !self.control.dispatcher.is_drained() {
+            self.threads.resize(workers)?;
+            self.threads.release_workers();
         }
         Ok(())
     }
 
-    /// Asks the checks if it is time to, and lets the workers start or sends them home.
+    /// Asks the checks if it is time to, and then releases or dismisses the workers.
     fn check(&mut self) {
-        let Stage::Checking { checks, next, finish, .. } = &mut self.stage else { return };
-        let is_last_time = self.control.queue.is_closed();
-        if !is_last_time && sync::now() < *next {
+        let Some(Checking { checks, next, finish, .. }) = &mut self.checking else { return };
+        let is_last_time = self.control.queue().is_closed();
+        if !is_last_time && Time::now() < *next {
             return;
         }
         let error = match ask(checks) {
             Err(error) => Some(error),
             Ok(()) if checks.is_empty() => None,
             Ok(()) if is_last_time => Some(not_ready(checks)),
-            Ok(()) => return *next = sync::now() + CHECK_INTERVAL,
+            Ok(()) => return *next = Time::now() + CHECK_INTERVAL,
         };
         let finish = *finish;
-        self.stage = Stage::Working;
+        self.checking = None;
         if let Some(error) = error {
             self.control.fail(error);
-            return self.crew.dismiss_workers();
+            return self.threads.dismiss_workers();
         }
-        self.crew.release_workers();
+        self.control.checks_passed.store(true, Ordering::Release);
+        self.threads.release_workers();
         if finish {
             self.finish();
         }

@@ -1,23 +1,23 @@
-//! The worker loop: take a key, call the handler, give the verdict.
+//! A worker's life, and what it does about a run's result, whether for one key or for a batch.
 
 use std::fmt::Debug;
+use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
 use log::Level;
 
-use super::announce::Key;
-use super::context::StopReason;
+use super::announce::{Announcer, EndedRun, Hook, Subject};
 use super::control::Control;
-use super::failure::Remedy;
-use super::{Failure, Outcome, PoolError, PoolErrorKind, Run, RunContext};
-use crate::contain::{Contained, catch, discard};
-use crate::logging::{self, Text, chain};
-use crate::queue::{BoxError, Shared, Turn};
-use crate::state::{Incident, RunId, Verdict};
+use super::error::{PoolError, PoolErrorKind};
+use super::report::Outcome;
+use crate::failure::{BoxError, Failure, Remedy, StopReason, has_link};
+use crate::state::{Failed, Fate, Incident, Judgement, Verdict};
+use crate::util::contain::{Contained, discard};
+use crate::util::logging::{self, Text};
+use crate::util::panic::{Panic, catch};
 
 type Test<'a> = Contained<Box<dyn Fn(&Failure) -> bool + Send + Sync + 'a>>;
-type Hook<'a, K> = Contained<Box<dyn Fn(&Run<'_, K>) + Send + Sync + 'a>>;
 
 /// What workers do about a run's result.
 pub(super) struct Policy<'a, K> {
@@ -28,149 +28,156 @@ pub(super) struct Policy<'a, K> {
     pub on_finish: Vec<Hook<'a, K>>,
 }
 
+/// The clock of one call of a handler.
+pub(super) struct Stopwatch {
+    /// `None` unless a hook or the debug log may ask for the time of a run that succeeds.
+    start: Option<Instant>,
+    pub deadline: Option<Instant>,
+}
+
+/// A failure that the policy has looked at.
+pub(super) struct Examined {
+    pub failure: Contained<Arc<Failure>>,
+    is_stopped: bool,
+}
+
 pub(super) struct Worker<'w, K> {
-    control: &'w Control<K>,
-    pub queue: &'w Shared<K>,
-    pub policy: &'w Policy<'w, K>,
-    pub context: RunContext<K>,
+    pub control: &'w Control<K>,
+    pub number: usize,
+    pub announcer: Announcer<'w, K>,
+    policy: &'w Policy<'w, K>,
     /// Whether a run has panicked since the worker's state was built.
-    tainted: bool,
+    has_panicked: bool,
 }
 
 impl<'w, K: Clone + Debug> Worker<'w, K> {
     pub fn new(control: &'w Control<K>, policy: &'w Policy<'w, K>, number: usize) -> Self {
-        let context = RunContext::new(&control.queue, number);
-        Self { control, queue: control.queue.shared(), policy, context, tainted: false }
+        let (queue, hooks) = (control.queue().name(), &policy.on_finish);
+        let announcer = Announcer { queue, worker: number, hooks };
+        Self { control, number, announcer, policy, has_panicked: false }
     }
 
     /// Works until the queue is drained, this worker is surplus, or `init` fails.
+    ///
+    /// `serve` runs keys for as long as the worker [wants them](Self::wants_keys).
     pub fn work<S>(
         mut self,
         init: &impl Fn(usize) -> Result<S, BoxError>,
-        handler: &impl Fn(&mut S, &K, &RunContext<K>) -> Result<(), Failure>,
+        serve: &impl Fn(&mut Self, &mut S),
     ) {
-        let (control, queue, number) = (self.control, self.queue, self.context.worker());
-        let needed = || number < control.workers.load(Ordering::Relaxed);
-        queue.as_worker(|| {
-            while needed() && !queue.halted.is_stopped() {
+        let control = self.control;
+        control.dispatcher.as_worker(|| {
+            while self.wants_keys() && !control.queue().halted().is_stopped() {
                 let Some(mut state) = self.build(init) else { break };
-                let mut last = None;
-                self.tainted = false;
-                while let Some(turn) = queue.next_turn(last, || needed() && !self.tainted) {
-                    last = Some(self.run(turn, |key, context| handler(&mut state, key, context)));
-                }
+                serve(&mut self, &mut state);
                 discard(state);
-                if !self.tainted || queue.lock().state.is_drained() {
+                // A panic may have left the state half changed, so the worker goes on with a new one.
+                if !std::mem::take(&mut self.has_panicked) || control.dispatcher.is_drained() {
                     break;
                 }
             }
         });
     }
 
+    #[inline]
+    pub fn wants_keys(&self) -> bool {
+        self.number < self.control.workers.load(Ordering::Relaxed) && !self.has_panicked
+    }
+
     fn build<S>(&self, init: &impl Fn(usize) -> Result<S, BoxError>) -> Option<S> {
-        let number = self.context.worker();
-        let state = catch(|| init(number)).unwrap_or_else(|panic| Err(panic.into()));
+        let state = catch(|| init(self.number)).unwrap_or_else(|panic| Err(panic.into()));
         let fail = |error| {
-            let what = format!("the init of worker {number} failed");
+            let what = format!("the init of worker {} failed", self.number);
             self.control.fail(PoolError::caused(PoolErrorKind::Init, &what, error));
         };
         state.map_err(fail).ok()
     }
 
+    /// Reading the clock is a large part of a short run, so it is done only if someone may ask.
     #[inline]
-    fn run(
-        &mut self,
-        turn: Turn<K>,
-        handler: impl FnOnce(&K, &RunContext<K>) -> Result<(), Failure>,
-    ) -> (RunId, Verdict) {
-        let Policy { run_timeout, on_finish, .. } = self.policy;
-        // Reading the clock is a large part of a short run, so it is done only if someone may ask.
-        let observed = !on_finish.is_empty() || logging::enabled(Level::Debug);
-        let timed = observed || run_timeout.is_some() || logging::enabled(Level::Error);
-        let start = timed.then(Instant::now);
-        let deadline =
-            start.zip(*run_timeout).and_then(|(start, timeout)| start.checked_add(timeout));
-        self.context.begin(turn.retries, turn.priority, deadline);
-
-        let (key, result) = match turn.key {
-            Ok(key) => {
-                let result = catch(|| handler(&key, &self.context));
-                (Some(Contained::new(key)), result)
-            }
-            Err(payload) => (None, Err(payload.into())),
-        };
-        if self.context.has_timed_out() {
-            self.queue.count(Incident::Timeout);
+    pub fn start_stopwatch(&self) -> Stopwatch {
+        let is_observed = !self.policy.on_finish.is_empty() || logging::enabled(Level::Debug);
+        let deadline = |timeout| Instant::now().checked_add(timeout);
+        Stopwatch {
+            start: is_observed.then(Instant::now),
+            deadline: self.policy.run_timeout.and_then(deadline),
         }
-        let key = key.as_deref();
-        let elapsed = || start.map_or(Duration::ZERO, |start| start.elapsed());
-
-        let mut failure = match result {
-            Ok(Ok(())) => {
-                if observed {
-                    self.announce(key, elapsed(), Outcome::Succeeded);
-                }
-                return (turn.run, self.context.requeue().map_or(Verdict::Done, Verdict::Requeue));
-            }
-            Ok(Err(failure)) => failure,
-            Err(panic) => {
-                self.tainted = true;
-                self.queue.count(Incident::Panic);
-                if self.policy.stop_on_panic {
-                    self.control
-                        .fail(PoolError::panic(&format!("the run of {}", Text(Key(key))), &panic));
-                }
-                Failure::panic(panic)
-            }
-        };
-        let elapsed = elapsed();
-        let (verdict, outcome) = self.judge(&turn.run, key, &mut failure);
-        self.announce(key, elapsed, outcome);
-        discard(failure);
-        (turn.run, verdict)
     }
 
-    /// Decides what becomes of the key of a failed run.
+    /// Counts the `runs` of a handler that took too long, and returns its time if that was measured.
+    #[inline]
+    pub fn stop_stopwatch(&self, stopwatch: &Stopwatch, runs: usize) -> Option<Duration> {
+        if stopwatch.deadline.is_some_and(|deadline| deadline <= Instant::now()) {
+            self.control.dispatcher.count(Incident::Timeout, runs);
+        }
+        stopwatch.start.map(|start| start.elapsed())
+    }
+
+    /// Makes a failure of a panic that so many `runs` will get.
     #[cold]
-    fn judge<'f>(
-        &self,
-        run: &RunId,
-        key: Option<&K>,
-        failure: &'f mut Failure,
-    ) -> (Verdict, Outcome<'f>) {
-        if self.is_permanent_by_policy(key, failure) {
+    pub fn panicked(&mut self, subject: Subject<'_, K>, runs: usize, panic: Panic) -> Failure {
+        self.has_panicked = true;
+        self.control.dispatcher.count(Incident::Panic, runs);
+        if self.policy.stop_on_panic {
+            self.control.fail(PoolError::panic(&format!("the run of {}", Text(subject)), &panic));
+        }
+        Failure::panic(panic)
+    }
+
+    #[inline]
+    pub fn succeed(&self, run: &EndedRun<'_, K>, requeue: Option<Duration>) -> Verdict {
+        if let Some(elapsed) = run.elapsed {
+            self.announcer.log_success(run, elapsed);
+            self.announcer.call_hooks(run, Outcome::Succeeded);
+        }
+        requeue.map_or(Verdict::Done, Verdict::Requeue)
+    }
+
+    /// Logs the failure of one run, tells the hooks, and returns its verdict.
+    #[cold]
+    pub fn fail(&self, run: &EndedRun<'_, K>, failure: Failure) -> Verdict {
+        let examined = self.examine(Subject::Key(run.key), failure);
+        let (judgement, verdict) = self.judge(run, &examined);
+        self.announcer.log_failure(run, &judgement, &examined.failure);
+        self.announcer.call_hooks(run, outcome(judgement.fate, &examined.failure));
+        verdict
+    }
+
+    /// Makes a failure permanent if the policy says so.
+    pub fn examine(&self, subject: Subject<'_, K>, mut failure: Failure) -> Examined {
+        let is_stopped = catch(|| has_link::<StopReason>(failure.error())).unwrap_or(false);
+        let passes = |test: &Test<'_>| {
+            let answer = catch(|| test(&failure));
+            answer
+                .inspect_err(|panic| self.announcer.log_panic("permanent_if", subject, panic))
+                .unwrap_or(false)
+        };
+        let may_ask =
+            !is_stopped && matches!(failure.remedy, Remedy::Retry | Remedy::RetryAfter(_));
+        if may_ask && self.policy.permanent_if.iter().any(passes) {
             failure.remedy = Remedy::GiveUp;
         }
-        let (failure, retries) = (&*failure, self.context.retries());
-        let verdict = match failure.remedy {
-            Remedy::GiveUp => return (Verdict::GiveUp, Outcome::GaveUp(failure)),
-            Remedy::Postpone(delay) => Verdict::Postpone(delay),
-            Remedy::RetryAfter(delay) => Verdict::Retry(delay),
-            Remedy::Retry | Remedy::RetryPanic => Verdict::Retry(self.queue.backoff.delay(retries)),
-        };
-        if self.queue.is_removed(run) {
-            (verdict, Outcome::Removed(failure))
-        } else if let Verdict::Postpone(_) = verdict {
-            (verdict, Outcome::Postponed(failure))
-        } else if self.control.is_stopping() {
-            (verdict, Outcome::Unfinished(failure))
-        } else if self.policy.max_retries.is_some_and(|max| retries >= max) {
-            (Verdict::RetriesUsedUp, Outcome::GaveUp(failure))
-        } else {
-            (verdict, Outcome::Retrying(failure))
-        }
+        Examined { failure: Contained::new(Arc::new(failure)), is_stopped }
     }
 
-    fn is_permanent_by_policy(&self, key: Option<&K>, failure: &Failure) -> bool {
-        let passes = |test: &Test<'_>| {
-            let ask =
-                || !chain(failure.error()).any(|link| link.is::<StopReason>()) && test(failure);
-            catch(ask).unwrap_or_else(|panic| {
-                self.log_panic("permanent_if", key, &panic);
-                false
-            })
+    pub fn judge(&self, run: &EndedRun<'_, K>, examined: &Examined) -> (Judgement, Verdict) {
+        self.control.shutdown.catch_up();
+        let failed = Failed {
+            failure: &examined.failure,
+            is_stopped: examined.is_stopped,
+            has_retries_left: self.policy.max_retries.is_none_or(|max| run.retries < max),
         };
-        matches!(failure.remedy, Remedy::Retry | Remedy::RetryAfter(_))
-            && self.policy.permanent_if.iter().any(passes)
+        self.control.dispatcher.judge(run.id, run.retries, &failed)
+    }
+}
+
+pub(super) fn outcome(fate: Fate, failure: &Failure) -> Outcome<'_> {
+    match fate {
+        Fate::Permanent | Fate::RetriesUsedUp => Outcome::GaveUp(failure),
+        Fate::Removed => Outcome::Removed(failure),
+        Fate::Postponed => Outcome::Postponed(failure),
+        Fate::Interrupted => Outcome::Interrupted(failure),
+        Fate::Unfinished => Outcome::Unfinished(failure),
+        Fate::Retrying => Outcome::Retrying(failure),
     }
 }

@@ -1,18 +1,21 @@
-//! Adding and removing keys.
+//! Adding one key.
 
 use std::borrow::Borrow;
 use std::hash::Hash;
 use std::time::Duration;
 
+use super::error::AddError;
+use super::handle::Queue;
+use super::identity::ThisThread;
 use super::lock::Locked;
-use super::shared::{Shared, discard_remains};
-use super::timeout::{deadline, has_passed};
-use super::{AddError, AddOptions, Queue};
-use crate::contain::discard;
-use crate::state::{Added, Request, When};
-
-/// A plain add.
-const SOON: Request = Request { when: When::Soon, priority: 0, retries: 0, reschedule: false };
+use super::options::AddOptions;
+use super::ticket::Ticket;
+use super::waiters::Wish;
+use crate::state::{
+    Added, DelayReason, GroupId, Id, KeyInfo, Label, Place, Refusal, Request, State, When,
+};
+use crate::time::Timeout;
+use crate::util::wake_up::WakeUp;
 
 impl<K: Hash + Eq + Clone + Send + Sync + 'static> Queue<K> {
     /// Asks for a run of `key`, as soon as possible.
@@ -34,8 +37,7 @@ impl<K: Hash + Eq + Clone + Send + Sync + 'static> Queue<K> {
     /// # Ok::<(), requeue::BoxError>(())
     /// ```
     pub fn add(&self, key: K) -> Result<Added, AddError<K>> {
-        let shared = self.shared();
-        shared.add(shared.hash(&key), key, &SOON, &AddOptions::new())
+        self.add_one((self.shared.hash(&key), key), &Request::PLAIN, None, |_, _, added| added)
     }
 
     /// Like [`add`](Self::add), from a borrowed form of the key, which a merge does not copy.
@@ -56,11 +58,11 @@ impl<K: Hash + Eq + Clone + Send + Sync + 'static> Queue<K> {
         Q: Hash + Eq + ToOwned + ?Sized,
         Q::Owned: Into<K>,
     {
-        let shared = self.shared();
-        let hash = shared.hash(key);
-        let mut locked = shared.lock_in_turns();
-        if let Some(id) = locked.state.find(hash, key).filter(|_| shared.accepts(&locked)) {
-            return Ok(locked.state.merge(id, &SOON, || shared.clock.now()));
+        let hash = self.shared.hash(key);
+        let mut locked = Locked::patiently(&self.shared);
+        let by_worker = || ThisThread::is_worker_of(self.shared.identity);
+        if let Ok(Place::Held(id)) = locked.state.admit(hash, key, &Request::PLAIN, by_worker) {
+            return Ok(locked.state.merge(id, &Request::PLAIN, &self.shared.clock.now()));
         }
         drop(locked);
         self.add(key.to_owned().into())
@@ -105,92 +107,182 @@ impl<K: Hash + Eq + Clone + Send + Sync + 'static> Queue<K> {
     /// As for [`add`](Self::add), and [`AddError::Full`] if
     /// [`wait_for_room`](AddOptions::wait_for_room) runs out.
     pub fn add_with(&self, key: K, options: AddOptions) -> Result<Added, AddError<K>> {
-        let shared = self.shared();
-        let hash = shared.hash(&key);
-        let AddOptions { after, priority, retries, reschedule, .. } = options;
+        let hash = self.shared.hash(&key);
+        let request = self.request(&key, hash, &options);
+        self.add_one((hash, key), &request, options.wait_for_room, |_, _, added| added)
+    }
+
+    /// Like [`add_with`](Self::add_with), and returns a [`Ticket`] to wait for the run that serves this
+    /// add. A run that began earlier never answers it.
+    ///
+    /// # Errors
+    ///
+    /// As for [`add_with`](Self::add_with).
+    ///
+    /// ```
+    /// use std::time::Duration;
+    /// use requeue::{AddOptions, Queue};
+    ///
+    /// let queue = Queue::new();
+    /// queue.add("file")?;
+    /// let stale = queue.try_take()?;
+    /// let ticket = queue.add_tracked("file", AddOptions::new())?;
+    /// stale.done();
+    /// assert!(ticket.wait_timeout(Duration::ZERO).is_err());
+    /// queue.try_take()?.done();
+    /// ticket.wait()?;
+    /// # Ok::<(), requeue::BoxError>(())
+    /// ```
+    pub fn add_tracked(&self, key: K, options: AddOptions) -> Result<Ticket, AddError<K>> {
+        let hash = self.shared.hash(&key);
+        let request = self.request(&key, hash, &options);
+        let track =
+            |state: &mut State<K>, id, _| Ticket::new(state.track(id), self.shared.identity);
+        self.add_one((hash, key), &request, options.wait_for_room, track)
+    }
+
+    /// Brings back a key that a snapshot or a [`Report`](crate::Report) listed, with its priority, its
+    /// retry count and what was left of its delay. It ignores the capacity, so it never blocks.
+    ///
+    /// A retry counts when it comes due, and adds do not overtake a postponement. Any other `due_in`
+    /// is a timer. Without one the key is ready, and is not debounced. Its `state` is ignored. If the
+    /// key is held, this merges like an add with that delay, and never makes the key later.
+    ///
+    /// # Errors
+    ///
+    /// As for [`add`](Self::add).
+    ///
+    /// ```
+    /// # use requeue::{ManualClock, Queue};
+    /// # let clock = ManualClock::new();
+    /// # let build = || Queue::builder().manual_clock(&clock).build();
+    /// let (old, new) = (build()?, build()?);
+    /// old.add("a")?;
+    /// old.try_take()?.retry();
+    ///
+    /// for saved in old.snapshot() {
+    ///     new.restore(saved)?;
+    /// }
+    /// assert_eq!(new.snapshot(), old.snapshot());
+    /// # Ok::<(), requeue::BoxError>(())
+    /// ```
+    pub fn restore(&self, info: KeyInfo<K>) -> Result<Added, AddError<K>> {
+        let KeyInfo { key, retries, priority, due_in, delayed_by, .. } = info;
+        let when = match delayed_by {
+            Some(DelayReason::Retry) => When::Retry(due_in),
+            Some(DelayReason::Postponed) => When::Postponed(due_in),
+            _ => When::After(due_in),
+        };
+        let request = Request { when, priority, retries, ignore_capacity: true, ..Request::PLAIN };
+        self.add_one((self.shared.hash(&key), key), &request, None, |_, _, added| added)
+    }
+
+    #[inline]
+    pub(super) fn request(&self, key: &K, hash: u32, options: &AddOptions) -> Request {
+        let AddOptions { after, priority, retries, reschedule, interrupt, ignore_capacity, .. } =
+            *options;
         let when = if options.rate_limited {
             // The backoff may be user code, so the count is read in a lock hold of its own.
-            let backoff = shared.backoff.delay(shared.retries_of(hash, &key).max(retries));
+            let locked = self.lock();
+            let held = locked.state.find(hash, key).map_or(0, |id| locked.state.retries(id));
+            drop(locked);
+            let backoff = self.shared.backoff.delay(held.max(retries));
             When::RateLimited(backoff.max(after.unwrap_or_default()))
         } else {
             after.map_or(When::Soon, When::After)
         };
-        shared.add(hash, key, &Request { when, priority, retries, reschedule }, &options)
+        Request { when, priority, retries, reschedule, interrupt, ignore_capacity }
     }
 
-    /// Forgets a key, and returns whether it was held.
-    ///
-    /// A running key finishes its run, but does not come back, whatever its verdict, unless it is
-    /// added again.
-    pub fn remove<Q>(&self, key: &Q) -> bool
-    where
-        K: Borrow<Q>,
-        Q: Hash + Eq + ?Sized,
-    {
-        let shared = self.shared();
-        let hash = shared.hash(key);
-        let mut locked = shared.lock();
-        let Some(id) = locked.state.find(hash, key) else { return false };
-        let remains = locked.state.remove(id);
-        drop(locked);
-        discard_remains(remains);
-        true
+    /// Adds a key, and returns what `then` makes of it in the same lock hold.
+    #[inline(always)]
+    fn add_one<T>(
+        &self,
+        (hash, key): (u32, K),
+        request: &Request,
+        wait_for_room: Option<Duration>,
+        then: impl Fn(&mut State<K>, Id, Added) -> T,
+    ) -> Result<T, AddError<K>> {
+        let Some(labeller) = &self.shared.labeller else {
+            return self.add_labelled((key, hash), None, request, wait_for_room, &then);
+        };
+        let mut result = None;
+        labeller.label(key, &mut |key, label| {
+            result =
+                Some(self.add_labelled((key, hash), Some(label), request, wait_for_room, &then));
+        });
+        result.expect("a labeller calls back")
+    }
+
+    #[inline(always)]
+    fn add_labelled<T>(
+        &self,
+        (key, hash): (K, u32),
+        label: Option<&mut dyn Label>,
+        request: &Request,
+        wait_for_room: Option<Duration>,
+        then: &impl Fn(&mut State<K>, Id, Added) -> T,
+    ) -> Result<T, AddError<K>> {
+        // Declared after the key, so that a panic lets go of the lock before the key is dropped.
+        let mut locked = Locked::patiently(&self.shared);
+        match wait_for_place(&mut locked, (&key, hash), label, request, wait_for_room) {
+            Ok(place) => {
+                let (id, added) = place_key(&mut locked, (key, hash), place, request);
+                Ok(then(&mut locked.state, id, added))
+            }
+            Err(refusal) => Err(refusal.with_key(key)),
+        }
     }
 }
 
-impl<K: Eq> Shared<K> {
-    #[inline]
-    fn hash<Q: Hash + ?Sized>(&self, key: &Q) -> u32 {
-        self.hasher.hash_one(key) as u32
+/// The first half of an add: it waits, and calls the `Eq` of the key and of its group. It borrows the
+/// key, so that a panic there does not drop it under the lock.
+#[inline(always)]
+pub(super) fn wait_for_place<K: Eq>(
+    locked: &mut Locked<'_, K>,
+    (key, hash): (&K, u32),
+    label: Option<&mut dyn Label>,
+    request: &Request,
+    wait_for_room: Option<Duration>,
+) -> Result<(Place, Option<GroupId>), AddError<()>> {
+    let queue = locked.shared.identity;
+    let mut timeout = None;
+    loop {
+        match locked.state.admit(hash, key, request, || ThisThread::is_worker_of(queue)) {
+            Ok(place @ Place::Held(_)) => return Ok((place, None)),
+            Ok(place) => return Ok((place, label.map(|label| locked.state.group_for(label)))),
+            Err(Refusal::Closed) => return Err(ThisThread::closed(queue, AddError::Closed(()))),
+            Err(Refusal::AtLimit) => return Err(AddError::Full(())),
+            Err(Refusal::NoRoom) => {}
+        }
+        let timeout = *timeout.get_or_insert_with(|| Timeout::after(wait_for_room));
+        if timeout.has_passed() {
+            return Err(AddError::Full(()));
+        }
+        locked.sleep(Wish::Room(hash), timeout);
     }
+}
 
-    fn retries_of(&self, hash: u32, key: &K) -> u32 {
-        let state = &self.lock().state;
-        state.find(hash, key).map_or(0, |id| state.retries(id))
-    }
-
-    /// A worker may add after the close, so that a handler's fan-out is not lost.
-    #[inline]
-    fn accepts(&self, locked: &Locked<'_, K>) -> bool {
-        !locked.state.is_closed() || self.is_worker_thread()
-    }
-
-    #[inline]
-    fn add(
-        &self,
-        hash: u32,
-        key: K,
-        request: &Request,
-        options: &AddOptions,
-    ) -> Result<Added, AddError<K>> {
-        let now = || self.clock.now();
-        let label = self.group_of.as_ref().map(|group_of| group_of(&key));
-        let deadline = deadline(options.wait_for_room);
-        // Declared after the key and its label, so that a panic lets go of it before they drop.
-        let mut locked = self.lock_in_turns();
-        loop {
-            if !self.accepts(&locked) {
-                self.note_refusal();
-                return Err(AddError::Closed(key));
+/// The second half of an add, which calls no user code.
+#[inline(always)]
+pub(super) fn place_key<K>(
+    locked: &mut Locked<'_, K>,
+    (key, hash): (K, u32),
+    (place, group): (Place, Option<GroupId>),
+    request: &Request,
+) -> (Id, Added) {
+    let now = locked.shared.clock.now();
+    match place {
+        Place::Held(id) => {
+            locked.state.outbox.drop_key(key);
+            (id, locked.state.merge(id, request, &now))
+        }
+        Place::New(cooling) => {
+            // Producers that wait for room for this key can now merge into it.
+            if locked.waiters.has_producers() {
+                locked.waiters.wake_those_with(Wish::Room(hash), WakeUp::KeyIsHeld);
             }
-            if let Some(id) = locked.state.find(hash, &key) {
-                let added = locked.state.merge(id, request, now);
-                drop(locked);
-                discard(key);
-                return Ok(added);
-            }
-            let exempt =
-                || options.ignore_capacity || locked.pools_waiting > 0 || self.is_worker_thread();
-            if locked.state.has_room() || (exempt() && !locked.state.is_at_limit()) {
-                let group = label.as_ref().map(|label| locked.state.resolve(label));
-                locked.state.insert(key, hash, group, request, now);
-                locked.rouse_producers_of(hash);
-                return Ok(Added::New);
-            }
-            if locked.state.is_at_limit() || has_passed(deadline) {
-                return Err(AddError::Full(key));
-            }
-            locked.sleep_as_producer(hash, deadline);
+            (locked.state.insert((key, hash), cooling, group, request, &now), Added::New)
         }
     }
 }

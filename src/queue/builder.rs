@@ -1,17 +1,48 @@
 //! A queue's settings.
 
-use std::any::Any;
 use std::fmt;
 use std::hash::Hash;
-use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
+use std::sync::{Arc, OnceLock, Weak};
 use std::time::Duration;
 
-use super::shared::{GroupOf, Shared};
-use super::{BuildError, DelayThread, Queue};
-use crate::contain::Contained;
-use crate::setting::{InvalidSetting, require, require_name};
-use crate::state::{Debounce, Label, Settings, State};
+use crossbeam_utils::CachePadded;
+
+use super::delay::Owner;
+use super::error::BuildError;
+use super::groups::Groups;
+use super::handle::Queue;
+use super::identity::Identity;
+use super::label::{FairBy, Labeller};
+use super::lock::Locked;
+use super::shared::{Inner, Shared};
+use crate::signal::{Reaction, StopToken};
+use crate::state::{Debounce, GroupLimits, Settings, Stage, State};
+use crate::sync::{Condvar, Mutex};
 use crate::time::{Backoff, Clock, ManualClock, Rate};
+use crate::util::setting::{InvalidSetting, require, require_name};
+
+impl<K: Hash + Eq + Clone + Send + Sync + 'static> Queue<K> {
+    /// Creates a queue with the default settings.
+    ///
+    /// # Panics
+    ///
+    /// If the operating system refuses the delay thread. [`QueueBuilder::build`] returns that error.
+    pub fn new() -> Self {
+        Self::builder().build().unwrap_or_else(|error| panic!("{error}"))
+    }
+
+    /// Starts a queue with other settings.
+    pub fn builder() -> QueueBuilder<K> {
+        QueueBuilder::new()
+    }
+}
+
+impl<K: Hash + Eq + Clone + Send + Sync + 'static> Default for Queue<K> {
+    fn default() -> Self {
+        Self::new()
+    }
+}
 
 /// The settings of a [`Queue`], from [`Queue::builder`]. Any mix of them keeps the
 /// [five promises](crate#five-promises).
@@ -35,17 +66,17 @@ pub struct QueueBuilder<K> {
     clock: Clock,
     backoff: Backoff,
     settings: Settings,
-    group_of: Option<GroupOf<K>>,
+    labeller: Option<Box<dyn Labeller<K>>>,
 }
 
 impl<K: Hash + Eq + Clone + Send + Sync + 'static> QueueBuilder<K> {
-    pub(super) fn new() -> Self {
+    fn new() -> Self {
         Self {
             name: "requeue".to_owned(),
             clock: Clock::Real,
             backoff: Backoff::default(),
             settings: Settings::default(),
-            group_of: None,
+            labeller: None,
         }
     }
 
@@ -121,14 +152,50 @@ impl<K: Hash + Eq + Clone + Send + Sync + 'static> QueueBuilder<K> {
     ///
     /// `group` is called by the thread that adds. A key stays in its group for as long as it is held.
     pub fn fair_by<G: Hash + Eq + Clone + Send + Sync + 'static>(
-        mut self,
+        self,
         group: impl Fn(&K) -> G + Send + Sync + 'static,
     ) -> Self {
-        let hasher = ahash::RandomState::new();
-        self.group_of = Some(Box::new(move |key| {
-            let value = Contained::new(group(key));
-            Arc::new(Hashed { hash: hasher.hash_one(&*value), value })
-        }));
+        self.labelled_by(FairBy { group_of: group, hasher: ahash::RandomState::new() })
+    }
+
+    /// Sets the limits of each group that has none [of its own](Groups::set_limits). It is an error
+    /// without [`fair_by`](Self::fair_by) or [`build_grouped`](Self::build_grouped).
+    pub fn group_limits(mut self, limits: GroupLimits) -> Self {
+        self.settings.group_limits = Some(limits);
+        self
+    }
+
+    /// Makes each failure count, even when the handler's own write triggers an add.
+    ///
+    /// An add, made during the failing run or after it, then merges into the retry and does not hasten
+    /// it. Nor does a timer, a debounce or a close: only a
+    /// [`reschedule`](crate::AddOptions::reschedule) does. An add made during a run that is given up
+    /// is postponed for the backoff's first delay.
+    ///
+    /// A key that succeeds, has left the queue or interrupts itself is as prompt as ever. Against
+    /// those loops, use a [`cooldown`](Self::cooldown) too.
+    pub fn strict_backoff(mut self) -> Self {
+        self.settings.strict_backoff = true;
+        self
+    }
+
+    /// Starts no run sooner than `gap` after that key's last run ended, whatever asks for it, and even
+    /// if the key left the queue in between. Zero is no cooldown.
+    ///
+    /// The first add runs at once. Adds in the gap merge into one run at its end. From a close on
+    /// there is no cooldown, so a drain includes the last edit.
+    ///
+    /// A key that is only cooling is in no count, snapshot, capacity or wait. The delay thread drops
+    /// it within a second of the end of its gap, so its `Drop` must not block.
+    pub fn cooldown(mut self, gap: Duration) -> Self {
+        self.settings.cooldown = Some(gap);
+        self
+    }
+
+    /// Measures how long each key waits from coming due to its hand-out, for
+    /// [`Run::waited`](crate::Run::waited). It costs two readings of the clock a key.
+    pub fn time_waits(mut self) -> Self {
+        self.settings.time_waits = true;
         self
     }
 
@@ -137,35 +204,90 @@ impl<K: Hash + Eq + Clone + Send + Sync + 'static> QueueBuilder<K> {
     /// # Errors
     ///
     /// If the thread is refused, or a setting is senseless: a NUL in the name, a zero capacity,
-    /// rate, burst or `serve_oldest_every`, a base above its max, jitter outside 0 to 1, or a
-    /// debounce whose `quiet` is above its `max_wait`.
+    /// rate, burst, weight, `max_running` or `serve_oldest_every`, a base above its max, jitter outside
+    /// 0 to 1, a debounce whose `quiet` is above its `max_wait`, or `group_limits` without groups.
     pub fn build(self) -> Result<Queue<K>, BuildError> {
         self.validate().map_err(BuildError::setting)?;
-        let state = State::new(self.settings);
-        let shared =
-            Arc::new(Shared::new(self.name, self.clock, self.backoff, self.group_of, state));
-        let delay_thread = match &shared.clock {
-            Clock::Manual(clock) => {
-                clock.lead(Arc::<Shared<K>>::downgrade(&shared));
-                None
+        let shared = Arc::new_cyclic(|shared| {
+            let (closed, halted) = (StopToken::new(), StopToken::new());
+            Shared {
+                identity: Identity::new(),
+                name: self.name,
+                clock: self.clock,
+                backoff: self.backoff,
+                strict_backoff: self.settings.strict_backoff,
+                hasher: ahash::RandomState::new(),
+                labeller: self.labeller,
+                _reactions: [
+                    close_on(&closed, Stage::Closed, shared),
+                    close_on(&halted, Stage::Halted, shared),
+                ],
+                closed,
+                halted,
+                interruptions: AtomicU64::new(0),
+                delay_thread: Condvar::default(),
+                final_reading: OnceLock::new(),
+                inner: CachePadded::new(Mutex::new(Inner::new(State::new(self.settings)))),
             }
-            Clock::Real => Some(Arc::new(DelayThread::start(&shared).map_err(BuildError::spawn)?)),
-        };
-        Ok(Queue { delay_thread, shared })
+        });
+        let owner = Arc::new(Owner::start(&shared).map_err(BuildError::spawn)?);
+        Ok(Queue { owner, shared })
+    }
+
+    /// [`fair_by`](Self::fair_by) and [`build`](Self::build) in one, with a handle that limits, pauses
+    /// and shows the groups.
+    ///
+    /// # Errors
+    ///
+    /// As for [`build`](Self::build).
+    pub fn build_grouped<G: Hash + Eq + Clone + Send + Sync + 'static>(
+        self,
+        group: impl Fn(&K) -> G + Send + Sync + 'static,
+    ) -> Result<(Queue<K>, Groups<G, K>), BuildError> {
+        let hasher = ahash::RandomState::new();
+        let queue = self.labelled_by(FairBy { group_of: group, hasher: hasher.clone() }).build()?;
+        Ok((queue.clone(), Groups::new(queue, hasher)))
+    }
+
+    fn labelled_by(mut self, labeller: impl Labeller<K> + 'static) -> Self {
+        self.labeller = Some(Box::new(labeller));
+        self.settings.has_groups = true;
+        self
     }
 
     fn validate(&self) -> Result<(), InvalidSetting> {
-        let Settings { capacity, retry_rate, run_rate, debounce, serve_oldest_every } =
-            self.settings;
+        let Settings { capacity, retry_rate, run_rate, debounce, group_limits, .. } = self.settings;
         require_name(&self.name, "name")?;
         self.backoff.validate()?;
         retry_rate.map_or(Ok(()), |rate| rate.validate("retry_rate"))?;
         run_rate.map_or(Ok(()), |rate| rate.validate("run_rate"))?;
         require(capacity != Some(0), "capacity", "must be at least 1")?;
-        require(serve_oldest_every != Some(0), "serve_oldest_every", "must be at least 1")?;
+        let serves_oldest = self.settings.serve_oldest_every;
+        require(serves_oldest != Some(0), "serve_oldest_every", "must be at least 1")?;
         let ordered = debounce.is_none_or(|debounce| debounce.quiet <= debounce.max_wait);
-        require(ordered, "debounce", "quiet must not be above max_wait")
+        require(ordered, "debounce", "quiet must not be above max_wait")?;
+        let applies = group_limits.is_none() || self.settings.has_groups;
+        require(applies, "group_limits", "needs groups, from `fair_by` or `build_grouped`")?;
+        let validate =
+            |limits: GroupLimits| limits.validate().map_err(|e| e.within("group_limits"));
+        group_limits.map_or(Ok(()), validate)
     }
+}
+
+/// Makes firing one of a queue's own tokens move the queue on to `stage`.
+fn close_on<K: Send + 'static>(
+    token: &StopToken,
+    stage: Stage,
+    shared: &Weak<Shared<K>>,
+) -> Arc<Reaction> {
+    let shared = shared.clone();
+    let reaction: Arc<Reaction> = Arc::new(move || {
+        if let Some(shared) = shared.upgrade() {
+            Locked::new(&shared).close(stage);
+        }
+    });
+    token.on_stop(&reaction);
+    reaction
 }
 
 impl<K> fmt::Debug for QueueBuilder<K> {
@@ -175,25 +297,5 @@ impl<K> fmt::Debug for QueueBuilder<K> {
             .field("backoff", &self.backoff)
             .field("settings", &self.settings)
             .finish_non_exhaustive()
-    }
-}
-
-/// A `fair_by` value, hashed outside the lock.
-struct Hashed<G> {
-    hash: u64,
-    value: Contained<G>,
-}
-
-impl<G: Eq + Send + Sync + 'static> Label for Hashed<G> {
-    fn hash(&self) -> u64 {
-        self.hash
-    }
-
-    fn value(&self) -> &dyn Any {
-        &*self.value
-    }
-
-    fn equals(&self, other: &dyn Label) -> bool {
-        other.value().downcast_ref() == Some(&*self.value)
     }
 }

@@ -1,63 +1,78 @@
-//! Makes delayed keys ready: on a thread of its own, or when a manual clock moves.
+//! Lets time take effect: on a thread of its own, or when a manual clock moves.
 
 use std::io;
 use std::sync::Arc;
 
+use super::lock::Locked;
 use super::shared::Shared;
+use crate::state::Stage;
 use crate::sync::thread::{self, JoinHandle};
-use crate::thread_name::thread_name;
-use crate::time::Follower;
+use crate::time::{Clock, Listener};
+use crate::util::thread_name::thread_name;
+use crate::util::wake_up::WakeUp;
 
-/// When many keys are due at once, others get the lock after so many.
-const BATCH: usize = 256;
-
-/// Ends and joins the thread when dropped.
-pub(super) struct DelayThread<K> {
+/// What only a queue's handles hold, and not its tasks. It drops with the last of them.
+pub(super) struct Owner<K> {
     shared: Arc<Shared<K>>,
-    thread: Option<JoinHandle<()>>,
+    delay_thread: Option<JoinHandle<()>>,
 }
 
-impl<K: Send + 'static> DelayThread<K> {
+impl<K: Send + 'static> Owner<K> {
     pub fn start(shared: &Arc<Shared<K>>) -> io::Result<Self> {
-        let (shared, its_own) = (Arc::clone(shared), Arc::clone(shared));
-        let builder = thread::Builder::new().name(thread_name(&shared.name, "delay"));
-        Ok(Self { shared, thread: Some(builder.spawn(move || its_own.keep_time())?) })
+        let delay_thread = match &shared.clock {
+            Clock::Manual(clock) => {
+                clock.listen(Arc::<Shared<K>>::downgrade(shared));
+                None
+            }
+            Clock::Real => {
+                let builder = thread::Builder::new().name(thread_name(&shared.name, "delay"));
+                let shared = Arc::clone(shared);
+                Some(builder.spawn(move || keep_time(&shared))?)
+            }
+        };
+        Ok(Self { shared: Arc::clone(shared), delay_thread })
     }
 }
 
-impl<K> Drop for DelayThread<K> {
+impl<K> Drop for Owner<K> {
     fn drop(&mut self) {
-        let mut locked = self.shared.lock();
-        locked.abandoned = true;
-        locked.rouse_delay_thread();
+        let mut locked = Locked::new(&self.shared);
+        locked.state.abandon(&self.shared.clock.now());
+        // Nobody asked for a shutdown, so the tokens must not stop other pools.
+        (locked.announced, locked.is_abandoned) = (Stage::Halted, true);
+        locked.wake_delay_thread(WakeUp::Abandoned);
         drop(locked);
-        if let Some(thread) = self.thread.take() {
-            // It runs no user code, so it has no panic to pass on.
+        // A key that the delay thread dropped may have held the last handle.
+        let is_another = |other: &JoinHandle<()>| other.thread().id() != thread::current().id();
+        if let Some(thread) = self.delay_thread.take().filter(is_another) {
+            // It contains the panics of the destructors that it runs.
             let _ = thread.join();
         }
     }
 }
 
-impl<K> Shared<K> {
-    /// The delay thread's whole life. It runs no user code.
-    fn keep_time(&self) {
-        let mut locked = self.lock();
-        while !locked.abandoned {
-            let now = self.clock.now();
-            locked.state.expire_at_most(BATCH, now);
-            match locked.state.next_deadline() {
-                next if next <= now => {
-                    drop(locked);
-                    locked = self.lock();
-                }
-                next => locked.sleep_as_delay_thread(next),
-            }
+/// The delay thread's whole life. Its only user code is the `Drop` of lapsed keys and groups.
+fn keep_time<K>(shared: &Shared<K>) {
+    let mut locked = Locked::new(shared);
+    while !locked.is_abandoned {
+        if locked.state.catch_up(&shared.clock.now()) {
+            locked.let_others_in();
+        } else {
+            locked.sleep_as_delay_thread();
         }
     }
 }
 
-impl<K: Send> Follower for Shared<K> {
+/// Does all that is due, on the calling thread.
+pub(super) fn catch_up<K>(mut locked: Locked<'_, K>) {
+    let clock = &locked.shared.clock;
+    while locked.state.catch_up(&clock.now()) {
+        locked.let_others_in();
+    }
+}
+
+impl<K: Send> Listener for Shared<K> {
     fn catch_up(&self) {
-        self.lock().state.expire(self.clock.now());
+        catch_up(Locked::new(self));
     }
 }

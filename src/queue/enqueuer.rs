@@ -4,9 +4,12 @@ use std::fmt;
 use std::hash::Hash;
 use std::sync::Arc;
 
-use super::{AddOptions, BoxError, EnqueueError, Queue};
-use crate::logging::{Chain, Text, emit};
+use super::error::EnqueueError;
+use super::handle::Queue;
+use super::options::AddOptions;
+use crate::failure::{BoxError, Causes};
 use crate::state::Added;
+use crate::util::logging::{Text, emit};
 
 type KeyOf<T, K> = dyn Fn(&T) -> Result<Option<K>, BoxError> + Send + Sync;
 
@@ -62,7 +65,7 @@ impl<T: ?Sized, K: Hash + Eq + Clone + Send + Sync + 'static> Enqueuer<T, K> {
         options: AddOptions,
     ) -> Result<Option<Added>, EnqueueError<K>> {
         let key = (self.key_of)(object).map_err(|error| {
-            let (queue, cause) = (Text(self.queue.name()), Text(Chain(&*error)));
+            let (queue, cause) = (Text(self.queue.name()), Text(Causes(&*error)));
             emit!(Warn, queue:%; "{queue}: the key function failed: {cause}");
             EnqueueError::Key(error)
         })?;

@@ -1,18 +1,12 @@
 //! What a queue's methods can return instead of a result.
 
 use std::error::Error;
+use std::panic::AssertUnwindSafe;
+use std::sync::Arc;
 use std::{fmt, io};
 
-use crate::setting::InvalidSetting;
-
-/// Any error that can cross threads.
-pub type BoxError = Box<dyn Error + Send + Sync>;
-
-/// The source of every `Closed` error. A wrapper such as `anyhow::Error` hides the type of the error
-/// it holds but not that error's source, so this is what a pool looks for.
-#[derive(Debug, thiserror::Error)]
-#[error("it accepts no more keys")]
-pub(crate) struct QueueClosed;
+use crate::failure::{BoxError, QueueClosed};
+use crate::util::setting::InvalidSetting;
 
 fn closed_if(closed: bool) -> Option<&'static (dyn Error + 'static)> {
     closed.then_some(&QueueClosed)
@@ -30,10 +24,19 @@ pub enum AddError<K> {
 }
 
 impl<K> AddError<K> {
-    /// The key that was refused.
+    /// The key that was refused, or after [`add_all`](crate::Queue::add_all) the keys.
     pub fn into_key(self) -> K {
         let (Self::Closed(key) | Self::Full(key)) = self;
         key
+    }
+}
+
+impl AddError<()> {
+    pub(super) fn with_key<K>(self, key: K) -> AddError<K> {
+        match self {
+            Self::Closed(()) => AddError::Closed(key),
+            Self::Full(()) => AddError::Full(key),
+        }
     }
 }
 
@@ -156,18 +159,31 @@ impl Error for WaitError {
     }
 }
 
-/// Why a queue was not built: a senseless setting, which the message names, or a refused thread.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[error(transparent)]
+/// Why a queue was not built, or a group's limits were not set.
+///
+/// That is a senseless setting, which the message names, or a refused thread, whose `io::Error` is
+/// the [`source`](Error::source).
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct BuildError(Cause);
 
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[derive(Clone, Debug)]
 enum Cause {
-    #[error(transparent)]
     Setting(InvalidSetting),
-    #[error("cannot start the delay thread: {0}")]
-    Spawn(String),
+    /// An `io::Error` is neither `Clone` nor unwind safe, and `BuildError` is both.
+    Spawn(Arc<AssertUnwindSafe<io::Error>>),
 }
+
+impl PartialEq for Cause {
+    fn eq(&self, other: &Self) -> bool {
+        match (self, other) {
+            (Self::Setting(one), Self::Setting(other)) => one == other,
+            (Self::Spawn(one), Self::Spawn(other)) => one.to_string() == other.to_string(),
+            _ => false,
+        }
+    }
+}
+
+impl Eq for Cause {}
 
 impl BuildError {
     pub(super) fn setting(setting: InvalidSetting) -> Self {
@@ -175,6 +191,24 @@ impl BuildError {
     }
 
     pub(super) fn spawn(error: io::Error) -> Self {
-        Self(Cause::Spawn(error.to_string()))
+        Self(Cause::Spawn(Arc::new(AssertUnwindSafe(error))))
+    }
+}
+
+impl fmt::Display for BuildError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.0 {
+            Cause::Setting(setting) => setting.fmt(f),
+            Cause::Spawn(error) => write!(f, "cannot start the delay thread: {}", error.0),
+        }
+    }
+}
+
+impl Error for BuildError {
+    fn source(&self) -> Option<&(dyn Error + 'static)> {
+        match &self.0 {
+            Cause::Setting(_) => None,
+            Cause::Spawn(error) => Some(&error.0),
+        }
     }
 }

@@ -1,233 +1,173 @@
-//! The lock around the state machine, and the wake-up protocol.
-//!
-//! No operation decides whom to wake. Whoever lets go of the lock, by returning or by panicking,
-//! first compares the state with what the sleepers want: see [`Locked::wake`]. Only the delay thread
-//! changes the state and then sleeps in one lock hold, so it does the same before it sleeps.
-//!
-//! Takers and producers are woken one at a time. The bad case would be two adds, one wake-up, and
-//! a second key left beside a second sleeper. It cannot last: the thread that was woken lets go of
-//! the lock too, and sees that key and that sleeper when it does.
+//! The lock around the state machine, and all that goes with letting go of it.
 
 use std::ops::{Deref, DerefMut};
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
 
 use super::shared::{Inner, Shared};
-use crate::state::{Stage, State};
+use super::waiters::Wish;
+use crate::signal::StopToken;
+use crate::state::{Cleanup, Stage};
 use crate::sync::{self, Condvar, MutexGuard};
-use crate::time::Time;
+use crate::time::{Time, Timeout};
+use crate::util::wake_up::WakeUp;
 
-#[derive(Default)]
-pub(super) struct Bells {
-    takers: Condvar,
-    producers: Condvar,
-    watchers: Condvar,
-    delay_thread: Condvar,
-}
-
-/// Who sleeps, and for what.
-#[derive(Default)]
-pub(super) struct Asleep {
-    takers: Sleepers,
-    producers: Sleepers,
-    /// The key hash of each sleeping producer.
-    awaited: Vec<u32>,
-    /// One for each [`Goal`].
-    watches: [Watch; 2],
-    /// When the delay thread will next look at the deadlines. Zero if it is awake, or there is none.
-    alarm: Time,
-}
-
-#[derive(Default)]
-struct Sleepers {
-    /// Threads that have gone to sleep and have not got the lock back.
-    count: usize,
-    /// Whether one of them has been woken already. It will wake the next, if there is cause.
-    waking: bool,
-}
-
-impl Sleepers {
-    /// Whether to wake one, given whether it would find what it waits for.
-    #[inline]
-    fn choose(&mut self, has_cause: bool) -> bool {
-        let chosen = has_cause && !self.waking;
-        self.waking |= chosen;
-        chosen
-    }
-
-    fn leave(&mut self) {
-        self.count -= 1;
-        self.waking = false;
-    }
-}
-
-/// What a watcher waits for.
-#[derive(Clone, Copy)]
-pub(super) enum Goal {
-    Idle,
-    Settled,
-}
-
-impl Goal {
-    pub fn holds<K>(self, state: &State<K>) -> bool {
-        match self {
-            Self::Idle => state.is_idle(),
-            Self::Settled => state.is_settled(),
-        }
-    }
-}
-
-#[derive(Default)]
-struct Watch {
-    wanted: bool,
-    /// Tells a watcher that its goal held, even if it no longer does when the watcher gets the lock.
-    times_held: u64,
-}
-
-impl<K> Shared<K> {
-    #[inline]
-    pub fn lock(&self) -> Locked<'_, K> {
-        Locked { shared: self, inner: self.inner.lock() }
-    }
-
-    /// Like [`lock`](Self::lock), for the calls that producers and workers make in tight loops.
-    #[inline]
-    pub(super) fn lock_in_turns(&self) -> Locked<'_, K> {
-        Locked { shared: self, inner: sync::lock_in_turns(&self.inner) }
-    }
-}
-
-/// The lock, held. Dropping it wakes whoever has cause to wake.
-pub(crate) struct Locked<'a, K> {
-    shared: &'a Shared<K>,
+/// The lock, held. Dropping it wakes whoever has cause to wake, unlocks, and then does what the
+/// operations left to be done outside the lock.
+pub(super) struct Locked<'a, K> {
+    pub shared: &'a Shared<K>,
     inner: MutexGuard<'a, Inner<K>>,
+    /// Declared after `inner`, so that it is dropped after the unlock.
+    after_unlock: Option<AfterUnlock<'a, K>>,
 }
 
-impl<K> Locked<'_, K> {
-    #[inline]
-    fn wake(&mut self) {
-        let Asleep { takers, producers, watches: [idle, settled], .. } = &self.asleep;
-        if takers.count + producers.count > 0 || idle.wanted || settled.wanted {
-            self.wake_callers();
+/// Work that runs user code or takes other locks. Dropping it does the work.
+struct AfterUnlock<'a, K> {
+    cleanup: Option<Cleanup<K>>,
+    /// A token can stop other pools, which takes their locks and may lead back to this one.
+    tokens: [Option<&'a StopToken>; 2],
+}
+
+impl<K> Drop for AfterUnlock<'_, K> {
+    #[inline(never)]
+    fn drop(&mut self) {
+        self.tokens.into_iter().flatten().for_each(StopToken::stop);
+        if let Some(cleanup) = self.cleanup.take() {
+            cleanup.run();
         }
-        if self.state.take_deadline_news() {
+    }
+}
+
+impl<'a, K> Locked<'a, K> {
+    #[inline]
+    pub fn new(shared: &'a Shared<K>) -> Self {
+        Self { shared, inner: shared.inner.lock(), after_unlock: None }
+    }
+
+    /// For the calls that producers and workers make in tight loops.
+    #[inline]
+    pub fn patiently(shared: &'a Shared<K>) -> Self {
+        Self { shared, inner: sync::lock_patiently(&shared.inner), after_unlock: None }
+    }
+
+    pub fn close(&mut self, stage: Stage) {
+        let now = self.shared.clock.now();
+        self.state.close(stage, &now);
+    }
+
+    /// Sleeps until woken or timed out. It may return for no reason, so every caller is a loop.
+    #[inline(never)]
+    pub fn sleep(&mut self, wish: Wish, timeout: Timeout) {
+        // Not yet listed, because a thread that is busy with user code must not be chosen to wake.
+        if self.catch_up_before_sleep() {
+            return;
+        }
+        let condvar = Arc::new(Condvar::default());
+        let (list, tag) = self.waiters.list(wish);
+        let serial = list.join(tag, &condvar);
+        self.waiters.count += 1;
+        // Once more, because the alarm for lingering depends on who sleeps.
+        self.before_unlock();
+        if self.waiters.list(wish).0.is_asleep(serial) {
+            timeout.wait(&condvar, &mut self.inner);
+        }
+        self.waiters.count -= 1;
+        self.waiters.list(wish).0.leave(serial);
+    }
+
+    /// Like [`sleep`](Self::sleep), until the next deadline.
+    pub fn sleep_as_delay_thread(&mut self) {
+        if !self.catch_up_before_sleep() {
+            let alarm = self.next_deadline();
+            self.alarm = Some(alarm);
+            Timeout::At(alarm).wait(&self.shared.delay_thread, &mut self.inner);
+            self.alarm = None;
+        }
+    }
+
+    pub fn wake_delay_thread(&mut self, reason: WakeUp) {
+        self.alarm = None;
+        sync::notify(&self.shared.delay_thread, reason);
+    }
+
+    /// Unlocks for a moment. A thread that waits for the lock gets it before this one does again.
+    pub fn let_others_in(&mut self) {
+        self.before_unlock();
+        self.unlock_briefly();
+    }
+
+    /// Does what an unlock would. Returns whether that took an unlock, so that things may have changed.
+    fn catch_up_before_sleep(&mut self) -> bool {
+        self.before_unlock();
+        let has_work = self.after_unlock.is_some();
+        if has_work {
+            self.unlock_briefly();
+        }
+        has_work
+    }
+
+    fn unlock_briefly(&mut self) {
+        let work = self.after_unlock.take();
+        MutexGuard::unlocked_fair(&mut self.inner, || drop(work));
+    }
+
+    /// Wakes threads, and collects the work for after the unlock.
+    #[inline(never)]
+    fn before_unlock(&mut self) {
+        let Inner { state, waiters, .. } = &mut *self.inner;
+        let linger_ended = waiters.linger_ends;
+        if waiters.need_a_look() {
+            waiters.wake(state, &self.shared.clock.now());
+        }
+        let mut tokens = [None; 2];
+        if state.has_news() || waiters.linger_ends != linger_ended {
+            state.clear_news();
+            self.announce_interruptions();
             self.correct_alarm();
+            tokens = self.announce_stage();
+        }
+        if self.state.outbox.has_cleanup() || tokens.iter().any(Option::is_some) {
+            let cleanup = self.state.outbox.take_cleanup();
+            self.after_unlock = Some(AfterUnlock { cleanup, tokens });
+        }
+    }
+
+    fn announce_interruptions(&mut self) {
+        while let Some(run) = self.state.outbox.interrupted.pop() {
+            self.shared.interruptions.fetch_add(1, Ordering::Release);
+            self.waiters.wake_those_with(Wish::Stop(run), WakeUp::Interrupted);
         }
     }
 
     /// An alarm that is only too early is left alone, or each debounced add would cost a wake-up.
     /// One that nothing needs is cleared, so that an idle queue stays quiet.
-    #[inline(never)]
     fn correct_alarm(&mut self) {
-        let (next, alarm) = (self.state.next_deadline(), self.asleep.alarm);
-        let is_needless = next == Time::NEVER && alarm != Time::NEVER;
-        if alarm != Time::ZERO && (next < alarm || is_needless) {
-            self.rouse_delay_thread();
+        let Some(alarm) = self.alarm else { return };
+        let next = self.next_deadline();
+        if next < alarm || (next == Time::NEVER && alarm != Time::NEVER) {
+            self.wake_delay_thread(WakeUp::AlarmIsWrong);
         }
     }
 
-    #[inline(never)]
-    fn wake_callers(&mut self) {
-        let (bells, Inner { state, asleep, pools_waiting, .. }) =
-            (&self.shared.bells, &mut *self.inner);
-        if asleep.takers.count > 0 {
-            if state.is_drained() {
-                bells.takers.notify_all();
-            } else if asleep.takers.choose(state.can_start()) {
-                bells.takers.notify_one();
-            }
-        }
-        if asleep.producers.count > 0 {
-            if state.is_closed() {
-                bells.producers.notify_all();
-            } else if asleep.producers.choose(*pools_waiting > 0 || state.has_room()) {
-                bells.producers.notify_one();
-            }
-        }
-        for goal in [Goal::Idle, Goal::Settled] {
-            let watch = &mut asleep.watches[goal as usize];
-            if watch.wanted && (goal.holds(state) || state.is_over()) {
-                watch.wanted = false;
-                watch.times_held += u64::from(goal.holds(state));
-                bells.watchers.notify_all();
-            }
-        }
-    }
-
-    /// Fires a closed queue's tokens.
-    #[inline(never)]
-    fn announce_close(&mut self) {
+    /// Returns the tokens to fire. Their flags are set now, so that no thread finds the queue closed
+    /// and then its token not fired.
+    fn announce_stage(&mut self) -> [Option<&'a StopToken>; 2] {
+        let stage = self.state.stage();
+        let announced = std::mem::replace(&mut self.announced, stage);
         let Shared { closed, halted, .. } = self.shared;
-        for (token, stage) in [(closed, Stage::Closed), (halted, Stage::Halted)] {
-            // A token can stop other pools, which takes their locks and may lead back to this one.
-            if self.state.stage() >= stage && !token.is_stopped() {
-                MutexGuard::unlocked(&mut self.inner, || token.stop());
-            }
-        }
-    }
-
-    pub(super) fn rouse_delay_thread(&mut self) {
-        self.asleep.alarm = Time::ZERO;
-        self.shared.bells.delay_thread.notify_one();
-    }
-
-    /// Makes every sleeping taker ask itself again whether it still wants a key.
-    pub(super) fn rouse_takers(&mut self) {
-        self.shared.bells.takers.notify_all();
-    }
-
-    /// Wakes the producers that wait for room for a key that is now held, since they can merge.
-    #[inline]
-    pub(super) fn rouse_producers_of(&mut self, hash: u32) {
-        if !self.asleep.awaited.is_empty() && self.asleep.awaited.contains(&hash) {
-            self.shared.bells.producers.notify_all();
-        }
-    }
-
-    pub(super) fn sleep_as_taker(&mut self, until: Time) {
-        self.asleep.takers.count += 1;
-        self.sleep(&self.shared.bells.takers, until);
-        self.asleep.takers.leave();
-    }
-
-    pub(super) fn sleep_as_producer(&mut self, hash: u32, until: Time) {
-        self.asleep.producers.count += 1;
-        self.asleep.awaited.push(hash);
-        self.sleep(&self.shared.bells.producers, until);
-        let mine = self.asleep.awaited.iter().position(|&awaited| awaited == hash);
-        self.asleep.awaited.swap_remove(mine.expect("a sleeping producer is listed"));
-        self.asleep.producers.leave();
-    }
-
-    /// Returns whether the goal held at some moment of the sleep.
-    pub(super) fn sleep_as_watcher(&mut self, goal: Goal, until: Time) -> bool {
-        let watch = &mut self.asleep.watches[goal as usize];
-        watch.wanted = true;
-        let before = watch.times_held;
-        self.sleep(&self.shared.bells.watchers, until);
-        self.asleep.watches[goal as usize].times_held != before
-    }
-
-    pub(super) fn sleep_as_delay_thread(&mut self, until: Time) {
-        self.wake();
-        self.asleep.alarm = until;
-        self.sleep(&self.shared.bells.delay_thread, until);
-        self.asleep.alarm = Time::ZERO;
-    }
-
-    /// May return for no reason, so every caller is a loop.
-    fn sleep(&mut self, bell: &Condvar, until: Time) {
-        match until {
-            Time::NEVER => bell.wait(&mut self.inner),
-            _ => _ = bell.wait_for(&mut self.inner, until.since(sync::now())),
-        }
+        [(closed, Stage::Closed), (halted, Stage::Halted)].map(|(token, its_stage)| {
+            (announced < its_stage && its_stage <= stage).then_some(token).inspect(|t| t.set_flag())
+        })
     }
 }
 
 impl<K> Drop for Locked<'_, K> {
-    #[inline]
+    #[inline(always)]
     fn drop(&mut self) {
-        self.wake();
-        if self.state.is_closed() {
-            self.announce_close();
+        let Inner { state, waiters, .. } = &*self.inner;
+        state.debug_check();
+        if waiters.need_a_look() | state.has_news() | state.outbox.has_cleanup() {
+            self.before_unlock();
         }
     }
 }

@@ -23,6 +23,7 @@ pub struct AddOptions {
     pub(super) rate_limited: bool,
     pub(super) priority: i32,
     pub(super) reschedule: bool,
+    pub(super) interrupt: bool,
     pub(super) retries: u32,
     pub(super) wait_for_room: Option<Duration>,
     pub(super) ignore_capacity: bool,
@@ -63,22 +64,35 @@ impl AddOptions {
         Self { reschedule: true, ..self }
     }
 
-    /// Raises the key's retry count to `retries`, to restore a key that was saved at shutdown.
+    /// Also tells the key's current run, if it has one, to stop: it sees
+    /// [`should_stop`](crate::RunContext::should_stop), and its [`sleep`](crate::RunContext::sleep) ends.
+    /// No later run is affected, and after a close this does nothing.
     ///
-    /// A retry that was still pending then is not in the saved count, so that run is not counted.
+    /// If that run then fails, it counts as [`cancelled`](crate::Stats::cancelled) and changes no retry
+    /// count. The key runs again as this add asks, at the higher of the two priorities. Success and a
+    /// panic count as usual, and under [`strict_backoff`](crate::QueueBuilder::strict_backoff) so does
+    /// every failure but [`Stopped`](crate::Stopped).
     ///
     /// ```
-    /// # use requeue::{AddOptions, Queue};
-    /// # let (old, queue) = (Queue::new(), Queue::new());
-    /// # old.add_with("a", AddOptions::new().priority(3).retries(2))?;
-    /// # let unfinished = old.snapshot();
-    /// for saved in unfinished {
-    ///     let options = AddOptions::new().after(saved.due_in).priority(saved.priority);
-    ///     queue.add_with(saved.key, options.retries(saved.retries))?;
-    /// }
-    /// # assert_eq!(queue.snapshot(), old.snapshot());
+    /// use requeue::{AddOptions, Queue};
+    ///
+    /// let queue = Queue::new();
+    /// queue.add("main.rs")?;
+    /// let task = queue.try_take()?;
+    /// queue.add_with("main.rs", AddOptions::new().interrupt())?; // It was edited again.
+    ///
+    /// assert!(task.is_interrupted());
+    /// task.retry();
+    /// assert_eq!(queue.try_take()?.retries(), 0);
     /// # Ok::<(), requeue::BoxError>(())
     /// ```
+    #[doc(alias = "cancel", alias = "restart")]
+    pub fn interrupt(self) -> Self {
+        Self { interrupt: true, ..self }
+    }
+
+    /// Raises the key's retry count to `retries`. To bring back all that was saved of a key, use
+    /// [`Queue::restore`](crate::Queue::restore).
     pub fn retries(self, retries: u32) -> Self {
         Self { retries, ..self }
     }

@@ -1,94 +1,103 @@
 //! What the handles, tasks and threads of one queue share.
 
+use std::hash::Hash;
+use std::sync::atomic::AtomicU64;
+use std::sync::{Arc, OnceLock};
+
 use crossbeam_utils::CachePadded;
 
-use super::lock::{Asleep, Bells};
-use crate::contain::discard;
-use crate::logging::{Text, emit};
-use crate::state::{Group, Remains, State};
-use crate::stop::StopToken;
-use crate::sync::Mutex;
-use crate::time::{Backoff, Clock};
+use super::identity::Identity;
+use super::label::Labeller;
+use super::waiters::Waiters;
+use crate::signal::{Reaction, StopToken};
+use crate::state::{Reading, Stage, State, Verdict};
+use crate::sync::{Condvar, Mutex};
+use crate::time::{Backoff, Clock, Time};
+use crate::util::contain::discard;
+use crate::util::logging::{Text, emit};
 
-pub(super) type GroupOf<K> = Box<dyn Fn(&K) -> Group + Send + Sync>;
-
-/// What a queue's handles and its delay thread share.
-pub(crate) struct Shared<K> {
+pub(super) struct Shared<K> {
+    pub identity: Identity,
     pub name: String,
     pub clock: Clock,
     pub backoff: Backoff,
-    /// Fires when the queue closes in any way.
+    pub strict_backoff: bool,
+    pub hasher: ahash::RandomState,
+    pub labeller: Option<Box<dyn Labeller<K>>>,
+    /// Fires when the queue closes in any way. Firing it closes the queue.
     pub closed: StopToken,
-    /// Fires when the queue stops handing out keys.
+    /// Fires when the queue stops handing out keys. Firing it does that.
     pub halted: StopToken,
-    pub(super) hasher: ahash::RandomState,
-    pub(super) group_of: Option<GroupOf<K>>,
-    pub(super) bells: Bells,
+    /// Kept alive here, for the two tokens.
+    pub _reactions: [Arc<Reaction>; 2],
+    /// How many runs have been interrupted. While it stays the same, no run needs to ask.
+    pub interruptions: AtomicU64,
+    pub delay_thread: Condvar,
+    /// Where a queue that is watched leaves its last reading.
+    pub final_reading: OnceLock<Arc<OnceLock<Reading>>>,
     /// Padded, so that writing it does not evict the fields above from other cores.
-    pub(super) inner: CachePadded<Mutex<Inner<K>>>,
+    pub inner: CachePadded<Mutex<Inner<K>>>,
 }
 
-pub(crate) struct Inner<K> {
+pub(super) struct Inner<K> {
     pub state: State<K>,
-    pub(super) asleep: Asleep,
-    /// How many pools are waiting for their checks. Capacity does not apply meanwhile.
-    pub(super) pools_waiting: usize,
+    pub waiters: Waiters,
+    /// When the delay thread will next look at the deadlines. `None` unless it is asleep.
+    pub alarm: Option<Time>,
+    /// The stage that the tokens show.
+    pub announced: Stage,
     /// How many workers all pools have.
     pub workers: usize,
     /// The count of new adds when the last `Report` was made. Only later ones can be unlisted.
-    pub(super) added_at_report: u64,
+    pub added_at_report: u64,
     /// Whether the last handle is gone.
-    pub(super) abandoned: bool,
+    pub is_abandoned: bool,
+}
+
+impl<K> Inner<K> {
+    pub fn new(state: State<K>) -> Self {
+        Self {
+            state,
+            waiters: Waiters::default(),
+            alarm: None,
+            announced: Stage::Open,
+            workers: 0,
+            added_at_report: 0,
+            is_abandoned: false,
+        }
+    }
+
+    /// When the delay thread next has something to do.
+    pub fn next_deadline(&self) -> Time {
+        self.state.next_deadline().min(self.waiters.linger_ends.unwrap_or(Time::NEVER))
+    }
 }
 
 impl<K> Shared<K> {
-    pub(super) fn new(
-        name: String,
-        clock: Clock,
-        backoff: Backoff,
-        group_of: Option<GroupOf<K>>,
-        state: State<K>,
-    ) -> Self {
-        let inner = Inner {
-            state,
-            asleep: Asleep::default(),
-            pools_waiting: 0,
-            workers: 0,
-            added_at_report: 0,
-            abandoned: false,
-        };
-        Self {
-            name,
-            clock,
-            backoff,
-            closed: StopToken::new(),
-            halted: StopToken::new(),
-            hasher: ahash::RandomState::new(),
-            group_of,
-            bells: Bells::default(),
-            inner: CachePadded::new(Mutex::new(inner)),
-        }
+    /// This calls user code, so not under the lock.
+    #[inline]
+    pub fn hash<Q: Hash + ?Sized>(&self, key: &Q) -> u32 {
+        self.hasher.hash_one(key) as u32
+    }
+
+    /// The verdict that gives a key up. This calls user code, so not under the lock.
+    pub fn give_up(&self, retries_used_up: bool) -> Verdict {
+        let rest = self.strict_backoff.then(|| self.backoff.delay(0));
+        Verdict::GiveUp { retries_used_up, rest }
     }
 }
 
 impl<K> Drop for Shared<K> {
     fn drop(&mut self) {
-        let inner = self.inner.get_mut();
-        let keys =
-            (inner.state.stats().added - inner.added_at_report).min(inner.state.len() as u64);
+        let Inner { state, added_at_report, .. } = self.inner.get_mut();
+        if let Some(reading) = self.final_reading.get() {
+            reading.get_or_init(|| state.reading(&self.clock.now()));
+        }
+        let keys = (state.stats().added - *added_at_report).min(state.len() as u64);
         if keys > 0 {
             let queue = Text(&self.name);
             emit!(Warn, queue:%, keys; "{queue}: dropped with {keys} unfinished key(s) left behind");
         }
-        inner.state.drop_keys_with(discard);
-    }
-}
-
-/// Drops what is left of a key. Call it outside the lock.
-#[inline]
-pub(super) fn discard_remains<K>(remains: Option<Remains<K>>) {
-    // A group contains its own panics.
-    if let Some((key, _group)) = remains {
-        discard(key);
+        state.take_keys().for_each(discard);
     }
 }

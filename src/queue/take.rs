@@ -4,12 +4,14 @@ use std::hash::Hash;
 use std::sync::Arc;
 use std::time::Duration;
 
+use super::error::TakeError;
+use super::handle::Queue;
+use super::identity::{Identity, ThisThread};
 use super::lock::Locked;
-use super::shared::Shared;
-use super::timeout::{deadline, has_passed};
-use super::{Queue, TakeError, Task};
-use crate::state::Started;
-use crate::time::Time;
+use super::task::Task;
+use super::waiters::Wish;
+use crate::state::{Linger, Started};
+use crate::time::Timeout;
 
 impl<K: Hash + Eq + Clone + Send + Sync + 'static> Queue<K> {
     /// Hands out the next ready key, as a [`Task`] that takes the verdict.
@@ -32,7 +34,7 @@ impl<K: Hash + Eq + Clone + Send + Sync + 'static> Queue<K> {
     /// # Ok::<(), requeue::BoxError>(())
     /// ```
     pub fn take(&self) -> Option<Task<K>> {
-        self.take_until(Time::NEVER).ok()
+        self.take_until(Timeout::Never).ok()
     }
 
     /// Like [`take`](Self::take), but never blocks.
@@ -42,7 +44,7 @@ impl<K: Hash + Eq + Clone + Send + Sync + 'static> Queue<K> {
     /// [`TakeError::Empty`] where that would block, and [`TakeError::Closed`] where it would return
     /// `None`.
     pub fn try_take(&self) -> Result<Task<K>, TakeError> {
-        self.take_until(Time::ZERO)
+        self.take_until(Timeout::Immediate).map_err(|error| self.note(error))
     }
 
     /// Like [`take`](Self::take), but blocks for at most `timeout` of real time.
@@ -51,41 +53,56 @@ impl<K: Hash + Eq + Clone + Send + Sync + 'static> Queue<K> {
     ///
     /// As for [`try_take`](Self::try_take).
     pub fn take_timeout(&self, timeout: Duration) -> Result<Task<K>, TakeError> {
-        self.take_until(deadline(Some(timeout)))
+        self.take_until(Timeout::after(Some(timeout))).map_err(|error| self.note(error))
     }
 
     #[inline]
-    fn take_until(&self, deadline: Time) -> Result<Task<K>, TakeError> {
-        let shared = self.shared();
-        let started = shared.take(&mut shared.lock(), K::clone, deadline, || true)?;
-        Ok(Task::new(Arc::clone(shared), started))
+    fn take_until(&self, timeout: Timeout) -> Result<Task<K>, TakeError> {
+        let demand = Demand { wish: Wish::Keys(Identity::NONE, 0), most: 1, linger: None, timeout };
+        let mut started = None;
+        take(&mut self.lock(), &demand, || true, K::clone, |run| started = Some(run))?;
+        Ok(Task::new(Arc::clone(&self.shared), started.expect("a key was taken")))
+    }
+
+    fn note(&self, error: TakeError) -> TakeError {
+        match error {
+            TakeError::Closed => ThisThread::closed(self.shared.identity, error),
+            TakeError::Empty => error,
+        }
     }
 }
 
-impl<K> Shared<K> {
-    /// Waits for a key until the deadline, for as long as it is `wanted`.
-    #[inline]
-    pub(super) fn take<T>(
-        &self,
-        locked: &mut Locked<'_, K>,
-        copy: impl Fn(&K) -> T,
-        deadline: Time,
-        wanted: impl Fn() -> bool,
-    ) -> Result<Started<T>, TakeError> {
-        while wanted() {
-            let exact = locked.state.needs_exact_time();
-            let now = if exact { self.clock.now() } else { self.clock.coarse_now() };
-            if let Some(started) = locked.state.start(&copy, now) {
-                return Ok(started);
-            }
-            if locked.state.is_drained() {
-                return Err(TakeError::Closed);
-            }
-            if has_passed(deadline) {
-                break;
-            }
-            locked.sleep_as_taker(deadline);
+/// What a taker asks for.
+pub(super) struct Demand<'a> {
+    pub wish: Wish,
+    pub most: usize,
+    pub linger: Option<&'a Linger>,
+    pub timeout: Timeout,
+}
+
+/// Waits for at least one key, for as long as keys are `wanted`.
+#[inline(always)]
+pub(super) fn take<K, T>(
+    locked: &mut Locked<'_, K>,
+    demand: &Demand<'_>,
+    wanted: impl Fn() -> bool,
+    copy: impl Fn(&K) -> T,
+    mut receive: impl FnMut(Started<T>),
+) -> Result<(), TakeError> {
+    while wanted() {
+        let now = locked.shared.clock.now();
+        let is_due =
+            demand.linger.is_none_or(|linger| locked.state.batch_due_at(linger) <= now.get());
+        if is_due && locked.state.start(demand.most, &copy, &mut receive, &now) {
+            return Ok(());
         }
-        Err(TakeError::Empty)
+        if locked.state.is_drained() {
+            return Err(TakeError::Closed);
+        }
+        if demand.timeout.has_passed() {
+            break;
+        }
+        locked.sleep(demand.wish, demand.timeout);
     }
+    Err(TakeError::Empty)
 }

@@ -5,10 +5,13 @@ use std::panic::{RefUnwindSafe, UnwindSafe};
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::shared::{Shared, discard_remains};
-use crate::contain::Contained;
-use crate::logging::{Text, emit};
-use crate::state::{Incident, RunId, Started, Verdict};
+use super::interruption::RunHandle;
+use super::lock::Locked;
+use super::shared::Shared;
+use crate::failure::Remedy;
+use crate::state::{Incident, Started, Verdict};
+use crate::util::contain::Contained;
+use crate::util::logging::{Text, emit};
 
 /// One run of one key, which ends with a verdict. A task that is dropped without one, by `?` or by
 /// a panic, is a [`retry`](Self::retry), with a warning.
@@ -36,8 +39,8 @@ use crate::state::{Incident, RunId, Started, Verdict};
 pub struct Task<K> {
     key: Contained<K>,
     queue: Arc<Shared<K>>,
-    /// Taken by the verdict.
-    run: Option<RunId>,
+    run: RunHandle,
+    has_verdict: bool,
     retries: u32,
     priority: i32,
 }
@@ -45,8 +48,15 @@ pub struct Task<K> {
 impl<K> Task<K> {
     #[inline]
     pub(super) fn new(queue: Arc<Shared<K>>, started: Started<K>) -> Self {
-        let Started { run, key, retries, priority } = started;
-        Self { key: Contained::new(key), queue, run: Some(run), retries, priority }
+        let Started { run, key, retries, priority, .. } = started;
+        Self {
+            key: Contained::new(key),
+            queue,
+            run: RunHandle::new(run),
+            has_verdict: false,
+            retries,
+            priority,
+        }
     }
 
     /// The key to work on.
@@ -66,6 +76,15 @@ impl<K> Task<K> {
         self.priority
     }
 
+    /// Whether an add has [interrupted](crate::AddOptions::interrupt) this run, or its key was
+    /// [cancelled](crate::Queue::cancel).
+    ///
+    /// A [`retry`](Self::retry) then counts as cancelled, and the key runs again as that add asked.
+    /// Under [`strict_backoff`](crate::QueueBuilder::strict_backoff) it is a retry like any other.
+    pub fn is_interrupted(&self) -> bool {
+        self.run.is_interrupted(&self.queue)
+    }
+
     /// Success. Resets the retry count.
     pub fn done(mut self) {
         self.end(Verdict::Done);
@@ -78,12 +97,14 @@ impl<K> Task<K> {
 
     /// Failure. The key runs again after its backoff.
     pub fn retry(mut self) {
-        self.back_off();
+        self.fail(Remedy::Retry, self.queue.backoff.delay(self.retries));
     }
 
     /// Failure. The key runs again after `delay`, instead of its backoff.
+    ///
+    /// An add can overtake it, so for HTTP's `Retry-After` use [`postpone`](Self::postpone).
     pub fn retry_after(mut self, delay: Duration) {
-        self.end(Verdict::Retry(delay));
+        self.fail(Remedy::Retry, delay);
     }
 
     /// Failure, for good. Resets the retry count.
@@ -91,7 +112,7 @@ impl<K> Task<K> {
     /// It is counted in [`Stats::given_up`](crate::Stats::given_up). Only you know the cause, so
     /// logging it is up to you.
     pub fn give_up(mut self) {
-        self.end(Verdict::GiveUp);
+        self.end(self.queue.give_up(false));
     }
 
     /// Neither success nor failure, but "not now", as after HTTP 429. The key runs again after
@@ -103,33 +124,51 @@ impl<K> Task<K> {
         self.end(Verdict::Postpone(delay));
     }
 
-    fn back_off(&mut self) {
-        self.end(Verdict::Retry(self.queue.backoff.delay(self.retries)));
+    /// Like [`postpone`](Self::postpone), and in the same step [pauses](crate::Groups::pause_for) the
+    /// key's group for as long. In a queue without groups, it [pauses](crate::Queue::pause) the queue.
+    ///
+    /// ```
+    /// # use std::time::Duration;
+    /// let queue = requeue::Queue::builder().fair_by(|(host, _): &(&str, u32)| *host).build()?;
+    /// queue.add_all([("busy", 1), ("busy", 2)])?;
+    /// queue.try_take()?.postpone_group(Duration::from_secs(30)); // It answered 429.
+    /// assert!(queue.try_take().is_err());
+    /// # Ok::<(), requeue::BoxError>(())
+    /// ```
+    pub fn postpone_group(mut self, delay: Duration) {
+        self.end(Verdict::PostponeGroup(delay));
+    }
+
+    fn fail(&mut self, remedy: Remedy, delay: Duration) {
+        self.has_verdict = true;
+        let mut locked = Locked::new(&self.queue);
+        let is_excused = locked.state.is_excused(self.run.id, remedy, false);
+        let verdict = if is_excused { Verdict::Interrupted } else { Verdict::Retry(delay) };
+        locked.state.finish(self.run.id, verdict, &self.queue.clock.now());
     }
 
     #[inline]
     fn end(&mut self, verdict: Verdict) {
-        let shared = &*self.queue;
-        let run = self.run.take().expect("a verdict consumes the task");
-        let remains = shared.lock().state.finish(run, verdict, || shared.clock.now());
-        discard_remains(remains);
+        self.has_verdict = true;
+        Locked::new(&self.queue).state.finish(self.run.id, verdict, &self.queue.clock.now());
     }
 
     #[cold]
     fn end_without_verdict(&mut self) {
-        if std::thread::panicking() {
-            self.queue.count(Incident::Panic);
+        let remedy = if std::thread::panicking() { Remedy::RetryPanic } else { Remedy::Retry };
+        if remedy == Remedy::RetryPanic {
+            Locked::new(&self.queue).state.count(Incident::Panic, 1);
         }
         let (queue, retries) = (Text(&self.queue.name), self.retries);
         emit!(Warn, queue:%, retries; "{queue}: a task was dropped without a verdict, and will be retried");
-        self.back_off();
+        self.fail(remedy, self.queue.backoff.delay(self.retries));
     }
 }
 
 impl<K> Drop for Task<K> {
     #[inline]
     fn drop(&mut self) {
-        if self.run.is_some() {
+        if !self.has_verdict {
             self.end_without_verdict();
         }
     }

@@ -2,9 +2,11 @@
 
 use std::time::Duration;
 
-use super::lock::Goal;
-use super::timeout::{deadline, has_passed};
-use super::{Queue, WaitError};
+use super::error::WaitError;
+use super::handle::Queue;
+use super::identity::ThisThread;
+use super::waiters::{Goal, Wish};
+use crate::time::Timeout;
 
 impl<K> Queue<K> {
     /// Blocks until no key is held at all, not even a delayed one.
@@ -40,8 +42,10 @@ impl<K> Queue<K> {
         self.wait(Goal::Idle, Some(timeout))
     }
 
-    /// Like [`wait_idle`](Self::wait_idle), but delayed keys do not count: it blocks until no key is
-    /// ready or running.
+    /// Like [`wait_idle`](Self::wait_idle), but blocks only until no key is ready or running.
+    ///
+    /// Delayed keys do not count, so it does not wait for debounced ones. Nor do keys that a pause
+    /// holds back. It does wait for those that a limit, a rate or lingering holds back.
     ///
     /// # Errors
     ///
@@ -60,20 +64,20 @@ impl<K> Queue<K> {
     }
 
     fn wait(&self, goal: Goal, timeout: Option<Duration>) -> Result<(), WaitError> {
-        if self.shared().is_worker_thread() {
+        if ThisThread::is_worker_of(self.shared.identity) {
             return Err(WaitError::WouldDeadlock);
         }
-        let deadline = deadline(timeout);
-        let mut locked = self.shared().lock();
-        let mut held = goal.holds(&locked.state);
-        while !held {
+        let timeout = Timeout::after(timeout);
+        let mut locked = self.lock();
+        let times_held = locked.waiters.times_held[goal as usize];
+        while !goal.holds(&locked.state) && locked.waiters.times_held[goal as usize] == times_held {
             if locked.state.is_over() {
-                return Err(WaitError::Closed);
+                return Err(ThisThread::closed(self.shared.identity, WaitError::Closed));
             }
-            if has_passed(deadline) {
+            if timeout.has_passed() {
                 return Err(WaitError::Timeout);
             }
-            held = locked.sleep_as_watcher(goal, deadline) || goal.holds(&locked.state);
+            locked.sleep(Wish::Goal(goal), timeout);
         }
         Ok(())
     }

@@ -1,49 +1,58 @@
-//! The state machine: every rule about keys, and no lock, thread or clock.
+//! The state machine: every rule about keys, with no lock or thread.
 //!
-//! A key's way is [`add`], then [`timing`] if it is delayed, then [`run`]. Operations are given the
-//! time, as a function where they seldom need it. The only user code they call is `Eq` and `Clone`,
-//! and always before they change anything; what they remove, they return for the caller to drop.
+//! A key's way is [`add`], then [`timing`] if it is delayed, [`phase`] as it becomes ready, [`start`]
+//! and [`finish`]. The only user code that operations call is `Eq` and `Clone`, and always before
+//! they change anything. What must be dropped or woken afterwards, they leave in the [`Outbox`].
 
 mod add;
-mod column;
+mod close;
+mod control;
+mod finish;
+mod group_rules;
 mod groups;
-mod heap;
-mod list;
 mod meter;
+mod outbox;
+mod phase;
 mod ready;
-mod run;
+mod retry_turns;
 mod schedule;
-mod table;
+mod start;
+mod store;
+mod tickets;
 mod timing;
 mod view;
 
-use std::borrow::Borrow;
 use std::collections::BTreeMap;
-
-use slab::Slab;
+use std::time::Duration;
 
 pub use self::add::Added;
-pub(crate) use self::add::{Request, When};
+pub(crate) use self::add::{Place, Refusal, Request, When};
+pub(crate) use self::close::Stage;
+pub(crate) use self::finish::{Failed, Fate, Judgement, Verdict};
 use self::groups::Groups;
-pub(crate) use self::groups::{Group, Label};
-pub(crate) use self::meter::Incident;
+pub(crate) use self::groups::{GroupId, Label, StoredLabel};
+pub use self::groups::{GroupLimits, GroupStats};
 use self::meter::Meter;
 #[cfg(feature = "prometheus")]
-pub(crate) use self::meter::{BUCKETS, Histogram, Reading};
-use self::ready::{Lane, Ready};
-use self::run::Run;
-pub(crate) use self::run::{RunId, Started, Verdict};
+pub(crate) use self::meter::{BATCH_BUCKETS, Histogram, TIME_BUCKETS};
+pub(crate) use self::meter::{Incident, Reading};
+use self::outbox::Outbox;
+pub(crate) use self::outbox::{Answer, Cleanup, RunId, TicketLatch};
+use self::phase::{KeyData, Phase};
+use self::ready::{Lanes, Ready};
 pub(crate) use self::schedule::Debounce;
+pub use self::schedule::DelayReason;
 use self::schedule::Schedule;
-use self::table::Table;
-use self::timing::Pace;
+pub(crate) use self::start::{Linger, Started};
+use self::start::{Run, RunRate};
+pub(crate) use self::store::Id;
+use self::store::{Column, Heap, Slab, Table};
+use self::tickets::Tickets;
+pub(crate) use self::timing::KEYS_PER_LOCK;
 pub(crate) use self::view::Listing;
 pub use self::view::{KeyInfo, KeyState, Stats};
-use crate::limits::MAX_KEYS;
 use crate::time::{Rate, Time};
-
-/// A held key's place in the table. It changes only in [`State::compact`].
-pub(crate) type Id = u32;
+use crate::util::limits::MAX_KEYS;
 
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Settings {
@@ -52,238 +61,113 @@ pub(crate) struct Settings {
     pub run_rate: Option<Rate>,
     pub debounce: Option<Debounce>,
     pub serve_oldest_every: Option<u32>,
+    pub has_groups: bool,
+    pub group_limits: Option<GroupLimits>,
+    pub strict_backoff: bool,
+    pub cooldown: Option<Duration>,
+    pub time_waits: bool,
 }
-
-/// How far a queue has closed. It never goes back.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) enum Stage {
-    Open,
-    /// No request comes due, but what is ready still runs.
-    Closed,
-    /// Nothing is handed out.
-    Halted,
-}
-
-#[derive(Clone, Copy, PartialEq)]
-enum Phase {
-    /// In `ready`.
-    Ready,
-    /// In `schedule`.
-    Delayed,
-    /// In `schedule`, with one timer, and deaf to further requests.
-    Postponed,
-    /// In `runs`.
-    Running(Sequel),
-}
-
-/// What has been asked for a key since its run began.
-#[derive(Clone, Copy, PartialEq)]
-enum Sequel {
-    Nothing,
-    /// That it not come back.
-    Removed,
-    /// Another run, whose requests are in `schedule`.
-    Later,
-    /// Another run, as soon as this one ends.
-    Due,
-}
-
-/// What the queue held of a key that has left. Dropping it runs user code.
-pub(crate) type Remains<K> = (K, Option<Group>);
 
 pub(crate) struct State<K> {
-    keys: Table<K>,
-    runs: Slab<Run>,
+    /// A key's id is its place here. It changes only when the table is compacted.
+    keys: Table<K, Phase>,
+    data: Column<KeyData>,
     ready: Ready,
+    /// The ready keys of a queue without groups. Otherwise each group has its own.
+    lanes: Lanes,
+    runs: Slab<Run>,
+    /// The run of each running key.
+    run_of: Column<Id>,
+    /// How many running keys have their next run due.
+    reruns_due: usize,
     meter: Meter,
+    pub outbox: Outbox<K>,
+
     schedule: Schedule,
     groups: Groups,
-    /// How many running keys have a [`Sequel::Due`].
-    reruns_due: usize,
+    /// When each key may run again, for those whose last run ended lately.
+    cooldowns: Heap<()>,
+    /// How many entries of `keys` are there for their cooldown alone.
+    cooling: usize,
+    tickets: BTreeMap<Id, Tickets>,
+    /// Under `strict_backoff`, the time that a `reschedule` asked for during a run.
+    rescheduled: BTreeMap<RunId, Time>,
+    run_rate: Option<RunRate>,
+
     stage: Stage,
+    /// `NEVER` while the queue is open. No pause ends after this.
+    closed_at: Time,
     close_when_idle: bool,
+    /// `Some` while the whole queue is paused.
+    paused_until: Option<Time>,
     capacity: usize,
-    debounce: Option<Debounce>,
-    pace: Option<Pace>,
+    /// How many pools wait for their checks. The capacity does not apply meanwhile.
+    capacity_lifts: usize,
+    settings: Settings,
 }
 
 impl<K> State<K> {
-    pub fn new(settings: Settings) -> Self {
+    pub fn new(mut settings: Settings) -> Self {
+        settings.debounce = settings.debounce.filter(|debounce| !debounce.quiet.is_zero());
+        settings.cooldown = settings.cooldown.filter(|gap| !gap.is_zero());
         Self {
             keys: Table::new(),
-            runs: Slab::new(),
-            ready: Ready::new(settings.serve_oldest_every),
-            meter: Meter::default(),
-            schedule: Schedule::new(settings.retry_rate),
-            groups: Groups::default(),
+            data: Column::default(),
+            ready: Ready::new(settings.serve_oldest_every.is_some()),
+            lanes: Lanes::default(),
+            runs: Slab::default(),
+            run_of: Column::default(),
             reruns_due: 0,
+            meter: Meter::new(settings.time_waits),
+            outbox: Outbox::default(),
+            schedule: Schedule::new(settings.retry_rate, settings.has_groups),
+            groups: Groups::new(settings.group_limits.unwrap_or_default()),
+            cooldowns: Heap::default(),
+            cooling: 0,
+            tickets: BTreeMap::new(),
+            rescheduled: BTreeMap::new(),
+            run_rate: settings.run_rate.map(RunRate::new),
             stage: Stage::Open,
+            closed_at: Time::NEVER,
             close_when_idle: false,
+            paused_until: None,
             capacity: settings.capacity.map_or(MAX_KEYS, |keys| keys.min(MAX_KEYS)),
-            debounce: settings.debounce.filter(|debounce| !debounce.quiet.is_zero()),
-            pace: settings.run_rate.map(Pace::new),
+            capacity_lifts: 0,
+            settings,
         }
     }
 
-    pub fn len(&self) -> usize {
-        self.keys.len()
-    }
-
-    pub fn stage(&self) -> Stage {
-        self.stage
-    }
-
-    pub fn is_closed(&self) -> bool {
-        self.stage != Stage::Open
-    }
-
-    pub fn is_idle(&self) -> bool {
-        self.len() == 0
-    }
-
-    pub fn is_settled(&self) -> bool {
-        self.ready.len() == 0 && self.runs.is_empty()
-    }
-
-    /// Whether no key will ever be handed out again.
-    pub fn is_drained(&self) -> bool {
-        match self.stage {
-            Stage::Open => false,
-            Stage::Closed => self.ready.len() == 0 && self.reruns_due == 0,
-            Stage::Halted => true,
-        }
-    }
-
-    /// Whether nothing runs, and nothing ever will.
-    pub fn is_over(&self) -> bool {
-        self.is_drained() && self.runs.is_empty()
-    }
-
+    /// How many keys are held.
     #[inline]
-    pub fn find<Q: Eq + ?Sized>(&self, hash: u32, key: &Q) -> Option<Id>
-    where
-        K: Borrow<Q>,
-    {
-        self.keys.find(hash, key)
+    pub fn len(&self) -> usize {
+        self.keys.len() - self.cooling
     }
 
-    /// Forgets a waiting key, or marks a running one not to come back.
-    pub fn remove(&mut self, id: Id) -> Option<Remains<K>> {
-        self.meter.stats.removed += 1;
-        self.withdraw(id);
-        if let Phase::Running(sequel) = &mut self.keys[id].phase {
-            *sequel = Sequel::Removed;
-            return None;
-        }
-        Some(self.evict(id))
+    /// Whether a run was interrupted, or the stage or the next deadline may have changed.
+    #[inline]
+    pub fn has_news(&self) -> bool {
+        // Whether anything waits for the run rate changes with nearly every operation.
+        self.outbox.has_news | self.schedule.has_changed | self.run_rate.is_some()
     }
 
-    /// Moves on to `stage`, unless the queue is there already.
-    pub fn close(&mut self, stage: Stage, now: Time) {
-        self.expire(now);
-        if (self.stage, stage) == (Stage::Open, Stage::Closed) {
-            while let Some(id) = self.schedule.first_debounced() {
-                self.make_due(id, || now);
-            }
-        }
-        self.stage = self.stage.max(stage);
-    }
-
-    /// Closes the queue in the step that leaves it idle, which may be this one.
-    pub fn close_when_idle(&mut self) {
-        self.close_when_idle = true;
-        self.close_if_finished();
+    pub fn clear_news(&mut self) {
+        (self.outbox.has_news, self.schedule.has_changed) = (false, false);
     }
 
     /// Takes the keys out of a state that is about to be dropped.
-    pub fn drop_keys_with(&mut self, discard: impl Fn(K)) {
-        self.keys.drain().for_each(discard);
+    pub fn take_keys(&mut self) -> impl Iterator<Item = K> {
+        std::mem::replace(&mut self.keys, Table::new()).into_keys()
     }
 
+    /// Checks that the counts fit each other.
     #[inline]
-    fn close_if_finished(&mut self) {
-        if self.close_when_idle && self.is_idle() {
-            self.stage = self.stage.max(Stage::Closed);
-        }
-    }
-
-    #[inline]
-    fn lane(&self, id: Id) -> Lane {
-        Lane { priority: self.keys[id].priority, group: self.groups.id_of(id) }
-    }
-
-    /// Makes a key ready, or its next run due if it is running, and so settles its requests.
-    fn make_due(&mut self, id: Id, now: impl Fn() -> Time) {
-        self.schedule.cancel(id);
-        self.meter.became_due(id, now);
-        if let Phase::Running(sequel) = &mut self.keys[id].phase {
-            *sequel = Sequel::Due;
-            self.reruns_due += 1;
-        } else {
-            self.enqueue(id);
-        }
-    }
-
-    #[inline]
-    fn enqueue(&mut self, id: Id) {
-        let lane = self.lane(id);
-        self.keys[id].phase = Phase::Ready;
-        self.ready.push(id, lane);
-    }
-
-    /// Takes back a key's next run, whether due or not. The caller gives it a new one, or evicts it.
-    fn withdraw(&mut self, id: Id) {
-        self.schedule.cancel(id);
-        match self.keys[id].phase {
-            Phase::Ready => self.ready.remove(id, self.lane(id)),
-            Phase::Running(Sequel::Due) => self.reruns_due -= 1,
-            _ => {}
-        }
-        let phase = &mut self.keys[id].phase;
-        *phase = match phase {
-            Phase::Running(_) => Phase::Running(Sequel::Later),
-            _ => Phase::Delayed,
-        };
-    }
-
-    /// Forgets a key that is in none of `ready`, `schedule` and `runs`.
-    #[inline]
-    fn evict(&mut self, id: Id) -> Remains<K> {
-        let (key, group) = (self.keys.remove(id), self.groups.leave(id));
-        if self.keys.is_sparse() {
-            self.compact();
-        }
-        self.close_if_finished();
-        (key, group)
-    }
-
-    /// Gives memory back after a burst, by moving the keys that are left to the lowest ids.
-    ///
-    /// Like a vector's growth, this is rare enough to cost a constant time per key.
-    #[cold]
-    fn compact(&mut self) {
-        let mut running = BTreeMap::new();
-        self.keys.compact(|entry, from, to| {
-            match entry.phase {
-                Phase::Ready => {
-                    let lane = Lane { priority: entry.priority, group: self.groups.id_of(from) };
-                    self.ready.renumber(from, to, lane);
-                }
-                Phase::Running(_) => drop(running.insert(from, to)),
-                Phase::Delayed | Phase::Postponed => {}
-            }
-            self.schedule.renumber(from, to);
-            self.groups.renumber(from, to);
-            self.meter.renumber(from, to);
-        });
-        for (_, run) in &mut self.runs {
-            run.id = running.get(&run.id).copied().unwrap_or(run.id);
-        }
-        let len = self.len();
-        self.runs.shrink_to_fit();
-        self.ready.shrink(len);
-        self.schedule.shrink(len);
-        self.groups.shrink(len);
-        self.meter.shrink(len);
+    pub fn debug_check(&self) {
+        debug_assert!(self.ready.len() + self.runs.len() <= self.len());
+        debug_assert!(self.reruns_due <= self.runs.len());
+        debug_assert!(self.rescheduled.len() <= self.runs.len());
+        debug_assert!(self.tickets.len() <= self.len());
+        debug_assert!(self.startable() <= self.ready.len());
+        debug_assert!(self.groups.totals().paused_due <= self.ready.len() + self.reruns_due);
+        debug_assert_eq!(self.stage == Stage::Open, self.closed_at == Time::NEVER);
     }
 }

@@ -1,55 +1,144 @@
-//! The order in which ready keys are handed out.
+//! The order of ready keys within one group, or within a queue that has no groups.
 
-use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
-use super::Id;
-use super::groups::GroupId;
-use super::list::{Links, List};
+use super::store::{Column, Id, Link, Links, List};
+use crate::time::{Now, Time};
 
-/// Keys of one priority and one group, which run first in, first out.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) struct Lane {
-    pub priority: i32,
-    pub group: Option<GroupId>,
+/// Keys of one group and one priority, which run first in, first out.
+#[derive(Default)]
+struct Lane {
+    keys: List,
+    /// Its place among other groups' lanes of this priority. The lowest is served next.
+    turn: u64,
+    /// How many keys it has had in this turn.
+    served: u32,
 }
 
-impl Lane {
-    const PLAIN: Self = Self { priority: 0, group: None };
+/// The lanes of one group. None but `top` is ever empty, and `top` only if there is no other.
+#[derive(Default)]
+pub(super) struct Lanes {
+    len: u32,
+    /// The priority of `top`, which is the highest. Most keys go there, and need no look-up.
+    priority: i32,
+    top: Lane,
+    lower: BTreeMap<i32, Lane>,
+    /// The keys that became ready while ages were listed, oldest first, and how many those are.
+    by_age: List,
+    listed: u32,
 }
 
-/// A lane's place among the others: the highest priority first, and then by turn.
-type Rank = (Reverse<i32>, u64);
+impl Lanes {
+    #[inline]
+    pub fn len(&self) -> u32 {
+        self.len
+    }
 
+    #[inline]
+    pub fn listed(&self) -> u32 {
+        self.listed
+    }
+
+    #[inline]
+    pub fn first(&self) -> Option<Id> {
+        self.top.keys.first()
+    }
+
+    #[inline]
+    pub fn oldest_listed(&self) -> Option<Id> {
+        self.by_age.first()
+    }
+
+    /// The priority and turn of the lane that [`first`](Self::first) is in.
+    #[inline]
+    pub fn top(&self) -> (i32, u64) {
+        (self.priority, self.top.turn)
+    }
+
+    pub fn served_in_turn(&self) -> u32 {
+        self.top.served
+    }
+
+    #[inline]
+    fn lane(&mut self, priority: i32) -> &mut Lane {
+        if priority == self.priority { &mut self.top } else { self.lower_lane(priority) }
+    }
+
+    #[inline(never)]
+    fn lower_lane(&mut self, priority: i32) -> &mut Lane {
+        self.lower.get_mut(&priority).expect("a ready key has a lane")
+    }
+
+    /// The lane of this priority. A new one gets `turn`.
+    #[inline]
+    fn open(&mut self, priority: i32, turn: u64) -> &mut Lane {
+        if self.first().is_none() {
+            (self.priority, self.top) = (priority, Lane { turn, ..Lane::default() });
+        }
+        if priority == self.priority { &mut self.top } else { self.open_another(priority, turn) }
+    }
+
+    #[inline(never)]
+    fn open_another(&mut self, priority: i32, turn: u64) -> &mut Lane {
+        let new = Lane { turn, ..Lane::default() };
+        if priority < self.priority {
+            return self.lower.entry(priority).or_insert(new);
+        }
+        self.lower.insert(self.priority, std::mem::replace(&mut self.top, new));
+        self.priority = priority;
+        &mut self.top
+    }
+
+    /// Forgets a lane that has become empty, when it is not the only one.
+    #[inline(never)]
+    fn close(&mut self, priority: i32) {
+        if priority != self.priority {
+            self.lower.remove(&priority);
+        } else if let Some(next) = self.lower.pop_last() {
+            (self.priority, self.top) = next;
+        }
+    }
+}
+
+#[derive(Clone, Copy, Default)]
+struct Node {
+    link: Link,
+    /// Lower for a key that has been ready longer.
+    age: u64,
+}
+
+impl Links for Column<Node> {
+    #[inline]
+    fn link(&mut self, id: Id) -> &mut Link {
+        &mut self[id].link
+    }
+}
+
+impl Links for Column<Link> {
+    #[inline]
+    fn link(&mut self, id: Id) -> &mut Link {
+        &mut self[id]
+    }
+}
+
+/// What all [`Lanes`] share.
 #[derive(Default)]
 pub(super) struct Ready {
     len: usize,
-    /// Numbers keys in the order they become ready, and turns in the order they are given.
-    tickets: u64,
-    /// The only lane of a queue without priorities or groups, kept apart so it needs no look-up.
-    plain: List,
-    /// The links of every lane, with each key's ticket.
-    links: Links<u64>,
-    /// Every other lane that has keys.
-    ranked: BTreeMap<Rank, List>,
-    /// The turn of each lane in `ranked` that has a group.
-    turns: BTreeMap<Lane, u64>,
-    seniority: Option<Box<Seniority>>,
-}
-
-/// All ready keys by age, for `serve_oldest_every`.
-#[derive(Default)]
-struct Seniority {
-    every: u64,
-    list: List,
-    links: Links<()>,
+    /// Numbers both ages and turns.
+    serial: u64,
+    nodes: Column<Node>,
+    /// Keys of this age or later are also listed by age, for `serve_oldest_every` and lingering.
+    listed_from: u64,
+    age_links: Column<Link>,
+    /// How many pools linger. While any does, `since` has the time when each key became ready.
+    lingering_pools: usize,
+    since: Column<Time>,
 }
 
 impl Ready {
-    pub fn new(serve_oldest_every: Option<u32>) -> Self {
-        let seniority =
-            |every: u32| Box::new(Seniority { every: every.into(), ..Default::default() });
-        Self { seniority: serve_oldest_every.map(seniority), ..Self::default() }
+    pub fn new(lists_ages: bool) -> Self {
+        Self { listed_from: if lists_ages { 0 } else { u64::MAX }, ..Self::default() }
     }
 
     #[inline]
@@ -57,113 +146,129 @@ impl Ready {
         self.len
     }
 
-    /// Lower for a key that has been ready longer.
-    pub fn ticket(&self, id: Id) -> u64 {
-        self.links.value(id)
+    #[inline]
+    pub fn age(&self, id: Id) -> u64 {
+        self.nodes[id].age
+    }
+
+    /// When a key became ready, or `ZERO` if no pool lingered then.
+    pub fn since(&self, id: Id) -> Time {
+        self.since.value(id)
     }
 
     /// A ready key, and those behind it in its lane.
     pub fn lane_from(&self, id: Id) -> impl Iterator<Item = Id> {
-        self.links.starting_at(id)
+        std::iter::successors(Some(id), |&id| self.nodes[id].link.next())
     }
 
-    /// The key that gets the `nth` hand-out, counting from 1.
-    #[inline]
-    pub fn next(&self, nth: u64) -> Option<Id> {
-        if let Some(seniority) = self.seniority.as_ref().filter(|s| nth % s.every == 0) {
-            return seniority.list.first();
-        }
-        match (self.ranked.first_key_value(), self.plain.first()) {
-            (Some((&(Reverse(1..), _), list)), _) | (Some((_, list)), None) => list.first(),
-            (_, plain) => plain,
+    pub fn keys_in(&self, lanes: &Lanes) -> impl Iterator<Item = Id> {
+        let firsts = lanes.lower.values().chain([&lanes.top]).filter_map(|lane| lane.keys.first());
+        firsts.flat_map(|first| self.lane_from(first))
+    }
+
+    /// Keys that are ready already stay unlisted, so that this visits none of them.
+    pub fn add_lingering_pool(&mut self) {
+        self.listed_from = self.listed_from.min(self.serial + 1);
+        self.lingering_pools += 1;
+    }
+
+    pub fn remove_lingering_pool(&mut self) {
+        self.lingering_pools -= 1;
+        if self.lingering_pools == 0 {
+            self.since = Column::default();
         }
     }
 
     #[inline(always)]
-    pub fn push(&mut self, id: Id, lane: Lane) {
+    pub fn push(&mut self, lanes: &mut Lanes, id: Id, priority: i32, now: &Now<'_>) {
+        let age = self.next_serial();
+        self.join(lanes, id, priority, age);
         self.len += 1;
-        let ticket = self.next_ticket();
-        self.edit(lane, |links, list| links.push(list, id, ticket));
-        if let Some(seniority) = &mut self.seniority {
-            seniority.links.push(&mut seniority.list, id, ());
+        lanes.len += 1;
+        if age >= self.listed_from {
+            self.list_by_age(lanes, id, now);
         }
     }
 
     #[inline(always)]
-    pub fn remove(&mut self, id: Id, lane: Lane) {
+    pub fn remove(&mut self, lanes: &mut Lanes, id: Id, priority: i32) {
+        if self.age(id) >= self.listed_from {
+            lanes.by_age.remove(&mut self.age_links, id);
+            lanes.listed -= 1;
+        }
+        self.leave(lanes, id, priority);
         self.len -= 1;
-        self.edit(lane, |links, list| links.remove(list, id));
-        if let Some(seniority) = &mut self.seniority {
-            seniority.links.remove(&mut seniority.list, id);
-        }
-    }
-
-    /// Removes a key that is handed out, which ends its group's turn.
-    #[inline(always)]
-    pub fn hand_out(&mut self, id: Id, lane: Lane) {
-        self.remove(id, lane);
-        if lane.group.is_some() {
-            self.end_turn(lane);
-        }
+        lanes.len -= 1;
     }
 
     /// Moves a key to the end of another lane. It keeps its age.
-    pub fn change_lane(&mut self, id: Id, from: Lane, to: Lane) {
-        let ticket = self.ticket(id);
-        self.edit(from, |links, list| links.remove(list, id));
-        self.edit(to, |links, list| links.push(list, id, ticket));
+    pub fn change_lane(&mut self, lanes: &mut Lanes, id: Id, from: i32, to: i32) {
+        let age = self.age(id);
+        self.leave(lanes, id, from);
+        self.next_serial();
+        self.join(lanes, id, to, age);
     }
 
-    pub fn renumber(&mut self, from: Id, to: Id, lane: Lane) {
-        self.edit(lane, |links, list| links.renumber(list, from, to));
-        if let Some(seniority) = &mut self.seniority {
-            seniority.links.renumber(&mut seniority.list, from, to);
+    /// Counts a hand-out towards a lane's turn, which ends after `weight` of them.
+    #[inline]
+    pub fn serve(&mut self, lanes: &mut Lanes, priority: i32, weight: u32) {
+        let lane = lanes.lane(priority);
+        lane.served += 1;
+        if lane.served >= weight {
+            (lane.turn, lane.served) = (self.next_serial(), 0);
         }
     }
 
-    pub fn shrink(&mut self, len: usize) {
-        self.links.shrink(len);
-        if let Some(seniority) = &mut self.seniority {
-            seniority.links.shrink(len);
+    /// Sends the top lane to the back of the turns.
+    pub fn end_turn(&mut self, lanes: &mut Lanes) {
+        (lanes.top.turn, lanes.top.served) = (self.next_serial(), 0);
+    }
+
+    pub fn renumber(&mut self, lanes: &mut Lanes, from: Id, to: Id, priority: i32) {
+        self.nodes.renumber(from, to);
+        lanes.lane(priority).keys.relink(&mut self.nodes, to);
+        if self.age(to) >= self.listed_from {
+            self.age_links.renumber(from, to);
+            lanes.by_age.relink(&mut self.age_links, to);
         }
+        self.since.renumber(from, to);
+    }
+
+    pub fn truncate(&mut self, end: Id) {
+        self.nodes.truncate(end);
+        self.age_links.truncate(end);
+        self.since.truncate(end);
     }
 
     #[inline]
-    fn next_ticket(&mut self) -> u64 {
-        self.tickets += 1;
-        self.tickets
+    fn next_serial(&mut self) -> u64 {
+        self.serial += 1;
+        self.serial
     }
 
-    /// Changes a lane's list.
-    #[inline]
-    fn edit(&mut self, lane: Lane, change: impl FnOnce(&mut Links<u64>, &mut List)) {
-        if lane == Lane::PLAIN {
-            change(&mut self.links, &mut self.plain);
-        } else {
-            self.edit_ranked(lane, change);
+    /// A new lane gets the latest serial as its turn, which is the last one.
+    #[inline(always)]
+    fn join(&mut self, lanes: &mut Lanes, id: Id, priority: i32, age: u64) {
+        let link = lanes.open(priority, self.serial).keys.push(&mut self.nodes, id);
+        self.nodes.set(id, Node { link, age });
+    }
+
+    #[inline(always)]
+    fn leave(&mut self, lanes: &mut Lanes, id: Id, priority: i32) {
+        let keys = &mut lanes.lane(priority).keys;
+        keys.remove(&mut self.nodes, id);
+        if keys.first().is_none() && !lanes.lower.is_empty() {
+            lanes.close(priority);
         }
     }
 
-    /// A new lane gets the last turn of its priority, and an emptied one is forgotten.
     #[inline(never)]
-    fn edit_ranked(&mut self, lane: Lane, change: impl FnOnce(&mut Links<u64>, &mut List)) {
-        let last_turn = self.next_ticket();
-        let turn = lane.group.map_or(0, |_| *self.turns.entry(lane).or_insert(last_turn));
-        let rank = (Reverse(lane.priority), turn);
-        let list = self.ranked.entry(rank).or_default();
-        change(&mut self.links, list);
-        if list.first().is_none() {
-            self.ranked.remove(&rank);
-            self.turns.remove(&lane);
+    fn list_by_age(&mut self, lanes: &mut Lanes, id: Id, now: &Now<'_>) {
+        let link = lanes.by_age.push(&mut self.age_links, id);
+        self.age_links.set(id, link);
+        lanes.listed += 1;
+        if self.lingering_pools > 0 {
+            self.since.set(id, now.get());
         }
-    }
-
-    fn end_turn(&mut self, lane: Lane) {
-        let last_turn = self.next_ticket();
-        let Some(turn) = self.turns.get_mut(&lane) else { return };
-        let priority = Reverse(lane.priority);
-        let list = self.ranked.remove(&(priority, *turn)).expect("a lane with a turn is ranked");
-        self.ranked.insert((priority, last_turn), list);
-        *turn = last_turn;
     }
 }

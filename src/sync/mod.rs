@@ -10,5 +10,11 @@ pub(crate) use std::{thread, thread_local};
 
 pub(crate) use parking_lot::{Condvar, Mutex, MutexGuard};
 
-pub(crate) use self::contention::lock_in_turns;
-pub(crate) use self::monotonic::{coarse_now, now};
+pub(crate) use self::contention::lock_patiently;
+pub(crate) use self::monotonic::{coarse_nanos, nanos};
+use crate::util::wake_up::WakeUp;
+
+/// Wakes the threads that wait for `condvar`. Only the interleaving tests look at the reason.
+pub(crate) fn notify(condvar: &Condvar, _reason: WakeUp) {
+    condvar.notify_all();
+}

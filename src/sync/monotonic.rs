@@ -1,23 +1,21 @@
 //! The real time.
 
-use crate::time::Time;
-
-/// The monotonic time.
+/// The monotonic time, in nanoseconds.
 #[inline]
-pub(crate) fn now() -> Time {
-    Time::from_nanos(nanos(false))
+pub(crate) fn nanos() -> u64 {
+    read(false)
 }
 
-/// [`now`], or on Linux its value at the last kernel tick: a few milliseconds behind, and much
+/// [`nanos`], or on Linux its value at the last kernel tick: a few milliseconds behind, and much
 /// cheaper to read.
 #[inline]
-pub(crate) fn coarse_now() -> Time {
-    Time::from_nanos(nanos(true))
+pub(crate) fn coarse_nanos() -> u64 {
+    read(true)
 }
 
 #[cfg(target_os = "linux")]
 #[inline]
-fn nanos(coarse: bool) -> u64 {
+fn read(coarse: bool) -> u64 {
     use rustix::time::{ClockId, clock_gettime};
 
     let time = clock_gettime(if coarse { ClockId::MonotonicCoarse } else { ClockId::Monotonic });
@@ -25,7 +23,7 @@ fn nanos(coarse: bool) -> u64 {
 }
 
 #[cfg(not(target_os = "linux"))]
-fn nanos(_coarse: bool) -> u64 {
+fn read(_coarse: bool) -> u64 {
     use std::sync::LazyLock;
     use std::time::Instant;
 

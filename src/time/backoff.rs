@@ -4,9 +4,9 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::from_nanos;
-use crate::contain::catch_and_log;
-use crate::setting::{InvalidSetting, require};
+use super::moment::from_nanos;
+use crate::util::contain::catch_and_log;
+use crate::util::setting::{InvalidSetting, require};
 
 /// The delay before each retry of a key.
 ///

@@ -1,16 +1,18 @@
 //! Where a queue reads the time.
 
+use std::cell::Cell;
 use std::fmt;
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
-use super::Time;
+use super::moment::Time;
 use crate::sync::{self, Mutex};
 
 /// A clock that moves only when told to, for tests. Clones share one time.
 ///
-/// Delays, backoff, rates, debounce and [`KeyInfo`](crate::KeyInfo) follow it. Timeouts, grace
-/// periods and [`RunContext::sleep`](crate::RunContext::sleep) stay on real time.
+/// Delays, backoff, rates, debounce, cooldowns, pauses, lingering and
+/// [`KeyInfo`](crate::KeyInfo) follow it. Timeouts, grace periods and
+/// [`RunContext::sleep`](crate::RunContext::sleep) stay on real time.
 ///
 /// ```
 /// use std::time::Duration;
@@ -24,16 +26,16 @@ use crate::sync::{self, Mutex};
 /// # Ok::<(), requeue::BoxError>(())
 /// ```
 #[derive(Clone, Default)]
-pub struct ManualClock(Arc<Mutex<Dial>>);
+pub struct ManualClock(Arc<Mutex<Manual>>);
 
 #[derive(Default)]
-struct Dial {
+struct Manual {
     now: Time,
-    followers: Vec<Weak<dyn Follower>>,
+    listeners: Vec<Weak<dyn Listener>>,
 }
 
 /// Something to tell when a [`ManualClock`] has moved.
-pub(crate) trait Follower: Send + Sync {
+pub(crate) trait Listener: Send + Sync {
     fn catch_up(&self);
 }
 
@@ -47,18 +49,18 @@ impl ManualClock {
     /// uses this clock.
     pub fn advance(&self, by: Duration) {
         // Queues read the clock under their own lock, so they are told outside the clock's.
-        let followers = {
-            let mut dial = self.0.lock();
-            dial.now = dial.now + by;
-            dial.followers.clone()
+        let listeners = {
+            let mut manual = self.0.lock();
+            manual.now = manual.now + by;
+            manual.listeners.clone()
         };
-        followers.iter().filter_map(Weak::upgrade).for_each(|follower| follower.catch_up());
+        listeners.iter().filter_map(Weak::upgrade).for_each(|listener| listener.catch_up());
     }
 
-    pub(crate) fn lead(&self, follower: Weak<dyn Follower>) {
-        let followers = &mut self.0.lock().followers;
-        followers.retain(|follower| follower.strong_count() > 0);
-        followers.push(follower);
+    pub(crate) fn listen(&self, listener: Weak<dyn Listener>) {
+        let listeners = &mut self.0.lock().listeners;
+        listeners.retain(|listener| listener.strong_count() > 0);
+        listeners.push(listener);
     }
 
     fn now(&self) -> Time {
@@ -79,20 +81,45 @@ pub(crate) enum Clock {
 }
 
 impl Clock {
+    /// The time of an operation that is about to begin.
     #[inline]
-    pub(crate) fn now(&self) -> Time {
+    pub(crate) fn now(&self) -> Now<'_> {
+        Now { clock: self, reading: Cell::new(None) }
+    }
+
+    fn read(&self) -> Time {
         match self {
-            Self::Real => sync::now(),
+            Self::Real => Time::now(),
             Self::Manual(clock) => clock.now(),
         }
+    }
+}
+
+/// The time of one operation. Most need none, so the clock is read only when asked, and only once.
+pub(crate) struct Now<'a> {
+    clock: &'a Clock,
+    reading: Cell<Option<Time>>,
+}
+
+impl Now<'_> {
+    /// For an operation that takes effect as of an earlier `moment`.
+    pub(crate) fn as_of(&self, moment: Time) -> Self {
+        Self { clock: self.clock, reading: Cell::new(Some(moment)) }
+    }
+
+    #[inline]
+    pub(crate) fn get(&self) -> Time {
+        let now = self.reading.get().unwrap_or_else(|| self.clock.read());
+        self.reading.set(Some(now));
+        now
     }
 
     /// A cheaper reading, which may be a few milliseconds behind.
     #[inline]
-    pub(crate) fn coarse_now(&self) -> Time {
-        match self {
-            Self::Real => sync::coarse_now(),
-            Self::Manual(clock) => clock.now(),
+    pub(crate) fn coarse(&self) -> Time {
+        match (self.reading.get(), self.clock) {
+            (None, Clock::Real) => Time(sync::coarse_nanos().into()),
+            _ => self.get(),
         }
     }
 }

@@ -2,56 +2,14 @@
 
 mod backoff;
 mod clock;
+mod moment;
 mod rate;
-
-use std::ops::Add;
-use std::time::Duration;
+mod timeout;
 
 pub use self::backoff::Backoff;
 pub use self::clock::ManualClock;
-pub(crate) use self::clock::{Clock, Follower};
+pub(crate) use self::clock::{Clock, Listener, Now};
+pub(crate) use self::moment::Time;
 pub(crate) use self::rate::Bucket;
 pub use self::rate::Rate;
-
-/// A moment, in nanoseconds since a clock's origin.
-///
-/// Unlike an `Instant`, it has room for any `Duration` to be added.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) struct Time(u128);
-
-impl Time {
-    pub(crate) const ZERO: Self = Self(0);
-    /// Later than any clock gets: the deadline of what has none.
-    pub(crate) const NEVER: Self = Self(u128::MAX);
-
-    #[inline]
-    pub(crate) fn from_nanos(nanos: u64) -> Self {
-        Self(nanos.into())
-    }
-
-    /// The time from `earlier` until this moment, or zero if that is not earlier.
-    #[inline]
-    pub(crate) fn since(self, earlier: Self) -> Duration {
-        from_nanos(self.0.saturating_sub(earlier.0))
-    }
-}
-
-impl Add<Duration> for Time {
-    type Output = Self;
-
-    #[inline]
-    fn add(self, duration: Duration) -> Self {
-        Self(self.0.saturating_add(duration.as_nanos()))
-    }
-}
-
-/// The `Duration` of so many nanoseconds, or the longest there is.
-#[inline]
-fn from_nanos(nanos: u128) -> Duration {
-    const SECOND: u128 = 1_000_000_000;
-    // Dividing 128-bit numbers is slow, and needed only beyond 584 years.
-    u64::try_from(nanos).map(Duration::from_nanos).unwrap_or_else(|_| {
-        u64::try_from(nanos / SECOND)
-            .map_or(Duration::MAX, |seconds| Duration::new(seconds, (nanos % SECOND) as u32))
-    })
-}
+pub(crate) use self::timeout::Timeout;

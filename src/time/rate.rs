@@ -2,13 +2,13 @@
 
 use std::time::Duration;
 
-use super::Time;
-use crate::setting::{InvalidSetting, require};
+use super::moment::Time;
+use crate::util::setting::{InvalidSetting, require};
 
 /// A pace, as a token bucket that starts full.
 ///
-/// Give it to [`retry_rate`](crate::QueueBuilder::retry_rate) or
-/// [`run_rate`](crate::QueueBuilder::run_rate).
+/// Give it to [`run_rate`](crate::QueueBuilder::run_rate), [a group](crate::GroupLimits::rate) or
+/// [`retry_rate`](crate::QueueBuilder::retry_rate).
 ///
 /// ```
 /// # use std::time::Duration;
@@ -42,29 +42,68 @@ impl Rate {
 }
 
 /// A token bucket, kept as the moment when it will be full again.
+///
+/// It counts in ticks of `1 / count` nanoseconds. One token then takes a whole number of ticks to
+/// refill, so no rounding error adds up.
 pub(crate) struct Bucket {
-    rate: Rate,
-    /// In units of `1 / count` nanoseconds. One token then takes exactly `per`, so no rounding
-    /// error adds up.
+    ticks_per_nano: u32,
+    burst: u32,
+    /// The ticks that one token takes.
+    token: u128,
+    /// The ticks that all tokens but one take.
+    reserve: u128,
     full_at: u128,
-    next_token: Time,
 }
 
 impl Bucket {
     pub(crate) fn new(rate: Rate) -> Self {
-        Self { rate, full_at: 0, next_token: Time::ZERO }
+        let token = rate.per.as_nanos();
+        let reserve = token * u128::from(rate.burst - 1);
+        Self { ticks_per_nano: rate.count, burst: rate.burst, token, reserve, full_at: 0 }
     }
 
     /// The moment from which there is a token.
     pub(crate) fn next_token(&self) -> Time {
-        self.next_token
+        self.moment(self.full_at.saturating_sub(self.reserve))
+    }
+
+    /// The moment from which this bucket is like a new one.
+    pub(crate) fn full_at(&self) -> Time {
+        self.moment(self.full_at)
+    }
+
+    /// Compares `now` with [`next_token`](Self::next_token), without its slow division.
+    #[inline]
+    pub(crate) fn has_token(&self, now: Time) -> bool {
+        self.full_at.saturating_sub(self.reserve) <= self.tick(now)
     }
 
     /// Spends the first token that there is from `wanted_at` on.
+    #[inline]
     pub(crate) fn spend(&mut self, wanted_at: Time) {
-        let (count, token) = (u128::from(self.rate.count), self.rate.per.as_nanos());
-        self.full_at = self.full_at.max(wanted_at.0.saturating_mul(count)).saturating_add(token);
-        let all_but_one = token * u128::from(self.rate.burst - 1);
-        self.next_token = Time(self.full_at.saturating_sub(all_but_one).div_ceil(count));
+        self.full_at = self.full_at.max(self.tick(wanted_at)).saturating_add(self.token);
+    }
+
+    /// A bucket of another rate, with the tokens that this one has `now`, up to the new burst.
+    pub(crate) fn with_rate(&self, rate: Rate, now: Time) -> Self {
+        let mut new = Self::new(rate);
+        let missing = self.full_at.saturating_sub(self.tick(now));
+        let left = (self.reserve + self.token).saturating_sub(missing);
+        let (whole, part) = (left / self.token, left % self.token);
+        // A part of a token is rounded down. Only periods of centuries can overflow here.
+        let part = part.checked_mul(new.token).map_or(0, |product| product / self.token);
+        let missing =
+            (u128::from(new.burst).saturating_sub(whole) * new.token).saturating_sub(part);
+        new.full_at = new.tick(now).saturating_add(missing);
+        new
+    }
+
+    #[inline]
+    fn tick(&self, moment: Time) -> u128 {
+        moment.0.saturating_mul(self.ticks_per_nano.into())
+    }
+
+    fn moment(&self, tick: u128) -> Time {
+        Time(tick.div_ceil(self.ticks_per_nano.into()))
     }
 }

@@ -5,28 +5,33 @@
 // The pool, which uses the rest of these modules, is left out.
 #![allow(dead_code, unused_imports)]
 
-#[path = "../../src/contain.rs"]
-mod contain;
-#[path = "../../src/logging.rs"]
-mod logging;
+#[path = "../../src/failure/mod.rs"]
+mod failure;
 #[path = "../../src/queue/mod.rs"]
 mod queue;
-#[path = "../../src/setting.rs"]
-mod setting;
+#[path = "../../src/signal/mod.rs"]
+mod signal;
 #[path = "../../src/state/mod.rs"]
 mod state;
-#[path = "../../src/stop.rs"]
-mod stop;
-#[path = "../../src/thread_name.rs"]
-mod thread_name;
 #[path = "../../src/time/mod.rs"]
 mod time;
-
-mod limits {
-    /// Low enough for a model to reach.
-    pub const MAX_KEYS: usize = 4;
+#[path = "../../src/util"]
+mod util {
+    pub mod contain;
+    pub mod limits {
+        /// Low enough for a model to reach.
+        pub const MAX_KEYS: usize = 4;
+    }
+    pub mod logging;
+    pub mod panic;
+    pub mod setting;
+    pub mod thread_name;
+    pub mod wake_up;
 }
+
+mod batches;
 mod models;
+mod one_key;
 #[path = "../support/setting.rs"]
 mod overrides;
 mod quiet;
@@ -37,14 +42,17 @@ use std::panic::catch_unwind;
 use shuttle::scheduler::{PctScheduler, RandomScheduler};
 use shuttle::{Config, FailurePersistence, Runner};
 
+use crate::util::panic::Panic;
+use crate::util::wake_up::WakeUp;
+
 const SEED: u64 = 1;
 
 fn schedules() -> usize {
     overrides::setting("REQUEUE_SCHEDULES", 150)
 }
 
-/// Runs `model` under two schedulers, with the notifications of one line dropped if `muted`.
-fn explore(model: fn(), schedules: usize, muted: Option<u32>) {
+/// Runs `model` under two schedulers, with one kind of wake-up dropped if `muted`.
+fn explore(model: fn(), schedules: usize, muted: Option<WakeUp>) {
     let mut config = Config::new();
     config.stack_size = 1 << 18;
     if muted.is_some() {
@@ -88,6 +96,10 @@ models! {
     models::finishing_loses_no_accepted_key,
     models::a_surplus_worker_leaves_and_passes_its_wake_up_on,
     models::the_last_handle_ends_the_delay_thread,
+    batches::lingering_workers_make_one_batch_when_the_time_is_up,
+    one_key::an_interruption_ends_the_sleep_of_its_run_and_of_no_later_one,
+    one_key::a_halt_ends_every_sleep,
+    one_key::a_ticket_waits_for_a_run_that_began_after_its_add,
     quiet::a_ready_key_wakes_one_taker,
     quiet::a_later_deadline_leaves_the_delay_thread_asleep,
     quiet::a_deadline_that_is_gone_wakes_nobody,
@@ -95,22 +107,41 @@ models! {
     quiet::other_keys_wake_no_producer_and_no_watcher,
 }
 
-/// The models can fail: with any one of the library's notifications dropped, one of them deadlocks.
+/// Lists the kinds, and does not compile if one is missing.
+macro_rules! every_wake_up {
+    ($($kind:ident),+) => {{
+        let _ = |kind| match kind {
+            $(WakeUp::$kind => ()),+
+        };
+        [$(WakeUp::$kind),+]
+    }};
+}
+
+/// The models can fail: with any one kind of wake-up dropped, one of them deadlocks.
 #[test]
 fn every_wake_up_is_needed_by_some_model() {
-    let lines = (1..).zip(include_str!("../../src/queue/lock.rs").lines());
-    let wake_ups: Vec<_> = lines.filter(|(_, text)| text.contains(".notify_")).collect();
-    assert_eq!(wake_ups.len(), 8, "{wake_ups:#?}");
-    for (line, text) in wake_ups {
+    let kinds = every_wake_up![
+        KeyCanStart,
+        BatchIsDue,
+        Drained,
+        Surplus,
+        Room,
+        KeyIsHeld,
+        Closed,
+        WaitIsOver,
+        Interrupted,
+        Halted,
+        Answered,
+        AlarmIsWrong,
+        Abandoned
+    ];
+    for kind in kinds {
         let deadlocks = |model, schedules| {
-            let panic = catch_unwind(|| explore(model, schedules, Some(line))).err();
-            panic.is_some_and(|panic| contain::Panic::from(panic).to_string().contains("deadlock"))
+            let panic = catch_unwind(|| explore(model, schedules, Some(kind))).err();
+            panic.is_some_and(|panic| Panic::from(panic).to_string().contains("deadlock"))
         };
         // A short look at every model first, which is nearly always enough.
         let caught_within = |schedules| MODELS.iter().any(|&model| deadlocks(model, schedules));
-        assert!(
-            caught_within(4) || caught_within(schedules()),
-            "no model needs line {line}: {text}"
-        );
+        assert!(caught_within(4) || caught_within(schedules()), "no model needs {kind:?}");
     }
 }

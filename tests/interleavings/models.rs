@@ -1,15 +1,15 @@
 //! Small programs, one promise each. A thread that is never woken shows as a deadlock.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
 use std::time::Duration;
 
-use crate::limits::MAX_KEYS;
-use crate::queue::{AddError, AddOptions, Queue, TakeError, Task, WaitError};
+use crate::queue::{AddError, AddOptions, Dispatcher, Queue, TakeError, Task, WaitError};
 use crate::state::{Added, Verdict};
 use crate::sync::thread::{self, JoinHandle};
 use crate::sync::{advance, until_asleep};
 use crate::time::Rate;
+use crate::util::limits::MAX_KEYS;
 
 pub const SECOND: Duration = Duration::from_secs(1);
 
@@ -39,14 +39,30 @@ pub fn drain(queue: &Queue<u32>) -> usize {
     std::iter::from_fn(|| queue.take()).map(finish).count()
 }
 
-/// A pool's worker loop. Returns how many keys it ran.
-fn work(queue: &Queue<u32>, wanted: impl Fn() -> bool) -> usize {
-    let (mut last, mut runs) = (None, 0);
-    while let Some(turn) = queue.shared().next_turn(last, &wanted) {
-        last = Some((turn.run, Verdict::Done));
-        runs += 1;
+/// A pool's worker loop. Returns the size of each of its batches.
+pub fn batches_of(pool: &Dispatcher<u32>, worker: usize, wanted: impl Fn() -> bool) -> Vec<usize> {
+    let (mut verdicts, mut sizes) = (Vec::new(), Vec::new());
+    loop {
+        let last = std::mem::take(&mut verdicts);
+        if !pool.exchange(worker, last, &wanted, |run| verdicts.push((run.run, Verdict::Done))) {
+            return sizes;
+        }
+        sizes.push(verdicts.len());
     }
-    runs
+}
+
+/// Starts a worker, which returns how many keys it ran.
+fn worker(
+    pool: &Arc<Dispatcher<u32>>,
+    number: usize,
+    wanted: impl Fn() -> bool + Send + 'static,
+) -> JoinHandle<usize> {
+    let pool = Arc::clone(pool);
+    thread::spawn(move || batches_of(&pool, number, wanted).len())
+}
+
+pub fn pool(queue: &Queue<u32>) -> Arc<Dispatcher<u32>> {
+    Arc::new(Dispatcher::new(queue.clone(), None))
 }
 
 /// A queue whose room is all taken by the keys from 0 on.
@@ -172,7 +188,8 @@ pub fn no_add_passes_the_limit_on_keys() {
 pub fn lifting_the_capacity_releases_every_producer() {
     let queue = full(1);
     let producers = [1, 2].map(|key| spawn(&queue, move |queue| queue.add(key)));
-    let _lifted = queue.shared().lift_capacity();
+    let pool = pool(&queue);
+    let _lifted = pool.lift_capacity();
     assert_eq!(join(producers), [Ok(Added::New); 2]);
 }
 
@@ -198,23 +215,25 @@ pub fn waiters_learn_that_a_closed_queue_is_over() {
 
 pub fn finishing_loses_no_accepted_key() {
     let queue = full(2);
-    let workers = [(); 2].map(|()| spawn(&queue, |queue| work(queue, || true)));
+    let pool = pool(&queue);
+    let workers = [0, 1].map(|number| worker(&pool, number, || true));
     let late = spawn(&queue, |queue| queue.add(2).is_ok());
-    queue.shared().close_when_idle();
+    pool.close_when_idle();
     let [accepted] = join([late]);
     assert_eq!(join(workers).iter().sum::<usize>(), 2 + usize::from(accepted));
-    assert!(queue.shared().closed.is_stopped());
+    assert!(queue.closed().is_stopped());
 }
 
 pub fn a_surplus_worker_leaves_and_passes_its_wake_up_on() {
-    let (queue, needed) = (Queue::new(), Arc::new(AtomicU32::new(3)));
+    let (queue, needed) = (Queue::new(), Arc::new(AtomicUsize::new(3)));
+    let pool = pool(&queue);
     let [stays, leaves @ ..] = [0, 1, 2].map(|number| {
         let needed = Arc::clone(&needed);
-        spawn(&queue, move |queue| work(queue, || number < needed.load(SeqCst)))
+        worker(&pool, number, move || number < needed.load(SeqCst))
     });
     let adder = spawn(&queue, |queue| queue.add(1));
     needed.store(1, SeqCst);
-    queue.shared().recall_workers();
+    pool.recall_workers(1);
     assert_eq!(join([adder]), [Ok(Added::New)]);
     let ran = join(leaves).iter().sum::<usize>();
     queue.wait_idle().unwrap();
@@ -224,11 +243,11 @@ pub fn a_surplus_worker_leaves_and_passes_its_wake_up_on() {
 
 /// Shuttle waits for every thread, the delay thread too.
 pub fn the_last_handle_ends_the_delay_thread() {
-    let queue = full(1);
-    let shared = Arc::downgrade(queue.shared());
+    let (queue, key) = (Queue::new(), Arc::new(1));
+    queue.add(Arc::clone(&key)).unwrap();
     let task = queue.take().unwrap();
     let holders = [thread::spawn(|| task.retry_after(30 * SECOND)), spawn(&queue, |_| ())];
     drop(queue);
     join(holders);
-    assert!(shared.upgrade().is_none());
+    assert_eq!(Arc::strong_count(&key), 1);
 }

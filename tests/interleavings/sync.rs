@@ -6,24 +6,22 @@
 
 use std::cell::RefCell;
 use std::ops::{Deref, DerefMut};
-use std::panic::Location;
 use std::sync::Arc;
 use std::time::Duration;
 
-use shuttle::rand::{Rng, thread_rng};
 pub use shuttle::{thread, thread_local};
 
-pub(crate) use self::now as coarse_now;
-use crate::time::Time;
+pub use self::nanos as coarse_nanos;
+use crate::util::wake_up::WakeUp;
 
 /// Shuttle runs all of a model's threads on the one real thread of its test.
 #[derive(Default)]
 struct World {
-    now: Time,
+    now: Duration,
     sleepers: Vec<Arc<Sleeper>>,
     wake_ups: usize,
-    /// The line of the library whose notifications are dropped.
-    muted: Option<u32>,
+    /// The kind of wake-up that is dropped.
+    muted: Option<WakeUp>,
 }
 
 std::thread_local! {
@@ -32,18 +30,22 @@ std::thread_local! {
 
 struct Sleeper {
     /// The address of the `Condvar` that it sleeps on.
-    bell: usize,
-    deadline: Option<Time>,
+    address: usize,
+    deadline: Option<Duration>,
     woken: shuttle::sync::Mutex<bool>,
     condvar: shuttle::sync::Condvar,
 }
 
 /// Begins an execution.
-pub fn reset(muted: Option<u32>) {
+pub fn reset(muted: Option<WakeUp>) {
     WORLD.set(World { muted, ..World::default() });
 }
 
-pub(crate) fn now() -> Time {
+pub fn nanos() -> u64 {
+    now().as_nanos() as u64
+}
+
+fn now() -> Duration {
     WORLD.with_borrow(|world| world.now)
 }
 
@@ -90,7 +92,7 @@ pub struct MutexGuard<'a, T> {
     held: Option<shuttle::sync::MutexGuard<'a, T>>,
 }
 
-pub fn lock_in_turns<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+pub fn lock_patiently<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock()
 }
 
@@ -110,7 +112,7 @@ impl<T> Mutex<T> {
 }
 
 impl<T> MutexGuard<'_, T> {
-    pub fn unlocked(guard: &mut Self, meanwhile: impl FnOnce()) {
+    pub fn unlocked_fair(guard: &mut Self, meanwhile: impl FnOnce()) {
         guard.held = None;
         meanwhile();
         *guard = guard.mutex.lock();
@@ -131,6 +133,12 @@ impl<T> DerefMut for MutexGuard<'_, T> {
     }
 }
 
+pub(crate) fn notify(condvar: &Condvar, reason: WakeUp) {
+    if WORLD.with_borrow(|world| world.muted) != Some(reason) {
+        wake(sleepers(|sleeper| sleeper.address == condvar.address()));
+    }
+}
+
 /// It has a size, so that each has an address of its own.
 #[derive(Default)]
 pub struct Condvar(u8);
@@ -142,38 +150,18 @@ impl Condvar {
 
     /// Returns whether the time is up.
     pub fn wait_for<T>(&self, guard: &mut MutexGuard<'_, T>, timeout: Duration) -> bool {
-        let deadline = now() + timeout;
+        let deadline = now().saturating_add(timeout);
         if now() < deadline {
             self.sleep(guard, Some(deadline));
         }
         now() >= deadline
     }
 
-    /// Wakes any one of the sleepers.
-    #[track_caller]
-    pub fn notify_one(&self) {
-        let mut sleepers = self.listeners();
-        if !sleepers.is_empty() {
-            wake(vec![sleepers.swap_remove(thread_rng().gen_range(0..sleepers.len()))]);
-        }
-    }
-
-    #[track_caller]
-    pub fn notify_all(&self) {
-        wake(self.listeners());
-    }
-
-    #[track_caller]
-    fn listeners(&self) -> Vec<Arc<Sleeper>> {
-        let muted = WORLD.with_borrow(|world| world.muted) == Some(Location::caller().line());
-        sleepers(|sleeper| sleeper.bell == self.address() && !muted)
-    }
-
-    fn sleep<T>(&self, guard: &mut MutexGuard<'_, T>, deadline: Option<Time>) {
+    fn sleep<T>(&self, guard: &mut MutexGuard<'_, T>, deadline: Option<Duration>) {
         let (woken, condvar) = Default::default();
-        let sleeper = Arc::new(Sleeper { bell: self.address(), deadline, woken, condvar });
+        let sleeper = Arc::new(Sleeper { address: self.address(), deadline, woken, condvar });
         WORLD.with_borrow_mut(|world| world.sleepers.push(Arc::clone(&sleeper)));
-        MutexGuard::unlocked(guard, || {
+        MutexGuard::unlocked_fair(guard, || {
             drop(sleeper.condvar.wait_while(sleeper.woken.lock().unwrap(), |woken| !*woken));
         });
     }

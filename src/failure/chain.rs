@@ -1,0 +1,110 @@
+//! Source chains, and the links by which the library knows its own errors inside any wrapper.
+//!
+//! A wrapper such as `anyhow::Error` hides the type of the error it holds, but not that error's
+//! source. So whatever must be found again is one link further down.
+
+use std::error::Error;
+use std::fmt::{self, Display};
+use std::time::Duration;
+
+/// Any error that can cross threads.
+pub type BoxError = Box<dyn Error + Send + Sync>;
+
+type Link = dyn Error + 'static;
+
+/// An error and then its sources. The length is bounded, because a faulty chain can be a loop.
+pub(super) fn links(error: &Link) -> impl Iterator<Item = &Link> {
+    std::iter::successors(Some(error), |&error| error.source()).take(256)
+}
+
+/// This calls user code.
+pub(crate) fn has_link<E: Error + 'static>(error: &Link) -> bool {
+    links(error).any(Link::is::<E>)
+}
+
+/// Shows an error and then its causes, as `outer: inner: root`.
+pub(crate) struct Causes<'a>(pub &'a Link);
+
+impl Display for Causes<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let is_cause = |link: &&Link| !link.is::<RemedyLink>() && !link.is::<QueueClosed>();
+        let mut line = self.0.to_string();
+        for source in links(self.0).skip(1).filter(is_cause) {
+            let cause = format!(": {source}");
+            // Some errors print their source themselves.
+            if !line.ends_with(&cause) {
+                line += &cause;
+            }
+        }
+        f.write_str(&line)
+    }
+}
+
+/// The source of every `Closed` error.
+#[derive(Debug, thiserror::Error)]
+#[error("it accepts no more keys")]
+pub(crate) struct QueueClosed;
+
+/// The source of a `Stopped` error.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub(crate) enum StopReason {
+    #[error("the pool is stopping")]
+    Pool,
+    #[error("it timed out")]
+    Timeout,
+    #[error("it was interrupted")]
+    Interrupted,
+}
+
+/// What a failure asks the pool to do.
+#[derive(Clone, Copy, Debug, PartialEq, thiserror::Error)]
+pub(crate) enum Remedy {
+    #[error("(to be retried)")]
+    Retry,
+    #[error("(to be retried after {0:?})")]
+    RetryAfter(Duration),
+    #[error("(postponed for {0:?})")]
+    Postpone(Duration),
+    #[error("(postponed with its group for {0:?})")]
+    PostponeGroup(Duration),
+    #[error("(permanent)")]
+    GiveUp,
+    #[error("(a panic)")]
+    RetryPanic,
+}
+
+/// A failure as a standard error. It prints as the failure's error does.
+#[derive(Debug)]
+pub(super) struct ErrorWithRemedy(pub RemedyLink);
+
+/// The link between an [`ErrorWithRemedy`] and the causes of its error.
+#[derive(Debug)]
+pub(super) struct RemedyLink {
+    pub error: BoxError,
+    pub remedy: Remedy,
+}
+
+impl Display for ErrorWithRemedy {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.error.fmt(f)
+    }
+}
+
+impl Error for ErrorWithRemedy {
+    fn source(&self) -> Option<&Link> {
+        // A plain retry is the default, so it needs no link.
+        if self.0.remedy == Remedy::Retry { self.0.source() } else { Some(&self.0) }
+    }
+}
+
+impl Display for RemedyLink {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.remedy.fmt(f)
+    }
+}
+
+impl Error for RemedyLink {
+    fn source(&self) -> Option<&Link> {
+        self.error.source()
+    }
+}

@@ -1,0 +1,121 @@
+//! How a handler says that a run did not succeed.
+
+mod chain;
+
+use std::error::Error;
+use std::fmt;
+use std::time::Duration;
+
+pub use self::chain::BoxError;
+pub(crate) use self::chain::{Causes, QueueClosed, Remedy, StopReason, has_link};
+use self::chain::{ErrorWithRemedy, RemedyLink, links};
+use crate::util::panic::Panic;
+
+/// A handler's error, and what the pool should do about it.
+///
+/// Any error converts into one that is retried with backoff, so `?` works. The constructors ask for
+/// something else. It is not an `Error` itself, since that would rule out the conversion: see
+/// [`into_error`](Self::into_error).
+///
+/// ```
+/// use std::{fs, io, path::Path};
+/// use requeue::Failure;
+///
+/// fn load(path: &Path) -> Result<Vec<u8>, Failure> {
+///     fs::read(path).map_err(|error| match error.kind() {
+///         io::ErrorKind::NotFound => Failure::permanent(error),
+///         _ => error.into(),
+///     })
+/// }
+/// assert!(load(Path::new("no such file")).unwrap_err().is_permanent());
+/// ```
+#[derive(Debug)]
+pub struct Failure {
+    error: BoxError,
+    pub(crate) remedy: Remedy,
+}
+
+impl Failure {
+    /// Gives the key up at once, as for "not found".
+    pub fn permanent(error: impl Into<Failure>) -> Self {
+        Self { remedy: Remedy::GiveUp, ..error.into() }
+    }
+
+    /// Retries after `delay` instead of the backoff. It counts towards the retry limit.
+    pub fn retry_after(error: impl Into<Failure>, delay: Duration) -> Self {
+        Self { remedy: Remedy::RetryAfter(delay), ..error.into() }
+    }
+
+    /// Says "not now", as after HTTP 429: see [`Task::postpone`](crate::Task::postpone). It does not
+    /// count towards the retry limit.
+    pub fn postpone(reason: impl Into<Failure>, delay: Duration) -> Self {
+        Self { remedy: Remedy::Postpone(delay), ..reason.into() }
+    }
+
+    /// Like [`postpone`](Self::postpone), and [pauses](crate::Groups::pause_for) the key's group for
+    /// as long: see [`Task::postpone_group`](crate::Task::postpone_group).
+    pub fn postpone_group(reason: impl Into<Failure>, delay: Duration) -> Self {
+        Self { remedy: Remedy::PostponeGroup(delay), ..reason.into() }
+    }
+
+    /// Whether it was made by [`permanent`](Self::permanent), or was found so by
+    /// [`permanent_if`](crate::PoolBuilder::permanent_if).
+    pub fn is_permanent(&self) -> bool {
+        self.remedy == Remedy::GiveUp
+    }
+
+    /// Whether the handler panicked. The error's text then holds the panic's message.
+    pub fn is_panic(&self) -> bool {
+        self.remedy == Remedy::RetryPanic
+    }
+
+    /// The error, for printing or downcasting.
+    pub fn error(&self) -> &(dyn Error + Send + Sync + 'static) {
+        &*self.error
+    }
+
+    /// Turns this into a standard error, to pass through code that returns `anyhow::Error` or the
+    /// like. Converting that back finds the verdict again, however it was wrapped.
+    ///
+    /// The verdict travels as one link in the source chain, which prints as `(permanent)` or similar.
+    ///
+    /// ```
+    /// use anyhow::Context;
+    /// use requeue::Failure;
+    ///
+    /// let result: anyhow::Result<()> = Err(Failure::permanent("no such user").into_error().into());
+    /// assert!(Failure::from(result.context("sending mail").unwrap_err()).is_permanent());
+    /// ```
+    pub fn into_error(self) -> impl Error + Send + Sync + 'static {
+        ErrorWithRemedy(RemedyLink { error: self.error, remedy: self.remedy })
+    }
+
+    pub(crate) fn panic(panic: Panic) -> Self {
+        Self { error: panic.into(), remedy: Remedy::RetryPanic }
+    }
+}
+
+impl<E: Into<BoxError>> From<E> for Failure {
+    fn from(error: E) -> Self {
+        match error.into().downcast::<ErrorWithRemedy>() {
+            Ok(unwrapped) => Self { error: unwrapped.0.error, remedy: unwrapped.0.remedy },
+            Err(error) => {
+                let link = links(&*error).find_map(|link| link.downcast_ref::<RemedyLink>());
+                Self { remedy: link.map_or(Remedy::Retry, |link| link.remedy), error }
+            }
+        }
+    }
+}
+
+impl From<Failure> for Box<dyn Error> {
+    fn from(failure: Failure) -> Self {
+        Box::new(failure.into_error())
+    }
+}
+
+/// `{}` prints the error, and `{:#}` the error and all its causes, as `outer: inner: root`.
+impl fmt::Display for Failure {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if f.alternate() { Causes(self.error()).fmt(f) } else { self.error.fmt(f) }
+    }
+}

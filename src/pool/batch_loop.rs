@@ -1,0 +1,114 @@
+//! The worker loop for batches: take one, call the handler, give a verdict for each key.
+
+use std::fmt::Debug;
+use std::time::Duration;
+
+use super::announce::{EndedRun, Subject};
+use super::batch_context::BatchContext;
+use super::span;
+use super::worker::{Worker, outcome};
+use crate::failure::Failure;
+use crate::queue::Handout;
+use crate::state::{RunId, Verdict};
+use crate::util::contain::discard;
+use crate::util::panic::catch;
+
+/// Between batches, a worker keeps room for no more keys than this.
+const KEPT: usize = 1024;
+
+pub(super) fn run_batches<K: Clone + Debug>(
+    worker: &mut Worker<'_, K>,
+    mut handler: impl FnMut(&[K], &BatchContext<K>) -> Result<(), Failure>,
+) {
+    let dispatcher = &worker.control.dispatcher;
+    let mut context = BatchContext::new(dispatcher.queue(), worker.number);
+    let (mut handouts, mut verdicts) = (Vec::new(), Vec::new());
+    while dispatcher.exchange(
+        worker.number,
+        verdicts,
+        || worker.wants_keys(),
+        |run| handouts.push(run),
+    ) {
+        verdicts = run_batch(worker, &mut handouts, &mut context, &mut handler);
+        handouts.shrink_to(KEPT);
+        context.shrink_to(KEPT);
+    }
+}
+
+fn run_batch<K: Clone + Debug>(
+    worker: &mut Worker<'_, K>,
+    handouts: &mut Vec<Handout<K>>,
+    context: &mut BatchContext<K>,
+    handler: impl FnOnce(&[K], &BatchContext<K>) -> Result<(), Failure>,
+) -> Vec<(RunId, Verdict)> {
+    let mut verdicts = Vec::with_capacity(handouts.len());
+    let (mut keys, mut runs) =
+        (Vec::with_capacity(handouts.len()), Vec::with_capacity(handouts.len()));
+    let stopwatch = worker.start_stopwatch();
+    context.begin(stopwatch.deadline);
+    for handout in handouts.drain(..) {
+        let Handout { run: id, retries, waited, .. } = handout;
+        let run = EndedRun { id, key: None, retries, waited, elapsed: None };
+        if handout.key.is_ok() {
+            context.push(&handout);
+        }
+        match handout.key {
+            Ok(key) => {
+                keys.push(key);
+                runs.push(run);
+            }
+            // A key that cannot be cloned fails alone, and the handler does not see it.
+            Err(payload) => {
+                let failure = worker.panicked(Subject::Key(None), 1, payload.into());
+                verdicts.push((id, worker.fail(&run, failure)));
+            }
+        }
+    }
+    if !keys.is_empty() {
+        let _span = span::enter_batch(&worker.announcer, &keys, &runs);
+        let result = catch(|| handler(&keys, context));
+        let elapsed = worker.stop_stopwatch(&stopwatch, keys.len());
+        let failures = context.take_failures();
+        let unmarked = keys.len() - failures.len();
+        let result = result.unwrap_or_else(|panic| {
+            Err(worker.panicked(Subject::Batch(keys.len()), unmarked, panic))
+        });
+        let runs = runs.into_iter().zip(&keys).map(|(run, key)| ended(run, key, elapsed));
+        conclude(worker, runs, failures, result, context, &mut verdicts);
+    }
+    keys.into_iter().for_each(discard);
+    verdicts
+}
+
+fn ended<'k, K>(run: EndedRun<'k, K>, key: &'k K, elapsed: Option<Duration>) -> EndedRun<'k, K> {
+    EndedRun { key: Some(key), elapsed, ..run }
+}
+
+/// Gives each key the failure that it was marked with, or else the handler's result.
+fn conclude<'k, K: Clone + Debug + 'k>(
+    worker: &Worker<'_, K>,
+    runs: impl ExactSizeIterator<Item = EndedRun<'k, K>>,
+    marked: Vec<(usize, Failure)>,
+    result: Result<(), Failure>,
+    context: &mut BatchContext<K>,
+    verdicts: &mut Vec<(RunId, Verdict)>,
+) {
+    let shared = result.err().map(|failure| worker.examine(Subject::Batch(runs.len()), failure));
+    let (mut marked, mut fates) = (marked.into_iter().peekable(), Vec::new());
+    for (index, run) in runs.enumerate() {
+        let verdict = match (marked.next_if(|(at, _)| *at == index), &shared) {
+            (Some((_, failure)), _) => worker.fail(&run, failure),
+            (None, None) => worker.succeed(&run, context.requeue_of(index)),
+            (None, Some(examined)) => {
+                let (judgement, verdict) = worker.judge(&run, examined);
+                worker.announcer.call_hooks(&run, outcome(judgement.fate, &examined.failure));
+                fates.push((run, judgement));
+                verdict
+            }
+        };
+        verdicts.push((run.id, verdict));
+    }
+    if let Some(examined) = shared {
+        worker.announcer.log_batch_failure(&fates, &examined.failure);
+    }
+}

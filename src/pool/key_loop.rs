@@ -1,0 +1,61 @@
+//! The worker loop for single keys: take one, call the handler, give the verdict.
+
+use std::fmt::Debug;
+
+use super::announce::{EndedRun, Subject};
+use super::context::RunContext;
+use super::span;
+use super::worker::Worker;
+use crate::failure::Failure;
+use crate::queue::Handout;
+use crate::state::{RunId, Verdict};
+use crate::util::contain::Contained;
+use crate::util::panic::{Panic, catch};
+
+pub(super) fn run_keys<K: Clone + Debug>(
+    worker: &mut Worker<'_, K>,
+    mut handler: impl FnMut(&K, &RunContext<K>) -> Result<(), Failure>,
+) {
+    let dispatcher = &worker.control.dispatcher;
+    let mut context = RunContext::new(dispatcher.queue(), worker.number);
+    let mut verdict = None;
+    loop {
+        let mut next = None;
+        dispatcher.exchange(worker.number, verdict, || worker.wants_keys(), |run| next = Some(run));
+        let Some(handout) = next else { return };
+        verdict = Some(run_key(worker, handout, &mut context, &mut handler));
+    }
+}
+
+#[inline]
+fn run_key<K: Clone + Debug>(
+    worker: &mut Worker<'_, K>,
+    handout: Handout<K>,
+    context: &mut RunContext<K>,
+    handler: impl FnOnce(&K, &RunContext<K>) -> Result<(), Failure>,
+) -> (RunId, Verdict) {
+    let stopwatch = worker.start_stopwatch();
+    context.begin(&handout, stopwatch.deadline);
+    let Handout { run: id, retries, waited, .. } = handout;
+    let (key, clone_panic) = match handout.key {
+        Ok(key) => (Some(Contained::new(key)), None),
+        Err(payload) => (None, Some(Panic::from(payload))),
+    };
+    let key = key.as_deref();
+    let _span = span::enter_run(&worker.announcer, key, retries);
+
+    let result = match key {
+        Some(key) => catch(|| handler(key, context)),
+        None => Err(clone_panic.expect("there is a key or a panic")),
+    };
+    let run = EndedRun { id, key, retries, waited, elapsed: worker.stop_stopwatch(&stopwatch, 1) };
+    let verdict = match result {
+        Ok(Ok(())) => worker.succeed(&run, context.requeue()),
+        Ok(Err(failure)) => worker.fail(&run, failure),
+        Err(panic) => {
+            let failure = worker.panicked(Subject::Key(key), 1, panic);
+            worker.fail(&run, failure)
+        }
+    };
+    (id, verdict)
+}

@@ -1,0 +1,66 @@
+//! The `tracing` span around a run or a batch. It lasts until the result is dropped.
+
+pub(super) use self::spans::{enter_batch, enter_run};
+
+#[cfg(feature = "tracing")]
+mod spans {
+    use std::fmt::Debug;
+
+    use tracing::level_filters::LevelFilter;
+    use tracing::{Span, info_span};
+
+    use crate::pool::announce::{Announcer, EndedRun, Subject};
+    use crate::util::contain::{Contained, catch_and_log};
+    use crate::util::logging::Text;
+
+    #[inline]
+    pub fn enter_run<K: Debug>(
+        at: &Announcer<'_, K>,
+        key: Option<&K>,
+        retries: u32,
+    ) -> impl Sized + use<K> {
+        enter(|| {
+            let (queue, key) = (Text(at.queue), Text(Subject::Key(key)));
+            info_span!(target: "requeue", "run", %queue, worker = at.worker, %key, retries)
+        })
+    }
+
+    /// The span has the first key, and the highest retry count.
+    #[inline]
+    pub fn enter_batch<K: Debug>(
+        at: &Announcer<'_, K>,
+        keys: &[K],
+        runs: &[EndedRun<'_, K>],
+    ) -> impl Sized + use<K> {
+        enter(|| {
+            let (queue, key) = (Text(at.queue), Text(Subject::Key(keys.first())));
+            let (worker, keys, retries) =
+                (at.worker, keys.len(), runs.iter().map(|run| run.retries).max());
+            info_span!(target: "requeue", "batch", %queue, worker, %key, retries, keys)
+        })
+    }
+
+    /// A subscriber is user code, so its panics are contained.
+    #[inline]
+    fn enter(span: impl FnOnce() -> Span) -> Option<Contained<tracing::span::EnteredSpan>> {
+        if LevelFilter::current() < LevelFilter::INFO {
+            return None;
+        }
+        catch_and_log("the tracing subscriber", || Contained::new(span().entered()))
+    }
+}
+
+#[cfg(not(feature = "tracing"))]
+mod spans {
+    use crate::pool::announce::{Announcer, EndedRun};
+
+    pub struct NoSpan;
+
+    pub fn enter_run<K>(_: &Announcer<'_, K>, _key: Option<&K>, _retries: u32) -> NoSpan {
+        NoSpan
+    }
+
+    pub fn enter_batch<K>(_: &Announcer<'_, K>, _: &[K], _: &[EndedRun<'_, K>]) -> NoSpan {
+        NoSpan
+    }
+}

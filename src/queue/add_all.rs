@@ -1,0 +1,116 @@
+//! Adding many keys with few locks.
+
+use std::collections::VecDeque;
+use std::hash::Hash;
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
+
+use super::add::{place_key, wait_for_place};
+use super::error::AddError;
+use super::handle::Queue;
+use super::label::LabelList;
+use super::lock::Locked;
+use super::options::AddOptions;
+use crate::state::{Added, KEYS_PER_LOCK};
+
+/// Keys that have been read and hashed, and their groups, in the same order.
+struct Chunk<'a, K> {
+    keys: VecDeque<(K, u32)>,
+    labels: Option<Box<dyn LabelList<K> + 'a>>,
+}
+
+impl<K: Hash + Eq + Clone + Send + Sync + 'static> Queue<K> {
+    /// Has the effect of one [`add`](Self::add) after another, but is faster. Returns how many of
+    /// them were [new](Added::New).
+    ///
+    /// It is for keys at hand: it reads a few hundred ahead before it adds them, so a slow iterator
+    /// holds those back. It blocks where `add` would, and workers can take the earlier keys
+    /// meanwhile. Closing ends that wait.
+    ///
+    /// # Errors
+    ///
+    /// At the first refusal, it hands back that key and all after it.
+    ///
+    /// ```
+    /// let queue = requeue::Queue::new();
+    /// assert_eq!(queue.add_all([1, 2, 1, 3])?, 3);
+    /// queue.close();
+    /// assert_eq!(queue.add_all([4, 5]).unwrap_err().into_key(), [4, 5]);
+    /// # Ok::<(), requeue::BoxError>(())
+    /// ```
+    pub fn add_all(&self, keys: impl IntoIterator<Item = K>) -> Result<usize, AddError<Vec<K>>> {
+        self.add_all_with(keys, AddOptions::new())
+    }
+
+    /// Like [`add_all`](Self::add_all), with the same [`AddOptions`] for each key.
+    ///
+    /// # Errors
+    ///
+    /// As for [`add_all`](Self::add_all).
+    ///
+    /// ```
+    /// use std::time::Duration;
+    /// use requeue::{AddError, AddOptions, Queue};
+    ///
+    /// let queue = Queue::builder().capacity(2).build()?;
+    /// let options = AddOptions::new().priority(-1).wait_for_room(Duration::ZERO);
+    /// assert_eq!(queue.add_all_with(1..=4, options), Err(AddError::Full(vec![3, 4])));
+    /// # Ok::<(), requeue::BoxError>(())
+    /// ```
+    pub fn add_all_with(
+        &self,
+        keys: impl IntoIterator<Item = K>,
+        options: AddOptions,
+    ) -> Result<usize, AddError<Vec<K>>> {
+        let (mut keys, mut new) = (keys.into_iter().fuse(), 0);
+        let labels = self.shared.labeller.as_ref().map(|labeller| labeller.new_list());
+        let mut chunk = Chunk { keys: VecDeque::new(), labels };
+        // Each rate-limited add has a delay of its own, which comes from user code.
+        let size = if options.rate_limited { 1 } else { KEYS_PER_LOCK };
+        loop {
+            let read = || self.read_chunk(&mut chunk, keys.by_ref().take(size));
+            let read = catch_unwind(AssertUnwindSafe(read));
+            let is_last = chunk.keys.len() < size;
+            // The keys before one that panicked are added, as they would be one by one.
+            let added = self.add_chunk(&mut chunk, &options);
+            read.unwrap_or_else(|panic| resume_unwind(panic));
+            match added {
+                Ok(count) if is_last => return Ok(new + count),
+                Ok(count) => new += count,
+                Err(refusal) => {
+                    let unread = chunk.keys.into_iter().map(|(key, _)| key).chain(keys);
+                    return Err(refusal.with_key(unread.collect()));
+                }
+            }
+        }
+    }
+
+    fn read_chunk(&self, chunk: &mut Chunk<'_, K>, keys: impl Iterator<Item = K>) {
+        chunk.labels.iter_mut().for_each(|labels| labels.clear());
+        for key in keys {
+            let hash = self.shared.hash(&key);
+            chunk.labels.iter_mut().for_each(|labels| labels.push(&key));
+            chunk.keys.push_back((key, hash));
+        }
+    }
+
+    /// Takes the keys that it adds out of `chunk`, and returns how many were new.
+    fn add_chunk(
+        &self,
+        chunk: &mut Chunk<'_, K>,
+        options: &AddOptions,
+    ) -> Result<usize, AddError<()>> {
+        let Some((first, hash)) = chunk.keys.front() else { return Ok(0) };
+        let request = self.request(first, *hash, options);
+        let mut locked = Locked::patiently(&self.shared);
+        let mut new = 0;
+        for index in 0..chunk.keys.len() {
+            let (key, hash) = &chunk.keys[0];
+            let label = chunk.labels.as_mut().map(|labels| labels.get(index));
+            let room = options.wait_for_room;
+            let place = wait_for_place(&mut locked, (key, *hash), label, &request, room)?;
+            let key = chunk.keys.pop_front().expect("it was just read");
+            new += usize::from(place_key(&mut locked, key, place, &request).1 == Added::New);
+        }
+        Ok(new)
+    }
+}

@@ -1,0 +1,242 @@
+//! All that a pool needs of a queue beyond the public API.
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::time::Duration;
+
+use super::handle::Queue;
+use super::identity::{Identity, ThisThread};
+use super::interruption::RunHandle;
+use super::lock::Locked;
+use super::take::{Demand, take};
+use super::waiters::Wish;
+use crate::failure::Remedy;
+use crate::signal::StopToken;
+use crate::state::{
+    Failed, Fate, Incident, Judgement, KeyInfo, Linger, Listing, RunId, Stage, Started, Stats,
+    Verdict,
+};
+use crate::time::Timeout;
+
+/// A run whose key is the panic of its `Clone`, if that panicked.
+pub(crate) type Handout<K> = Started<std::thread::Result<K>>;
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Batches {
+    pub max_keys: usize,
+    pub linger: Duration,
+}
+
+/// One pool's way to its queue.
+pub(crate) struct Dispatcher<K> {
+    queue: Queue<K>,
+    pool: Identity,
+    batches: Option<Batches>,
+    linger: Option<Linger>,
+}
+
+impl<K> Dispatcher<K> {
+    pub fn new(queue: Queue<K>, batches: Option<Batches>) -> Self {
+        let pool = Identity::new();
+        let linger = batches.filter(|batches| !batches.linger.is_zero()).map(|batches| {
+            let pool_started = queue.shared.clock.now().get();
+            Linger { max_keys: batches.max_keys, at_most: batches.linger, pool_started }
+        });
+        if let Some(linger) = linger {
+            let mut locked = queue.lock();
+            locked.state.add_lingering_pool();
+            locked.waiters.add_lingering_pool(pool, linger);
+        }
+        Self { queue, pool, batches, linger }
+    }
+
+    pub fn queue(&self) -> &Queue<K> {
+        &self.queue
+    }
+
+    /// Gives the `verdicts` of a worker's runs, and starts its next key or batch. That is one lock
+    /// hold, unless it has to wait.
+    ///
+    /// Returns false when the queue is drained or keys are no longer `wanted`, which is asked under
+    /// the lock. Call [`recall_workers`](Self::recall_workers) after its answer changes.
+    #[inline(always)]
+    pub fn exchange(
+        &self,
+        worker: usize,
+        verdicts: impl IntoIterator<Item = (RunId, Verdict)>,
+        wanted: impl Fn() -> bool,
+        mut receive: impl FnMut(Handout<K>),
+    ) -> bool
+    where
+        K: Clone,
+    {
+        let mut locked = Locked::patiently(&self.queue.shared);
+        let now = self.queue.shared.clock.now();
+        for (run, verdict) in verdicts {
+            locked.state.finish(run, verdict, &now);
+        }
+        let demand = Demand {
+            wish: Wish::Keys(self.pool, worker),
+            most: self.batches.map_or(1, |batches| batches.max_keys),
+            linger: self.linger.as_ref(),
+            timeout: Timeout::Never,
+        };
+        let copy = |key: &K| catch_unwind(AssertUnwindSafe(|| key.clone()));
+        let mut keys = 0;
+        let count_and_receive = |handout| {
+            keys += 1;
+            receive(handout);
+        };
+        let has_keys = take(&mut locked, &demand, wanted, copy, count_and_receive).is_ok();
+        if has_keys && self.batches.is_some() {
+            locked.state.count_batch(keys);
+        }
+        has_keys
+    }
+
+    /// Learns what is to become of the key of a failed run, and the verdict to give for it.
+    #[cold]
+    pub fn judge(&self, run: RunId, retries: u32, failed: &Failed<'_>) -> (Judgement, Verdict) {
+        let shared = &self.queue.shared;
+        let judgement = self.lock_obeying_tokens().state.judge(run, failed, &shared.clock.now());
+        let verdict = match (judgement.fate, failed.failure.remedy) {
+            (Fate::RetriesUsedUp, _) => shared.give_up(true),
+            (_, Remedy::GiveUp) => shared.give_up(false),
+            _ if judgement.is_excused => Verdict::Interrupted,
+            (_, Remedy::Postpone(delay)) => Verdict::Postpone(delay),
+            (_, Remedy::PostponeGroup(delay)) => Verdict::PostponeGroup(delay),
+            (_, Remedy::RetryAfter(delay)) => Verdict::Retry(delay),
+            (_, Remedy::Retry | Remedy::RetryPanic) => {
+                Verdict::Retry(shared.backoff.delay(retries))
+            }
+        };
+        (judgement, verdict)
+    }
+
+    pub fn count(&self, incident: Incident, runs: usize) {
+        self.queue.lock().state.count(incident, runs);
+    }
+
+    /// Marks the calling thread as this pool's, for the rest of its life.
+    pub fn adopt_thread(&self) {
+        ThisThread::edit(|thread| thread.pool = self.pool);
+    }
+
+    pub fn owns_thread(&self) -> bool {
+        ThisThread::get().pool == self.pool
+    }
+
+    /// Counts the calling thread as a worker while `work` runs.
+    pub fn as_worker(&self, work: impl FnOnce()) {
+        ThisThread::edit(|thread| thread.works_for = self.queue.shared.identity);
+        self.queue.lock().workers += 1;
+        work();
+        self.queue.lock().workers -= 1;
+        ThisThread::edit(|thread| thread.works_for = Identity::NONE);
+    }
+
+    /// Whether the last `Closed` error that this thread got was another queue's.
+    pub fn was_another_queue_closed(&self) -> bool {
+        ![Identity::NONE, self.queue.shared.identity].contains(&ThisThread::get().closed_by)
+    }
+
+    /// Makes the sleeping workers from this number on ask again whether they want keys.
+    pub fn recall_workers(&self, from: usize) {
+        self.queue.lock().waiters.wake_surplus_workers(self.pool, from);
+    }
+
+    pub fn close_when_idle(&self) {
+        self.queue.lock().state.close_when_idle(&self.queue.shared.clock.now());
+    }
+
+    pub fn is_closed(&self) -> bool {
+        self.lock_obeying_tokens().state.is_closed()
+    }
+
+    pub fn is_drained(&self) -> bool {
+        self.queue.lock().state.is_drained()
+    }
+
+    /// Lets every add ignore the capacity until the result is dropped.
+    pub fn lift_capacity(&self) -> CapacityLifted<'_, K> {
+        self.queue.lock().state.lift_capacity();
+        CapacityLifted(&self.queue)
+    }
+
+    /// The snapshot and stats of one moment. Its keys count as reported from now on.
+    pub fn report(&self) -> (Vec<KeyInfo<K>>, Stats)
+    where
+        K: Clone,
+    {
+        let mut listing = Listing::new();
+        let mut locked = self.queue.lock();
+        locked.state.list(&mut listing, &self.queue.shared.clock.now());
+        let stats = locked.state.stats();
+        locked.added_at_report = stats.added;
+        drop(locked);
+        (listing.sorted(), stats)
+    }
+
+    /// User code can see a token fire before the firing thread has closed the queue. What it does
+    /// because of that belongs to the shutdown, so this closes the queue first.
+    fn lock_obeying_tokens(&self) -> Locked<'_, K> {
+        let mut locked = self.queue.lock();
+        if self.queue.halted().is_stopped() {
+            locked.close(Stage::Halted);
+        } else if self.queue.closed().is_stopped() {
+            locked.close(Stage::Closed);
+        }
+        locked
+    }
+}
+
+impl<K> Drop for Dispatcher<K> {
+    fn drop(&mut self) {
+        if self.linger.is_some() {
+            let mut locked = self.queue.lock();
+            locked.state.remove_lingering_pool();
+            locked.waiters.remove_lingering_pool(self.pool);
+        }
+    }
+}
+
+pub(crate) struct CapacityLifted<'a, K>(&'a Queue<K>);
+
+impl<K> Drop for CapacityLifted<'_, K> {
+    fn drop(&mut self) {
+        self.0.lock().state.lower_capacity();
+    }
+}
+
+/// For a handler's context, which a test can have without a pool.
+impl<K> Queue<K> {
+    /// Fires when the queue closes in any way. Firing it is [`close`](Self::close).
+    pub(crate) fn closed(&self) -> &StopToken {
+        &self.shared.closed
+    }
+
+    /// Fires when the queue stops handing out keys. Firing it is [`close_now`](Self::close_now).
+    #[inline]
+    pub(crate) fn halted(&self) -> &StopToken {
+        &self.shared.halted
+    }
+
+    #[inline]
+    pub(crate) fn is_interrupted(&self, run: &RunHandle) -> bool {
+        run.is_interrupted(&self.shared)
+    }
+
+    /// Blocks for `time`, or until the run is interrupted or the queue halts.
+    pub(crate) fn sleep_in(&self, run: &RunHandle, time: Duration) {
+        let timeout = Timeout::after(Some(time));
+        if timeout.has_passed() {
+            return;
+        }
+        let mut locked = self.lock();
+        while !(locked.state.is_interrupted(run.id)
+            || locked.state.stage() == Stage::Halted
+            || timeout.has_passed())
+        {
+            locked.sleep(Wish::Stop(run.id), timeout);
+        }
+    }
+}

@@ -1,0 +1,105 @@
+//! The handle on a queue.
+
+use std::fmt;
+use std::panic::{RefUnwindSafe, UnwindSafe};
+use std::sync::Arc;
+
+use super::delay::Owner;
+use super::lock::Locked;
+use super::shared::Shared;
+use crate::state::{Stage, Stats};
+
+/// A set of keys that need attention, each handed to one thread at a time.
+///
+/// This is a handle: clones are cheap and share one queue. Run the keys on a
+/// [`ThreadPool`](crate::ThreadPool), or [`take`](Self::take) them in a loop of your own. When the
+/// last handle drops, the delay thread is joined, and keys that no [`Report`](crate::Report) listed
+/// are counted in a warning.
+///
+/// The `Eq` and `Clone` of a key run under the queue's lock, so they must not call the queue. `Clone`
+/// runs once for each hand-out: `Arc<str>` is a cheaper key than a long `String`.
+///
+/// ```
+/// use requeue::{Added, Queue};
+///
+/// let queue = Queue::new();
+/// assert_eq!(queue.add("a")?, Added::New);
+/// assert_eq!(queue.add("a")?, Added::Merged);
+///
+/// let task = queue.try_take()?;
+/// queue.add("a")?; // It changed again while it runs,
+/// assert!(queue.try_take().is_err()); // so it waits for that run to end,
+/// task.done();
+/// queue.try_take()?.done(); // and then runs once more.
+/// # Ok::<(), requeue::BoxError>(())
+/// ```
+pub struct Queue<K> {
+    /// Declared first, so that the delay thread has let go of `shared` before the last handle does.
+    pub(super) owner: Arc<Owner<K>>,
+    pub(super) shared: Arc<Shared<K>>,
+}
+
+impl<K> Queue<K> {
+    /// The name given to [`QueueBuilder::name`].
+    pub fn name(&self) -> &str {
+        &self.shared.name
+    }
+
+    /// The gauges and counters of one consistent moment, in constant time.
+    pub fn stats(&self) -> Stats {
+        self.lock().state.stats()
+    }
+
+    /// Refuses further adds, and lets what is ready drain. It does not block.
+    ///
+    /// Ready keys still run, as do debounced keys, keys that wait for their cooldown, and re-runs that
+    /// are already due. Limits and rates still apply, and no pause ends. Nothing else becomes ready:
+    /// paused and delayed keys, and retries and requeues asked for from now on, stay in the
+    /// [`snapshot`](Self::snapshot). A pool's worker may still add, and a new key of its is kept as
+    /// delayed.
+    pub fn close(&self) {
+        self.lock().close(Stage::Closed);
+    }
+
+    /// Refuses further adds, and hands out nothing more. It does not block.
+    ///
+    /// Runs that have begun can still give their verdict, and the keys that are left stay in the
+    /// [`snapshot`](Self::snapshot).
+    pub fn close_now(&self) {
+        self.lock().close(Stage::Halted);
+    }
+
+    /// Whether the queue has been closed, in either way.
+    pub fn is_closed(&self) -> bool {
+        self.lock().state.is_closed()
+    }
+
+    #[inline]
+    pub(super) fn lock(&self) -> Locked<'_, K> {
+        Locked::new(&self.shared)
+    }
+}
+
+impl<K> Clone for Queue<K> {
+    #[inline]
+    fn clone(&self) -> Self {
+        Self { owner: Arc::clone(&self.owner), shared: Arc::clone(&self.shared) }
+    }
+}
+
+impl<K> fmt::Debug for Queue<K> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Stats { ready, delayed, running, .. } = self.stats();
+        f.debug_struct("Queue")
+            .field("name", &self.name())
+            .field("ready", &ready)
+            .field("delayed", &delayed)
+            .field("running", &running)
+            .field("closed", &self.is_closed())
+            .finish()
+    }
+}
+
+// User code runs only outside the lock or before the state changes, so a panic leaves it whole.
+impl<K> UnwindSafe for Queue<K> {}
+impl<K> RefUnwindSafe for Queue<K> {}

@@ -1,0 +1,91 @@
+//! A key's group, from the user's function to the state machine, which knows no type of group.
+
+use std::hash::Hash;
+
+use crate::state::{Label, StoredLabel};
+use crate::util::contain::Contained;
+
+/// A `fair_by` function, with the type of its result erased. All its methods call user code.
+pub(super) trait Labeller<K>: Send + Sync {
+    /// Gives the key back through `then`, with a label that lives on the stack.
+    fn label(&self, key: K, then: &mut dyn FnMut(K, &mut dyn Label));
+    fn new_list(&self) -> Box<dyn LabelList<K> + '_>;
+}
+
+/// The labels of many keys, made before the lock is taken.
+pub(super) trait LabelList<K> {
+    fn push(&mut self, key: &K);
+    fn get(&mut self, index: usize) -> &mut dyn Label;
+    fn clear(&mut self);
+}
+
+pub(super) struct FairBy<F> {
+    pub group_of: F,
+    pub hasher: ahash::RandomState,
+}
+
+impl<K, G, F> Labeller<K> for FairBy<F>
+where
+    G: Hash + Eq + Send + Sync + 'static,
+    F: Fn(&K) -> G + Send + Sync,
+{
+    fn label(&self, key: K, then: &mut dyn FnMut(K, &mut dyn Label)) {
+        let mut label = Hashed::new((self.group_of)(&key), &self.hasher);
+        then(key, &mut label);
+    }
+
+    fn new_list(&self) -> Box<dyn LabelList<K> + '_> {
+        Box::new((self, Vec::new()))
+    }
+}
+
+impl<K, G, F> LabelList<K> for (&FairBy<F>, Vec<Hashed<G>>)
+where
+    G: Hash + Eq + Send + Sync + 'static,
+    F: Fn(&K) -> G,
+{
+    fn push(&mut self, key: &K) {
+        self.1.push(Hashed::new((self.0.group_of)(key), &self.0.hasher));
+    }
+
+    fn get(&mut self, index: usize) -> &mut dyn Label {
+        &mut self.1[index]
+    }
+
+    fn clear(&mut self) {
+        self.1.clear();
+    }
+}
+
+/// A group's value, hashed outside the lock.
+pub(super) struct Hashed<G> {
+    hash: u32,
+    value: Contained<G>,
+}
+
+impl<G: Hash> Hashed<G> {
+    #[inline]
+    pub fn new(value: G, hasher: &ahash::RandomState) -> Self {
+        let value = Contained::new(value);
+        Self { hash: hasher.hash_one(&*value) as u32, value }
+    }
+}
+
+impl<G: Eq + Send + Sync + 'static> Label for Hashed<G> {
+    fn hash(&self) -> u32 {
+        self.hash
+    }
+
+    fn matches(&self, stored: &StoredLabel) -> bool {
+        value_of::<G>(stored) == &*self.value
+    }
+
+    fn store(&mut self) -> StoredLabel {
+        Box::new(self.value.take())
+    }
+}
+
+#[inline]
+pub(super) fn value_of<G: 'static>(stored: &StoredLabel) -> &G {
+    stored.downcast_ref::<Contained<G>>().expect("a queue has one type of group")
+}

@@ -1,0 +1,142 @@
+//! Waiting for one key.
+
+use std::error::Error;
+use std::fmt;
+use std::panic::{RefUnwindSafe, UnwindSafe};
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::identity::{Identity, ThisThread};
+use crate::failure::{Failure, QueueClosed};
+use crate::state::{Answer, TicketLatch};
+use crate::time::Timeout;
+
+/// Waits for the run that serves an add, from [`Queue::add_tracked`](crate::Queue::add_tracked).
+///
+/// It is answered by the first run that begins after the add and ends in success or in giving up.
+/// So it waits through retries, postponements and interruptions. By then the run's hooks have
+/// returned, and `stats` shows it.
+///
+/// Clones get the same answer. A ticket does not keep the queue alive, and dropping one cancels
+/// nothing.
+#[derive(Clone)]
+pub struct Ticket {
+    latch: TicketLatch,
+    queue: Identity,
+}
+
+impl Ticket {
+    pub(super) fn new(latch: TicketLatch, queue: Identity) -> Self {
+        Self { latch, queue }
+    }
+
+    /// Blocks until the ticket is answered, and returns `Ok` if the run succeeded.
+    ///
+    /// A close ends the wait as soon as no such run can come. A run that has begun still answers,
+    /// however long its handler takes.
+    ///
+    /// # Errors
+    ///
+    /// See [`TicketError`].
+    ///
+    /// ```
+    /// use requeue::{AddOptions, Queue, ThreadPool};
+    ///
+    /// let queue = Queue::new();
+    /// let _pool = ThreadPool::builder(&queue).spawn(|_, ctx| match ctx.retries() {
+    ///     0 => Err("not yet".into()),
+    ///     _ => Ok(()),
+    /// })?;
+    /// queue.add_tracked("report", AddOptions::new())?.wait()?;
+    /// assert_eq!((queue.stats().retried, queue.stats().succeeded), (1, 1));
+    /// # Ok::<(), requeue::BoxError>(())
+    /// ```
+    pub fn wait(&self) -> Result<(), TicketError> {
+        self.wait_until(Timeout::Never)
+    }
+
+    /// Like [`wait`](Self::wait), but blocks for at most `timeout` of real time. Zero only looks.
+    ///
+    /// # Errors
+    ///
+    /// As for [`wait`](Self::wait), and [`TicketError::Timeout`].
+    ///
+    /// ```
+    /// use std::time::Duration;
+    /// use requeue::{AddOptions, Queue, TicketError};
+    ///
+    /// let queue = Queue::new();
+    /// let ticket = queue.add_tracked("report", AddOptions::new())?;
+    /// assert!(matches!(ticket.wait_timeout(Duration::ZERO), Err(TicketError::Timeout)));
+    /// queue.try_take()?.done();
+    /// assert!(ticket.wait_timeout(Duration::ZERO).is_ok());
+    /// # Ok::<(), requeue::BoxError>(())
+    /// ```
+    pub fn wait_timeout(&self, timeout: Duration) -> Result<(), TicketError> {
+        self.wait_until(Timeout::after(Some(timeout)))
+    }
+
+    fn wait_until(&self, timeout: Timeout) -> Result<(), TicketError> {
+        let would_block = timeout != Timeout::Immediate && self.latch.get().is_none();
+        if would_block && ThisThread::is_worker_of(self.queue) {
+            return Err(TicketError::WouldDeadlock);
+        }
+        Err(match self.latch.wait(timeout) {
+            Some(Answer::Succeeded) => return Ok(()),
+            Some(Answer::GaveUp(failure)) => TicketError::GaveUp(failure.clone()),
+            Some(Answer::Removed) => TicketError::Removed,
+            Some(Answer::Closed) => ThisThread::closed(self.queue, TicketError::Closed),
+            None => TicketError::Timeout,
+        })
+    }
+}
+
+impl fmt::Debug for Ticket {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Ticket").field("answered", &self.latch.get().is_some()).finish()
+    }
+}
+
+// Its answer is set once, so a panic cannot leave it half changed.
+impl UnwindSafe for Ticket {}
+impl RefUnwindSafe for Ticket {}
+
+/// Why a [`Ticket`]'s wait did not end in a successful run.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub enum TicketError {
+    /// The key was given up, with this as its last failure. There is none after
+    /// [`Task::give_up`](crate::Task::give_up).
+    GaveUp(Option<Arc<Failure>>),
+    /// The key was removed or cancelled before a run could answer.
+    Removed,
+    /// The queue is closed or gone, and the key will not run.
+    Closed,
+    /// The time ran out. The ticket can be waited for again.
+    Timeout,
+    /// The caller is one of the queue's own pool workers, and might wait for itself.
+    WouldDeadlock,
+}
+
+impl fmt::Display for TicketError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::GaveUp(Some(failure)) => return write!(f, "the key was given up: {failure}"),
+            Self::GaveUp(None) => "the key was given up",
+            Self::Removed => "the key was removed",
+            Self::Closed => "the queue is closed, and the key will not run",
+            Self::Timeout => "timed out waiting for the key",
+            Self::WouldDeadlock => "a worker that waits for a key of its own queue could deadlock",
+        })
+    }
+}
+
+impl Error for TicketError {
+    fn source(&self) -> Option<&(dyn Error + 'static)> {
+        match self {
+            Self::GaveUp(Some(failure)) => failure.error().source(),
+            Self::Closed => Some(&QueueClosed),
+            _ => None,
+        }
+    }
+}

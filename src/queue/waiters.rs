@@ -1,0 +1,167 @@
+//! The wake-up protocol: who sleeps for what, and when they are woken.
+//!
+//! Whoever lets go of the lock, by returning, sleeping or panicking, first compares the state with
+//! what the sleepers wish for: see [`Waiters::wake`]. So an operation cannot forget a wake-up.
+//!
+//! Takers and producers are woken one at a time. The bad case would be two adds, one wake-up, and
+//! a second key left beside a second sleeper. It cannot last: the thread that was woken lets go of
+//! the lock too, and sees that key and that sleeper when it does.
+
+use super::identity::Identity;
+use super::sleepers::{Sleepers, Tag};
+use crate::state::{Linger, RunId, Stage, State};
+use crate::time::{Now, Time};
+use crate::util::wake_up::WakeUp;
+
+/// What a thread sleeps for.
+#[derive(Clone, Copy)]
+pub(super) enum Wish {
+    /// A key or a batch, for this worker of this pool, or else for a caller of `take`.
+    Keys(Identity, usize),
+    /// Room for the key with this hash.
+    Room(u32),
+    Goal(Goal),
+    /// A reason to end a handler's `sleep` early.
+    Stop(RunId),
+}
+
+#[derive(Clone, Copy)]
+pub(super) enum Goal {
+    Idle,
+    Settled,
+}
+
+impl Goal {
+    pub fn holds<K>(self, state: &State<K>) -> bool {
+        match self {
+            Self::Idle => state.is_idle(),
+            Self::Settled => state.is_settled(),
+        }
+    }
+}
+
+/// The workers of a pool that waits for full batches.
+struct LingeringPool {
+    pool: Identity,
+    linger: Linger,
+    workers: Sleepers,
+}
+
+#[derive(Default)]
+pub(super) struct Waiters {
+    /// How many threads are inside a sleep, but for the delay thread.
+    pub count: usize,
+    takers: Sleepers,
+    producers: Sleepers,
+    handlers: Sleepers,
+    /// One of each for each [`Goal`].
+    watchers: [Sleepers; 2],
+    /// Tells a watcher that its goal held, even if it no longer does when the watcher gets the lock.
+    pub times_held: [u64; 2],
+    lingering: Vec<LingeringPool>,
+    /// When a lingering worker is to be woken if nothing else happens. The delay thread sees to that.
+    pub linger_ends: Option<Time>,
+}
+
+impl Waiters {
+    /// The list for a wish, and the tag that it has there.
+    pub fn list(&mut self, wish: Wish) -> (&mut Sleepers, Tag) {
+        match wish {
+            Wish::Keys(pool, worker) => {
+                let lingering = self.lingering.iter_mut().find(|other| other.pool == pool);
+                let list = lingering.map_or(&mut self.takers, |pool| &mut pool.workers);
+                (list, (pool.0, worker as u64))
+            }
+            Wish::Room(hash) => (&mut self.producers, (hash.into(), 0)),
+            Wish::Goal(goal) => (&mut self.watchers[goal as usize], (0, 0)),
+            Wish::Stop(run) => (&mut self.handlers, (run.0.into(), 0)),
+        }
+    }
+
+    pub fn add_lingering_pool(&mut self, pool: Identity, linger: Linger) {
+        self.lingering.push(LingeringPool { pool, linger, workers: Sleepers::default() });
+    }
+
+    pub fn remove_lingering_pool(&mut self, pool: Identity) {
+        self.lingering.retain(|other| other.pool != pool);
+    }
+
+    /// Whether [`wake`](Self::wake) may have anything to do.
+    #[inline]
+    pub fn need_a_look(&self) -> bool {
+        self.count > 0 || self.linger_ends.is_some()
+    }
+
+    /// Wakes whoever has cause to wake, and sets `linger_ends`.
+    #[inline]
+    pub fn wake<K>(&mut self, state: &State<K>, now: &Now<'_>) {
+        self.linger_ends = None;
+        if state.is_closed() {
+            self.wake_for_close(state);
+        }
+        if state.can_start() && !self.takers.is_any_waking() {
+            self.wake_one_taker(state, now);
+        }
+        if !self.producers.is_empty() && !self.producers.is_any_waking() && state.has_room() {
+            self.producers.wake_first(WakeUp::Room);
+        }
+        for goal in [Goal::Idle, Goal::Settled] {
+            let watchers = &mut self.watchers[goal as usize];
+            if !watchers.is_empty() && (goal.holds(state) || state.is_over()) {
+                self.times_held[goal as usize] += u64::from(goal.holds(state));
+                watchers.wake_all(WakeUp::WaitIsOver);
+            }
+        }
+    }
+
+    /// Wakes those with exactly this wish. The state does not show their cause.
+    pub fn wake_those_with(&mut self, wish: Wish, reason: WakeUp) {
+        let (list, tag) = self.list(wish);
+        list.wake_tagged(tag..=tag, reason);
+    }
+
+    /// Wakes a pool's workers from this number on.
+    pub fn wake_surplus_workers(&mut self, pool: Identity, from: usize) {
+        let (list, first) = self.list(Wish::Keys(pool, from));
+        list.wake_tagged(first..=(pool.0, u64::MAX), WakeUp::Surplus);
+    }
+
+    #[inline]
+    pub fn has_producers(&self) -> bool {
+        !self.producers.is_empty()
+    }
+
+    #[inline]
+    fn wake_one_taker<K>(&mut self, state: &State<K>, now: &Now<'_>) {
+        if !self.takers.is_empty() {
+            self.takers.wake_first(WakeUp::KeyCanStart);
+        } else if !self.lingering.is_empty() {
+            self.wake_one_lingering_worker(state, now);
+        }
+    }
+
+    #[inline(never)]
+    fn wake_one_lingering_worker<K>(&mut self, state: &State<K>, now: &Now<'_>) {
+        if self.lingering.iter().any(|pool| pool.workers.is_any_waking()) {
+            return;
+        }
+        let idle = self.lingering.iter_mut().filter(|pool| !pool.workers.is_empty());
+        let soonest = idle.map(|pool| (state.batch_due_at(&pool.linger), pool)).min_by_key(|x| x.0);
+        match soonest {
+            Some((at, pool)) if at <= now.get() => pool.workers.wake_first(WakeUp::BatchIsDue),
+            later => self.linger_ends = later.map(|(at, _)| at),
+        }
+    }
+
+    #[cold]
+    fn wake_for_close<K>(&mut self, state: &State<K>) {
+        self.producers.wake_all(WakeUp::Closed);
+        if state.is_drained() {
+            let lingering = self.lingering.iter_mut().map(|pool| &mut pool.workers);
+            lingering.chain([&mut self.takers]).for_each(|list| list.wake_all(WakeUp::Drained));
+        }
+        if state.stage() == Stage::Halted {
+            self.handlers.wake_all(WakeUp::Halted);
+        }
+    }
+}

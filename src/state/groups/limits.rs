@@ -1,0 +1,82 @@
+//! What a group may take.
+
+use crate::time::Rate;
+use crate::util::setting::{InvalidSetting, require};
+
+/// How much of the workers one group may take, and how fast.
+///
+/// [`QueueBuilder::group_limits`](crate::QueueBuilder::group_limits) sets them for each group, and
+/// [`Groups::set_limits`](crate::Groups::set_limits) for one. A ready key that they hold back keeps
+/// its place within its group, and takes no worker. Other groups' keys pass it, whatever their
+/// priority.
+///
+/// ```
+/// use requeue::{GroupLimits, Queue};
+///
+/// let queue = Queue::builder()
+///     .fair_by(|(host, _path): &(&str, &str)| *host)
+///     .group_limits(GroupLimits::new().max_running(1))
+///     .build()?;
+/// queue.add_all([("slow", "/1"), ("slow", "/2"), ("quick", "/1")])?;
+///
+/// let (slow, quick) = (queue.try_take()?, queue.try_take()?);
+/// assert_eq!((slow.key().0, quick.key().0), ("slow", "quick"));
+/// assert!(queue.try_take().is_err()); // The second page of "slow" waits for the first.
+/// # Ok::<(), requeue::BoxError>(())
+/// ```
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[must_use]
+pub struct GroupLimits {
+    max_running: Option<usize>,
+    pub(crate) rate: Option<Rate>,
+    weight: Option<u32>,
+}
+
+impl GroupLimits {
+    /// Limits with nothing set.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Lets at most so many of the group's keys run at once. It must be at least 1.
+    #[doc(alias = "semaphore", alias = "concurrency")]
+    pub fn max_running(self, keys: usize) -> Self {
+        Self { max_running: Some(keys), ..self }
+    }
+
+    /// Paces the group's hand-outs, retries included. Only a hand-out spends a token.
+    #[doc(alias = "throttle")]
+    pub fn rate(self, rate: Rate) -> Self {
+        Self { rate: Some(rate), ..self }
+    }
+
+    /// Gives the group up to so many keys in each of its turns. It must be at least 1, the default.
+    ///
+    /// Being held back by a limit or a pause ends a turn.
+    pub fn weight(self, weight: u32) -> Self {
+        Self { weight: Some(weight), ..self }
+    }
+
+    pub(crate) fn validate(self) -> Result<(), InvalidSetting> {
+        require(self.max_running != Some(0), "max_running", "must be at least 1")?;
+        require(self.weight != Some(0), "weight", "must be at least 1")?;
+        self.rate.map_or(Ok(()), |rate| rate.validate("rate"))
+    }
+
+    /// These limits, with what they leave unset taken from `defaults`.
+    pub(crate) fn or(self, defaults: Self) -> Self {
+        Self {
+            max_running: self.max_running.or(defaults.max_running),
+            rate: self.rate.or(defaults.rate),
+            weight: self.weight.or(defaults.weight),
+        }
+    }
+
+    pub(crate) fn effective_max_running(self) -> u32 {
+        self.max_running.and_then(|keys| keys.try_into().ok()).unwrap_or(u32::MAX)
+    }
+
+    pub(crate) fn effective_weight(self) -> u32 {
+        self.weight.unwrap_or(1)
+    }
+}

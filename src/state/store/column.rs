@@ -1,0 +1,128 @@
+//! An array in pages.
+
+use std::ops::{Index, IndexMut};
+
+/// A place in a container.
+pub(crate) type Id = u32;
+
+/// No place.
+pub(super) const NONE: Id = Id::MAX;
+
+const PAGE: usize = 256;
+
+/// One value for each id. A page exists only once it is written, so a control that is not used
+/// takes no memory.
+pub(crate) struct Column<T> {
+    pages: Vec<Option<Box<[T; PAGE]>>>,
+}
+
+impl<T: Default> Column<T> {
+    #[inline]
+    pub fn get(&self, id: Id) -> Option<&T> {
+        let page = self.pages.get(id as usize / PAGE)?.as_ref()?;
+        Some(&page[id as usize % PAGE])
+    }
+
+    #[inline]
+    pub fn get_mut(&mut self, id: Id) -> Option<&mut T> {
+        let page = self.pages.get_mut(id as usize / PAGE)?.as_mut()?;
+        Some(&mut page[id as usize % PAGE])
+    }
+
+    /// The value, or the default if none was set.
+    #[inline]
+    pub fn value(&self, id: Id) -> T
+    where
+        T: Copy,
+    {
+        self.get(id).copied().unwrap_or_default()
+    }
+
+    #[inline]
+    pub fn set(&mut self, id: Id, value: T) {
+        match self.get_mut(id) {
+            Some(place) => *place = value,
+            None => *self.add_page_for(id) = value,
+        }
+    }
+
+    /// Like [`set`](Self::set), but makes no page only to hold the default.
+    #[inline]
+    pub fn set_sparsely(&mut self, id: Id, value: T)
+    where
+        T: PartialEq,
+    {
+        match self.get_mut(id) {
+            Some(place) => *place = value,
+            None if value == T::default() => {}
+            None => *self.add_page_for(id) = value,
+        }
+    }
+
+    /// Returns the value, and leaves the default.
+    #[inline]
+    pub fn take(&mut self, id: Id) -> T {
+        self.get_mut(id).map(std::mem::take).unwrap_or_default()
+    }
+
+    pub fn renumber(&mut self, from: Id, to: Id) {
+        match self.get_mut(from).map(std::mem::take) {
+            Some(value) => self.set(to, value),
+            None => drop(self.take(to)),
+        }
+    }
+
+    /// Gives back the pages that hold only ids from `end` on.
+    #[inline]
+    pub fn truncate(&mut self, end: Id) {
+        let pages = (end as usize).div_ceil(PAGE);
+        if pages < self.pages.len() {
+            self.pages.truncate(pages);
+            trim(&mut self.pages);
+        }
+    }
+
+    #[cold]
+    fn add_page_for(&mut self, id: Id) -> &mut T {
+        let number = id as usize / PAGE;
+        if self.pages.len() <= number {
+            self.pages.resize_with(number + 1, || None);
+        }
+        &mut self.pages[number].insert(new_page())[id as usize % PAGE]
+    }
+}
+
+/// Built on the heap, since a page of large keys might not fit a small stack.
+pub(super) fn new_page<T: Default, const N: usize>() -> Box<[T; N]> {
+    let page: Box<[T]> = (0..N).map(|_| T::default()).collect();
+    page.try_into().unwrap_or_else(|_| unreachable!("it has N values"))
+}
+
+/// Gives back the room of a list of pages that has become much shorter.
+pub(super) fn trim<T>(pages: &mut Vec<T>) {
+    if pages.capacity() > 4 * pages.len().max(8) {
+        pages.shrink_to(2 * pages.len());
+    }
+}
+
+impl<T> Default for Column<T> {
+    fn default() -> Self {
+        Self { pages: Vec::new() }
+    }
+}
+
+impl<T: Default> Index<Id> for Column<T> {
+    type Output = T;
+
+    #[inline]
+    fn index(&self, id: Id) -> &T {
+        self.get(id).expect("the value was set")
+    }
+}
+
+impl<T: Default> IndexMut<Id> for Column<T> {
+    #[inline]
+    fn index_mut(&mut self, id: Id) -> &mut T {
+        self.get_mut(id).expect("the value was set")
+    }
+}

@@ -1,0 +1,107 @@
+//! A hash index that grows and shrinks in small steps.
+//!
+//! It is a row of small hash tables, and a hash picks one of them. To grow, one table is split in
+//! two; to shrink, the last is merged back. This is known as linear hashing.
+
+use hashbrown::HashTable;
+
+use super::column::{Id, trim};
+
+/// The ids in an average table. One that is next to be split has twice as many, and so still fits
+/// the 3,584 that a table of 4,096 buckets can hold.
+const AVERAGE: usize = 1750;
+
+/// Finds ids by their hash. It keeps no hashes, so some methods ask for them through `hash_of`.
+pub(crate) struct HashIndex {
+    tables: Vec<HashTable<Id>>,
+    /// One less than the number of tables, rounded up to a power of two.
+    mask: usize,
+    len: usize,
+}
+
+impl HashIndex {
+    #[inline]
+    pub fn find(&self, hash: u32, mut matches: impl FnMut(Id) -> bool) -> Option<Id> {
+        self.tables[self.table_of(hash)].find(widen(hash), |&id| matches(id)).copied()
+    }
+
+    #[inline]
+    pub fn insert(&mut self, hash: u32, id: Id, hash_of: impl Fn(Id) -> u32) {
+        self.put(hash, id, &hash_of);
+        self.len += 1;
+        if self.len > self.tables.len() * AVERAGE {
+            self.split(&hash_of);
+        }
+    }
+
+    #[inline]
+    pub fn remove(&mut self, hash: u32, id: Id, hash_of: impl Fn(Id) -> u32) {
+        let table = self.table_of(hash);
+        let entry = self.tables[table].find_entry(widen(hash), |&other| other == id);
+        entry.expect("the id is indexed").remove();
+        self.len -= 1;
+        if self.len < (self.tables.len() - 1) * (AVERAGE / 4) {
+            self.merge(&hash_of);
+        }
+    }
+
+    pub fn renumber(&mut self, hash: u32, from: Id, to: Id) {
+        let table = self.table_of(hash);
+        let id = self.tables[table].find_mut(widen(hash), |&id| id == from);
+        *id.expect("the id is indexed") = to;
+    }
+
+    #[inline]
+    fn table_of(&self, hash: u32) -> usize {
+        // The low bits pick the bucket within a table, so other bits pick the table.
+        let table = hash.rotate_right(12) as usize & self.mask;
+        // A table that does not exist yet is still part of the one it will be split from.
+        if table < self.tables.len() { table } else { table & (self.mask >> 1) }
+    }
+
+    #[inline]
+    fn put(&mut self, hash: u32, id: Id, hash_of: &impl Fn(Id) -> u32) {
+        let table = self.table_of(hash);
+        self.tables[table].insert_unique(widen(hash), id, |&id| widen(hash_of(id)));
+    }
+
+    #[cold]
+    fn split(&mut self, hash_of: &impl Fn(Id) -> u32) {
+        let new = self.tables.len();
+        self.tables.push(HashTable::with_capacity(2 * AVERAGE));
+        self.mask = self.tables.len().next_power_of_two() - 1;
+        self.redistribute(new & (self.mask >> 1), hash_of);
+    }
+
+    #[cold]
+    fn merge(&mut self, hash_of: &impl Fn(Id) -> u32) {
+        let last = self.tables.pop().expect("there are several tables");
+        trim(&mut self.tables);
+        self.mask = self.tables.len().next_power_of_two() - 1;
+        self.put_all(last.into_iter().map(|id| (hash_of(id), id)).collect(), hash_of);
+    }
+
+    fn redistribute(&mut self, table: usize, hash_of: &impl Fn(Id) -> u32) {
+        let ids = self.tables[table].drain().map(|id| (hash_of(id), id)).collect();
+        self.put_all(ids, hash_of);
+    }
+
+    /// Takes a list, because each hash is a cache miss, and those are quicker back to back.
+    fn put_all(&mut self, ids: Vec<(u32, Id)>, hash_of: &impl Fn(Id) -> u32) {
+        for (hash, id) in ids {
+            self.put(hash, id, hash_of);
+        }
+    }
+}
+
+impl Default for HashIndex {
+    fn default() -> Self {
+        Self { tables: vec![HashTable::new()], mask: 0, len: 0 }
+    }
+}
+
+/// A table picks a bucket by the low bits of a hash, and tags it with the high ones.
+#[inline]
+fn widen(hash: u32) -> u64 {
+    u64::from(hash).wrapping_mul(0x9e37_79b9_7f4a_7c15)
+}
