@@ -62,7 +62,7 @@ impl Reference {
             now: 0,
             held: BTreeMap::new(),
             ready: Ready::new(settings.groups.unwrap_or(1)),
-            requests: Requests::new(settings.retry_rate),
+            requests: Requests::new(settings.retry_rate, settings.groups.unwrap_or(1)),
             runs: Vec::new(),
             run_bucket: settings.run_rate.map(Bucket::new),
             totals: Stats::default(),
@@ -247,6 +247,7 @@ impl Reference {
             kind,
             deadline: latest.min(self.now + delay.as_nanos()),
             first_made,
+            wants_token: None,
         });
     }
 
@@ -254,7 +255,8 @@ impl Reference {
         if self.is_closed() {
             return;
         }
-        while let Some(request) = self.requests.pop_due(self.now) {
+        while self.requests.next_moment().is_some_and(|moment| moment <= self.now) {
+            let Some(request) = self.requests.step() else { continue };
             if request.kind == Kind::Retry {
                 let held = self.held_mut(request.key);
                 held.retries = held.retries.saturating_add(1);

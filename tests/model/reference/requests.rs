@@ -21,23 +21,29 @@ pub struct Request {
     pub deadline: Nanos,
     /// When the first of the requests merged into this one was made.
     pub first_made: Nanos,
+    /// Since when it has waited for a token of the retry rate, once its backoff is over.
+    pub wants_token: Option<Nanos>,
 }
 
-impl Request {
-    fn is_paced(&self) -> bool {
-        matches!(self.kind, Kind::RateLimited | Kind::Retry)
-    }
+/// What happens to a request next. Of two at the same moment, the first one here goes first.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Event {
+    JoinsTurns,
+    ComesDue,
 }
 
 pub struct Requests {
     /// In the order in which their deadlines were set, which breaks every tie.
     waiting: Vec<Request>,
     bucket: Option<Bucket>,
+    groups: u32,
+    /// The groups with a request that waits for a token, in the order of their turns.
+    turns: Vec<u32>,
 }
 
 impl Requests {
-    pub fn new(retry_rate: Option<Pace>) -> Self {
-        Self { waiting: Vec::new(), bucket: retry_rate.map(Bucket::new) }
+    pub fn new(retry_rate: Option<Pace>, groups: u32) -> Self {
+        Self { waiting: Vec::new(), bucket: retry_rate.map(Bucket::new), groups, turns: Vec::new() }
     }
 
     pub fn any_for(&self, key: Key) -> bool {
@@ -66,38 +72,68 @@ impl Requests {
 
     pub fn cancel(&mut self, key: Key, kind: Kind) {
         self.waiting.retain(|request| request.key != key || request.kind != kind);
+        self.leave_turns_if_done(key % self.groups);
     }
 
     pub fn cancel_all(&mut self, key: Key) {
         self.waiting.retain(|request| request.key != key);
+        self.leave_turns_if_done(key % self.groups);
     }
 
-    /// Takes the request that comes due first, if it does by `now`, and spends its token.
-    pub fn pop_due(&mut self, now: Nanos) -> Option<Request> {
-        let (moment, place) = self.next_due()?;
-        if moment > now {
+    /// When something next happens to a request.
+    pub fn next_moment(&self) -> Option<Nanos> {
+        self.next_event().map(|(moment, ..)| moment)
+    }
+
+    /// Lets the next thing happen, and returns the request if that makes it due.
+    pub fn step(&mut self) -> Option<Request> {
+        let (moment, event, place) = self.next_event()?;
+        let request = self.waiting[place];
+        let group = request.key % self.groups;
+        if event == Event::JoinsTurns {
+            self.waiting[place].wants_token = Some(moment);
+            if !self.turns.contains(&group) {
+                self.turns.push(group);
+            }
             return None;
         }
-        let request = self.waiting.remove(place);
-        if let Some(bucket) = self.bucket.as_mut().filter(|_| request.is_paced()) {
-            bucket.spend(request.deadline);
+        if let (Some(bucket), Some(since)) = (&mut self.bucket, request.wants_token) {
+            bucket.spend(since);
+            self.turns.retain(|&other| other != group);
+            self.turns.push(group);
         }
+        self.cancel(request.key, request.kind);
         Some(request)
     }
 
-    /// When the next request comes due, and its place in the list.
-    fn next_due(&self) -> Option<(Nanos, usize)> {
-        let first = |paced: bool| {
-            let places = self.waiting.iter().enumerate();
-            places
-                .filter(|(_, request)| request.is_paced() == paced)
-                .map(|(place, request)| (request.deadline, place))
-                .min()
-        };
-        let paced = first(true).map(|(deadline, place)| match &self.bucket {
-            Some(bucket) => (bucket.token_at(deadline), place),
-            None => (deadline, place),
+    /// The next event, with its moment and its request's place in the list.
+    fn next_event(&self) -> Option<(Nanos, Event, usize)> {
+        let places = self.waiting.iter().enumerate();
+        let timed = places.filter(|(_, request)| request.wants_token.is_none());
+        let timed = timed.map(|(place, request)| match request.kind {
+            Kind::RateLimited | Kind::Retry if self.bucket.is_some() => {
+                (request.deadline, Event::JoinsTurns, place)
+            }
+            _ => (request.deadline, Event::ComesDue, place),
         });
-        first(false).into_iter().chain(paced).min()
+        timed.chain(self.next_token()).min()
+    }
+
+    /// The next token goes to the group whose turn it is, and there to the earliest deadline.
+    fn next_token(&self) -> Option<(Nanos, Event, usize)> {
+        let group = *self.turns.first()?;
+        let (place, request) = self.wanting_tokens(group).min_by_key(|(_, r)| r.deadline)?;
+        Some((self.bucket.as_ref()?.token_at(request.wants_token?), Event::ComesDue, place))
+    }
+
+    fn wanting_tokens(&self, group: u32) -> impl Iterator<Item = (usize, &Request)> {
+        let places = self.waiting.iter().enumerate();
+        places.filter(move |(_, r)| r.wants_token.is_some() && r.key % self.groups == group)
+    }
+
+    fn leave_turns_if_done(&mut self, group: u32) {
+        if self.turns.contains(&group) && self.wanting_tokens(group).next().is_none() {
+            self.turns.retain(|&other| other != group);
+        }
     }
 }
