@@ -21,7 +21,10 @@ impl<K: Hash + Eq + Clone + Send + Sync + 'static> Queue<K> {
     /// Asks for a run of `key`, as soon as possible.
     ///
     /// A ready key keeps its place, a delayed one becomes ready, and a running one runs once more
-    /// afterwards. This blocks only for a new key, in a queue that is at its
+    /// afterwards. It does not shorten a [postponement](crate::Task::postpone), a
+    /// [cooldown](crate::QueueBuilder::cooldown) or a [strict](crate::QueueBuilder::strict_backoff) retry.
+    ///
+    /// This blocks only for a new key, in a queue that is at its
     /// [capacity](crate::QueueBuilder::capacity). Closing ends that wait.
     ///
     /// # Errors
@@ -74,6 +77,18 @@ impl<K: Hash + Eq + Clone + Send + Sync + 'static> Queue<K> {
     /// # Errors
     ///
     /// As for [`add`](Self::add).
+    ///
+    /// ```
+    /// # use std::time::Duration;
+    /// # use requeue::{ManualClock, Queue};
+    /// let (clock, second) = (ManualClock::new(), Duration::from_secs(1));
+    /// let queue = Queue::builder().manual_clock(&clock).build()?;
+    /// queue.add_after("reminder", 60 * second)?;
+    /// assert!(queue.try_take().is_err());
+    /// clock.advance(60 * second);
+    /// assert_eq!(queue.try_take()?.key(), &"reminder");
+    /// # Ok::<(), requeue::BoxError>(())
+    /// ```
     pub fn add_after(&self, key: K, delay: Duration) -> Result<Added, AddError<K>> {
         self.add_with(key, AddOptions::new().after(delay))
     }
@@ -87,6 +102,18 @@ impl<K: Hash + Eq + Clone + Send + Sync + 'static> Queue<K> {
     /// # Errors
     ///
     /// As for [`add`](Self::add).
+    ///
+    /// ```
+    /// # use std::time::Duration;
+    /// # use requeue::{ManualClock, Queue};
+    /// let clock = ManualClock::new();
+    /// let queue = Queue::builder().manual_clock(&clock).build()?;
+    /// queue.add_rate_limited("a")?;
+    /// assert!(queue.try_take().is_err());
+    /// clock.advance(Duration::from_millis(5));
+    /// assert_eq!(queue.try_take()?.retries(), 0);
+    /// # Ok::<(), requeue::BoxError>(())
+    /// ```
     pub fn add_rate_limited(&self, key: K) -> Result<Added, AddError<K>> {
         self.add_with(key, AddOptions::new().rate_limited())
     }
@@ -96,6 +123,14 @@ impl<K: Hash + Eq + Clone + Send + Sync + 'static> Queue<K> {
     /// # Errors
     ///
     /// As for [`add`](Self::add), and [`AddError::Full`] where that would wait.
+    ///
+    /// ```
+    /// # use requeue::{AddError, Queue};
+    /// let queue = Queue::builder().capacity(1).build()?;
+    /// queue.try_add("a")?;
+    /// assert_eq!(queue.try_add("b"), Err(AddError::Full("b")));
+    /// # Ok::<(), requeue::BoxError>(())
+    /// ```
     pub fn try_add(&self, key: K) -> Result<Added, AddError<K>> {
         self.add_with(key, AddOptions::new().wait_for_room(Duration::ZERO))
     }
@@ -106,6 +141,15 @@ impl<K: Hash + Eq + Clone + Send + Sync + 'static> Queue<K> {
     ///
     /// As for [`add`](Self::add), and [`AddError::Full`] if
     /// [`wait_for_room`](AddOptions::wait_for_room) runs out.
+    ///
+    /// ```
+    /// # use requeue::{AddOptions, Queue};
+    /// let queue = Queue::new();
+    /// queue.add("backlog")?;
+    /// queue.add_with("urgent", AddOptions::new().priority(1))?;
+    /// assert_eq!(queue.try_take()?.key(), &"urgent");
+    /// # Ok::<(), requeue::BoxError>(())
+    /// ```
     pub fn add_with(&self, key: K, options: AddOptions) -> Result<Added, AddError<K>> {
         let hash = self.shared.hash(&key);
         let request = self.request(&key, hash, &options);

@@ -52,6 +52,16 @@ impl<K: Hash + Eq + Clone + Send + Sync + 'static> Queue<K> {
     /// # Errors
     ///
     /// As for [`try_take`](Self::try_take).
+    ///
+    /// ```
+    /// # use std::time::Duration;
+    /// # use requeue::{Queue, TakeError};
+    /// let (queue, timeout) = (Queue::new(), Duration::from_millis(1));
+    /// assert_eq!(queue.take_timeout(timeout).unwrap_err(), TakeError::Empty);
+    /// queue.add("a")?;
+    /// assert_eq!(queue.take_timeout(timeout)?.key(), &"a");
+    /// # Ok::<(), requeue::BoxError>(())
+    /// ```
     pub fn take_timeout(&self, timeout: Duration) -> Result<Task<K>, TakeError> {
         self.take_until(Timeout::after(Some(timeout))).map_err(|error| self.note(error))
     }

@@ -80,7 +80,8 @@ impl<K> Task<K> {
     /// [cancelled](crate::Queue::cancel).
     ///
     /// A [`retry`](Self::retry) then counts as cancelled, and the key runs again as that add asked.
-    /// Under [`strict_backoff`](crate::QueueBuilder::strict_backoff) it is a retry like any other.
+    /// Under [`strict_backoff`](crate::QueueBuilder::strict_backoff), or in a panic, it is a retry
+    /// like any other.
     pub fn is_interrupted(&self) -> bool {
         self.run.is_interrupted(&self.queue)
     }
@@ -120,6 +121,17 @@ impl<K> Task<K> {
     ///
     /// Every other request for the key merges into that run. Only an add that
     /// [reschedules](crate::AddOptions::reschedule) makes it sooner.
+    ///
+    /// ```
+    /// # use std::time::Duration;
+    /// # use requeue::Queue;
+    /// let queue = Queue::new();
+    /// queue.add("a")?;
+    /// queue.try_take()?.postpone(Duration::from_secs(3600));
+    /// queue.add("a")?;
+    /// assert!(queue.try_take().is_err());
+    /// # Ok::<(), requeue::BoxError>(())
+    /// ```
     pub fn postpone(mut self, delay: Duration) {
         self.end(Verdict::Postpone(delay));
     }
