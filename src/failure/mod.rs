@@ -14,8 +14,10 @@ use crate::util::panic::Panic;
 /// A handler's error, and what the pool should do about it.
 ///
 /// Any error converts into one that is retried with backoff, so `?` works. The constructors ask for
-/// something else. It is not an `Error` itself, since that would rule out the conversion: see
-/// [`into_error`](Self::into_error).
+/// something else. It is not an `Error` itself, since that would rule out the conversion. So `?`
+/// cannot turn it into a [`BoxError`], but [`into_error`](Self::into_error) can.
+///
+/// `{}` prints the error, and `{:#}` its whole chain of causes.
 ///
 /// ```
 /// use std::{fs, io, path::Path};
@@ -37,23 +39,41 @@ pub struct Failure {
 
 impl Failure {
     /// Gives the key up at once, as for "not found".
+    #[doc(alias = "TerminalError", alias = "fatal")]
     pub fn permanent(error: impl Into<Failure>) -> Self {
         Self { remedy: Remedy::GiveUp, ..error.into() }
     }
 
     /// Retries after `delay` instead of the backoff. It counts towards the retry limit.
+    ///
+    /// An add can overtake it, so for HTTP's `Retry-After` use [`postpone`](Self::postpone).
     pub fn retry_after(error: impl Into<Failure>, delay: Duration) -> Self {
         Self { remedy: Remedy::RetryAfter(delay), ..error.into() }
     }
 
     /// Says "not now", as after HTTP 429: see [`Task::postpone`](crate::Task::postpone). It does not
     /// count towards the retry limit.
+    #[doc(alias = "Retry-After", alias = "429")]
     pub fn postpone(reason: impl Into<Failure>, delay: Duration) -> Self {
         Self { remedy: Remedy::Postpone(delay), ..reason.into() }
     }
 
     /// Like [`postpone`](Self::postpone), and [pauses](crate::Groups::pause_for) the key's group for
     /// as long: see [`Task::postpone_group`](crate::Task::postpone_group).
+    ///
+    /// ```
+    /// # use std::time::Duration;
+    /// # use requeue::{Failure, Queue, ThreadPool};
+    /// let queue = Queue::builder().fair_by(|(host, _): &(&str, u32)| *host).build()?;
+    /// queue.add_all([("busy", 1), ("busy", 2), ("calm", 1)])?;
+    /// let _pool = ThreadPool::builder(&queue).workers(1).spawn(|&(host, _), _| match host {
+    ///     "busy" => Err(Failure::postpone_group("429", Duration::from_secs(3600))),
+    ///     _ => Ok(()),
+    /// })?;
+    /// queue.wait_settled()?;
+    /// assert_eq!((queue.stats().postponed, queue.stats().succeeded), (1, 1));
+    /// # Ok::<(), requeue::BoxError>(())
+    /// ```
     pub fn postpone_group(reason: impl Into<Failure>, delay: Duration) -> Self {
         Self { remedy: Remedy::PostponeGroup(delay), ..reason.into() }
     }

@@ -22,7 +22,9 @@ use crate::queue::Batches;
 ///
 /// A key marked by [`BatchContext::fail`] gets that failure. Every other key gets the handler's result,
 /// or its panic. So a [`postpone_group`](Failure::postpone_group) that the handler returns pauses the
-/// groups of all those keys.
+/// groups of all those keys. A failure of the whole batch is logged once.
+///
+/// The manual's page `docs/recipes.md` shows how to halve a refused batch, to find the one bad key.
 #[must_use = "a pool starts with `spawn` or `run`"]
 pub struct BatchBuilder<'a, K> {
     pool: PoolBuilder<'a, K>,
@@ -147,6 +149,17 @@ impl<K: Hash + Eq + Clone + Debug + Send + Sync + 'static> BatchBuilder<'static,
     /// # Errors
     ///
     /// As for [`PoolBuilder::spawn`].
+    ///
+    /// ```
+    /// # use std::sync::mpsc;
+    /// # use requeue::{Queue, ThreadPool};
+    /// let (queue, (batches, seen)) = (Queue::new(), mpsc::channel());
+    /// queue.add_all([1, 2, 3])?;
+    /// let pool = ThreadPool::builder(&queue).workers(1).batches(2);
+    /// let _pool = pool.spawn(move |ids: &[u32], _| Ok(batches.send(ids.to_vec())?))?;
+    /// assert_eq!((seen.recv()?, seen.recv()?), (vec![1, 2], vec![3]));
+    /// # Ok::<(), requeue::BoxError>(())
+    /// ```
     pub fn spawn<H>(self, handler: H) -> Result<ThreadPool<K>, PoolError>
     where
         H: Fn(&[K], &BatchContext<K>) -> Result<(), Failure> + Send + Sync + 'static,
@@ -159,6 +172,19 @@ impl<K: Hash + Eq + Clone + Debug + Send + Sync + 'static> BatchBuilder<'static,
     /// # Errors
     ///
     /// As for [`PoolBuilder::spawn`].
+    ///
+    /// ```
+    /// # use std::sync::mpsc;
+    /// # use requeue::{Queue, ThreadPool};
+    /// let (queue, (requests, seen)) = (Queue::new(), mpsc::channel());
+    /// queue.add_all(["a", "b"])?;
+    /// let _pool = ThreadPool::builder(&queue).batches(100).spawn_init(
+    ///     move |_worker| Ok(requests.clone()), // A connection for each worker.
+    ///     |connection, names: &[&str], _| Ok(connection.send(names.join(","))?),
+    /// )?;
+    /// assert_eq!(seen.recv()?, "a,b");
+    /// # Ok::<(), requeue::BoxError>(())
+    /// ```
     pub fn spawn_init<S, I, H>(self, init: I, handler: H) -> Result<ThreadPool<K>, PoolError>
     where
         I: Fn(usize) -> Result<S, BoxError> + Send + Sync + 'static,

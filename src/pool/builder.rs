@@ -59,12 +59,37 @@ impl<'a, K: Hash + Eq + Clone + Debug + Send + Sync + 'static> PoolBuilder<'a, K
     }
 
     /// Sets the number of worker threads, from 1 to 10,000. The default is one for each core.
+    ///
+    /// ```
+    /// # use requeue::{Queue, ThreadPool};
+    /// let (queue, both) = (Queue::new(), std::sync::Barrier::new(2));
+    /// let pool = ThreadPool::builder(&queue).workers(2).spawn(move |_, _| {
+    ///     both.wait(); // This returns only if two keys run at once.
+    ///     Ok(())
+    /// })?;
+    /// queue.add_all(["a", "b"])?;
+    /// assert_eq!(pool.finish()?.stats.succeeded, 2);
+    /// # Ok::<(), requeue::BoxError>(())
+    /// ```
+    #[doc(alias = "num_threads", alias = "MaxConcurrentReconciles")]
     pub fn workers(mut self, workers: usize) -> Self {
         self.plan.workers = workers;
         self
     }
 
     /// Sets the stack size of workers and routines. The default is the standard library's.
+    ///
+    /// ```
+    /// # use requeue::{Queue, ThreadPool};
+    /// let queue = Queue::new();
+    /// let pool = ThreadPool::builder(&queue).workers(1).stack_size(32 << 20).spawn(|_, _| {
+    ///     std::hint::black_box(&mut [0_u8; 4 << 20]); // Too large for the default stack.
+    ///     Ok(())
+    /// })?;
+    /// queue.add("a")?;
+    /// assert!(pool.finish()?.is_complete());
+    /// # Ok::<(), requeue::BoxError>(())
+    /// ```
     pub fn stack_size(mut self, bytes: usize) -> Self {
         self.plan.stack_size = Some(bytes);
         self
@@ -72,12 +97,36 @@ impl<'a, K: Hash + Eq + Clone + Debug + Send + Sync + 'static> PoolBuilder<'a, K
 
     /// Gives a key up when it fails after this many retries. The default is 15, so 16 runs, and 0
     /// means no retry.
+    ///
+    /// ```
+    /// # use requeue::{Queue, ThreadPool};
+    /// let queue = Queue::new();
+    /// let pool = ThreadPool::builder(&queue).max_retries(2).spawn(|_, _| Err("down".into()))?;
+    /// queue.add("a")?;
+    /// let stats = pool.finish()?.stats;
+    /// assert_eq!((stats.started, stats.given_up), (3, 1));
+    /// # Ok::<(), requeue::BoxError>(())
+    /// ```
+    #[doc(alias = "max_attempts")]
     pub fn max_retries(mut self, retries: u32) -> Self {
         self.plan.policy.max_retries = Some(retries);
         self
     }
 
     /// Gives a key up only for a permanent failure.
+    ///
+    /// ```
+    /// # use std::time::Duration;
+    /// # use requeue::{Backoff, Queue, ThreadPool};
+    /// let queue = Queue::builder().backoff(Backoff::constant(Duration::ZERO)).build()?;
+    /// let pool = ThreadPool::builder(&queue).retry_forever().spawn(|_, ctx| match ctx.retries() {
+    ///     100 => Ok(()),
+    ///     _ => Err("down".into()),
+    /// })?;
+    /// queue.add("a")?;
+    /// assert_eq!(pool.finish()?.stats.retried, 100);
+    /// # Ok::<(), requeue::BoxError>(())
+    /// ```
     pub fn retry_forever(mut self) -> Self {
         self.plan.policy.max_retries = None;
         self
@@ -87,6 +136,18 @@ impl<'a, K: Hash + Eq + Clone + Debug + Send + Sync + 'static> PoolBuilder<'a, K
     /// tests, any one will do.
     ///
     /// It is not asked about [`Stopped`](crate::Stopped), a postponement or a panic.
+    ///
+    /// ```
+    /// # use requeue::{Queue, ThreadPool};
+    /// let queue = Queue::new();
+    /// let pool = ThreadPool::builder(&queue)
+    ///     .permanent_if(|failure| failure.error().is::<std::num::ParseIntError>())
+    ///     .spawn(|text: &&str, _| Ok(text.parse::<u32>().map(drop)?))?;
+    /// queue.add("seventeen")?;
+    /// let stats = pool.finish()?.stats;
+    /// assert_eq!((stats.retried, stats.given_up), (0, 1));
+    /// # Ok::<(), requeue::BoxError>(())
+    /// ```
     pub fn permanent_if(mut self, test: impl Fn(&Failure) -> bool + Send + Sync + 'a) -> Self {
         self.plan.policy.permanent_if.push(Contained::new(Box::new(test)));
         self
@@ -94,7 +155,21 @@ impl<'a, K: Hash + Eq + Clone + Debug + Send + Sync + 'static> PoolBuilder<'a, K
 
     /// Makes [`RunContext::should_stop`] true once a run has taken this long.
     ///
-    /// A thread cannot be interrupted, so the handler has to look. What it returns still counts.
+    /// A thread cannot be killed, so the handler has to look. What it returns still counts.
+    ///
+    /// ```
+    /// # use std::time::Duration;
+    /// # use requeue::{Queue, ThreadPool};
+    /// let queue = Queue::new();
+    /// let pool = ThreadPool::builder(&queue)
+    ///     .run_timeout(Duration::from_millis(1))
+    ///     .max_retries(0)
+    ///     .spawn(|_, ctx| Ok(ctx.sleep(Duration::MAX)?))?;
+    /// queue.add("endless")?;
+    /// assert_eq!(pool.finish()?.stats.given_up, 1);
+    /// # Ok::<(), requeue::BoxError>(())
+    /// ```
+    #[doc(alias = "ReconciliationTimeout")]
     pub fn run_timeout(mut self, timeout: Duration) -> Self {
         self.plan.policy.run_timeout = Some(timeout);
         self
@@ -102,6 +177,20 @@ impl<'a, K: Hash + Eq + Clone + Debug + Send + Sync + 'static> PoolBuilder<'a, K
 
     /// Stops the pool when `token` fires: at once, or after the [grace period](Self::grace_period).
     /// If there are several tokens, any one will do.
+    ///
+    /// ```
+    /// # use std::time::Duration;
+    /// # use requeue::{Queue, StopToken, ThreadPool};
+    /// let (queue, stop) = (Queue::new(), StopToken::new());
+    /// let pool = ThreadPool::builder(&queue)
+    ///     .stop_on(&stop)
+    ///     .spawn(|_, ctx| Ok(ctx.sleep(Duration::MAX)?))?;
+    /// queue.add("endless")?;
+    /// stop.stop();
+    /// assert_eq!(pool.join()?.unfinished[0].key, "endless");
+    /// # Ok::<(), requeue::BoxError>(())
+    /// ```
+    #[doc(alias = "signal", alias = "ctrlc")]
     pub fn stop_on(mut self, token: &StopToken) -> Self {
         self.stop_on.push(token.clone());
         self
@@ -109,6 +198,27 @@ impl<'a, K: Hash + Eq + Clone + Debug + Send + Sync + 'static> PoolBuilder<'a, K
 
     /// Lets ready keys run for this long after a [`stop_on`](Self::stop_on) token fires, before
     /// handlers are told to stop. It also bounds the drain of [`ThreadPool::shutdown_timeout`].
+    ///
+    /// It applies to every token. Where no further run may begin, as when a leader loses its lease,
+    /// call [`Queue::close_now`] instead.
+    ///
+    /// It ends with this pool, so it may not stop the handlers of another pool on the same queue.
+    /// Give each pool the token and the period.
+    ///
+    /// ```
+    /// # use std::time::Duration;
+    /// # use requeue::{Queue, StopToken, ThreadPool};
+    /// let (queue, stop) = (Queue::new(), StopToken::new());
+    /// let pool = ThreadPool::builder(&queue)
+    ///     .stop_on(&stop)
+    ///     .grace_period(Duration::from_secs(60))
+    ///     .spawn(|_, _| Ok(()))?;
+    /// queue.add_all(0..100)?;
+    /// stop.stop();
+    /// assert_eq!(pool.join()?.stats.succeeded, 100);
+    /// # Ok::<(), requeue::BoxError>(())
+    /// ```
+    #[doc(alias = "graceful")]
     pub fn grace_period(mut self, drain_for: Duration) -> Self {
         self.grace_period = Some(drain_for);
         self
@@ -116,6 +226,17 @@ impl<'a, K: Hash + Eq + Clone + Debug + Send + Sync + 'static> PoolBuilder<'a, K
 
     /// Makes a handler's panic stop the pool, with the panic's message as its error. The key is
     /// kept. By default a panic is retried like any failure.
+    ///
+    /// ```
+    /// # use requeue::{PoolErrorKind, Queue, ThreadPool};
+    /// let queue = Queue::new();
+    /// let pool = ThreadPool::builder(&queue).stop_on_panic().spawn(|_, _| panic!("a bug"))?;
+    /// queue.add("a")?;
+    /// assert_eq!(pool.join().unwrap_err().kind(), PoolErrorKind::Panic);
+    /// assert_eq!(queue.snapshot()[0].key, "a");
+    /// # Ok::<(), requeue::BoxError>(())
+    /// ```
+    #[doc(alias = "RecoverPanic")]
     pub fn stop_on_panic(mut self) -> Self {
         self.plan.policy.stop_on_panic = true;
         self
@@ -126,6 +247,21 @@ impl<'a, K: Hash + Eq + Clone + Debug + Send + Sync + 'static> PoolBuilder<'a, K
     /// It is asked every 100 ms, and should not block. Routines run and keys pile up meanwhile. At a
     /// shutdown it is asked once more, and otherwise the pool ends with a
     /// [`NotReady`](crate::PoolErrorKind::NotReady) error that gives its `name`.
+    ///
+    /// ```
+    /// # use std::sync::mpsc;
+    /// # use requeue::{PoolStatus, Queue, ThreadPool};
+    /// let (queue, (filled, is_filled)) = (Queue::new(), mpsc::channel());
+    /// let pool = ThreadPool::builder(&queue)
+    ///     .wait_for("cache", move || is_filled.try_recv().is_ok())
+    ///     .spawn(|_, _| Ok(()))?;
+    /// queue.add("a")?;
+    /// assert_eq!((pool.status(), queue.stats().started), (PoolStatus::Starting, 0));
+    /// filled.send(())?;
+    /// assert_eq!(pool.finish()?.stats.succeeded, 1);
+    /// # Ok::<(), requeue::BoxError>(())
+    /// ```
+    #[doc(alias = "WaitForCacheSync", alias = "HasSynced")]
     pub fn wait_for(
         mut self,
         name: impl Into<String>,
@@ -137,6 +273,26 @@ impl<'a, K: Hash + Eq + Clone + Debug + Send + Sync + 'static> PoolBuilder<'a, K
 
     /// Calls `hook` after every run, on the worker, before the key is released. Hooks run in the
     /// order they were given, and one that panics is logged.
+    ///
+    /// The run's `outcome` is a forecast: if the key is removed after it, the stats count that. To wait
+    /// for the run that serves one add, use [`Queue::add_tracked`] and not a hook.
+    ///
+    /// ```
+    /// # use std::sync::mpsc;
+    /// # use requeue::{Failure, Outcome, Queue, ThreadPool};
+    /// let (queue, (dead_letter, dead_letters)) = (Queue::new(), mpsc::channel());
+    /// let _pool = ThreadPool::builder(&queue)
+    ///     .on_finish(move |run| {
+    ///         if let Outcome::GaveUp(failure) = run.outcome {
+    ///             dead_letter.send(format!("{}: {failure}", run.key)).unwrap();
+    ///         }
+    ///     })
+    ///     .spawn(|_: &u32, _| Err(Failure::permanent("no such user")))?;
+    /// queue.add(7)?;
+    /// assert_eq!(dead_letters.recv()?, "7: no such user");
+    /// # Ok::<(), requeue::BoxError>(())
+    /// ```
+    #[doc(alias = "dead_letter", alias = "callback")]
     pub fn on_finish(mut self, hook: impl Fn(&Run<'_, K>) + Send + Sync + 'a) -> Self {
         self.plan.policy.on_finish.push(Contained::new(Box::new(hook)));
         self
@@ -150,6 +306,23 @@ impl<'a, K: Hash + Eq + Clone + Debug + Send + Sync + 'static> PoolBuilder<'a, K
     ///
     /// A `Closed` does not say which queue it is from. So it counts as that of the queue that last gave
     /// the routine's own thread one, and as this queue's if none did.
+    ///
+    /// ```
+    /// # use std::time::Duration;
+    /// # use requeue::{Queue, ThreadPool};
+    /// let queue = Queue::new();
+    /// let report = ThreadPool::builder(&queue)
+    ///     .routine("resync", |stopping| {
+    ///         while !stopping.wait_timeout(Duration::from_millis(10)) {
+    ///             queue.add("everything")?;
+    ///         }
+    ///         Ok(())
+    ///     })
+    ///     .run(|_, _| Ok(queue.close()))?; // The first run ends this example.
+    /// assert!(report.stats.succeeded >= 1);
+    /// # Ok::<(), requeue::BoxError>(())
+    /// ```
+    #[doc(alias = "Runnable", alias = "ticker")]
     pub fn routine<R>(self, name: impl Into<String>, routine: R) -> Self
     where
         R: FnOnce(&StopToken) -> Result<(), BoxError> + Send + 'a,
@@ -163,6 +336,20 @@ impl<'a, K: Hash + Eq + Clone + Debug + Send + Sync + 'static> PoolBuilder<'a, K
 
     /// Runs `producer` as a [routine](Self::routine), and [finishes](ThreadPool::finish) the pool
     /// once every feed has returned. This is how a batch job ends.
+    ///
+    /// A pool knows only its own feeds, and closes the queue without waiting for those of another. With
+    /// several pools on one queue, give all the feeds to one of them.
+    ///
+    /// ```
+    /// # use requeue::{Queue, ThreadPool};
+    /// let queue = Queue::new();
+    /// let report = ThreadPool::builder(&queue)
+    ///     .feed(|_| Ok(queue.add_all(0..100).map(drop)?))
+    ///     .run(|_: &u32, _| Ok(()))?;
+    /// assert_eq!(report.stats.succeeded, 100);
+    /// # Ok::<(), requeue::BoxError>(())
+    /// ```
+    #[doc(alias = "producer")]
     pub fn feed<R>(self, producer: R) -> Self
     where
         R: FnOnce(&StopToken) -> Result<(), BoxError> + Send + 'a,
@@ -210,6 +397,18 @@ impl<'a, K: Hash + Eq + Clone + Debug + Send + Sync + 'static> PoolBuilder<'a, K
     /// # Errors
     ///
     /// See [`PoolErrorKind`](crate::PoolErrorKind).
+    ///
+    /// ```
+    /// # use requeue::{Queue, ThreadPool};
+    /// let (queue, prefix) = (Queue::new(), String::from("worker"));
+    /// queue.add("a")?;
+    /// let report = ThreadPool::builder(&queue).workers(1).feed(|_| Ok(())).run_init(
+    ///     |worker| Ok(format!("{prefix} {worker}")),
+    ///     |name, _key, _| Ok(assert_eq!(name, "worker 0")),
+    /// )?;
+    /// assert!(report.is_complete());
+    /// # Ok::<(), requeue::BoxError>(())
+    /// ```
     pub fn run_init<S, I, H>(self, init: I, handler: H) -> Result<Report<K>, PoolError>
     where
         I: Fn(usize) -> Result<S, BoxError> + Send + Sync,
@@ -265,6 +464,18 @@ impl<K: Hash + Eq + Clone + Debug + Send + Sync + 'static> PoolBuilder<'static, 
     ///
     /// If a setting is senseless or a thread is refused. No user code has run then, no thread is
     /// left, and the queue stays open.
+    ///
+    /// ```
+    /// # use std::sync::mpsc;
+    /// # use requeue::{Queue, ThreadPool};
+    /// let queue = Queue::new();
+    /// let (squares, seen) = mpsc::channel();
+    /// let _pool = ThreadPool::builder(&queue).spawn(move |n: &u32, _| Ok(squares.send(n * n)?))?;
+    /// queue.add(7)?;
+    /// assert_eq!(seen.recv()?, 49);
+    /// # Ok::<(), requeue::BoxError>(())
+    /// ```
+    #[doc(alias = "processNextWorkItem", alias = "Reconcile")]
     pub fn spawn<H>(self, handler: H) -> Result<ThreadPool<K>, PoolError>
     where
         H: Fn(&K, &RunContext<K>) -> Result<(), Failure> + Send + Sync + 'static,

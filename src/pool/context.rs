@@ -44,7 +44,7 @@ impl<K> RunContext<K> {
     }
 
     /// The pool's queue. Adds from the handler's own thread never wait for room, and are kept even
-    /// after a close.
+    /// after a close. Neither holds for a thread that the handler starts, or for rayon's.
     pub fn queue(&self) -> &Queue<K> {
         &self.queue
     }
@@ -55,6 +55,7 @@ impl<K> RunContext<K> {
     }
 
     /// How many retries have come due since the key last succeeded: 0 on a first run.
+    #[doc(alias = "NumRequeues", alias = "attempt")]
     pub fn retries(&self) -> u32 {
         self.retries
     }
@@ -80,6 +81,7 @@ impl<K> RunContext<K> {
     /// out or is [interrupted](crate::AddOptions::interrupt).
     ///
     /// Return an error then, so that the key is kept: `ctx.sleep(Duration::ZERO)?` does both.
+    #[doc(alias = "is_cancelled")]
     pub fn should_stop(&self) -> bool {
         self.reason_to_stop().is_some()
     }
@@ -89,6 +91,16 @@ impl<K> RunContext<K> {
     /// # Errors
     ///
     /// [`Stopped`] if it ended early. Pass that on with `?`.
+    ///
+    /// ```
+    /// # use std::time::Duration;
+    /// # use requeue::{Queue, RunContext};
+    /// let queue = Queue::<u32>::new();
+    /// let ctx = RunContext::for_test(&queue, 0);
+    /// assert!(ctx.sleep(Duration::from_millis(1)).is_ok());
+    /// queue.close_now();
+    /// assert!(ctx.sleep(Duration::from_secs(3600)).is_err());
+    /// ```
     pub fn sleep(&self, time: Duration) -> Result<(), Stopped> {
         let left = self.deadline.map(|deadline| deadline.saturating_duration_since(Instant::now()));
         let time = left.map_or(time, |left| left.min(time));

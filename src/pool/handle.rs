@@ -35,6 +35,8 @@ const MOMENT: Duration = Duration::from_millis(20);
 /// | a [token](crate::PoolBuilder::stop_on) | run for the [grace period](crate::PoolBuilder::grace_period), if any | then are told to stop |
 /// | [`shutdown_timeout`](Self::shutdown_timeout) | run for most of the time | then are told to stop |
 ///
+/// A handler that waits for room in another queue is not woken by any of these: close that queue too.
+///
 /// Each of these joins every thread, unless it times out. On one of the pool's own threads that
 /// would deadlock, so there the shutdown only begins, and the error is
 /// [`WouldDeadlock`](crate::PoolErrorKind::WouldDeadlock).
@@ -70,6 +72,20 @@ impl<K: Hash + Eq + Clone + Debug + Send + Sync + 'static> ThreadPool<K> {
     ///
     /// If `workers` is not from 1 to 10,000, a thread is refused, or the caller is one of the pool's
     /// own checks. The pool then runs on as it was.
+    ///
+    /// ```
+    /// # use requeue::{Queue, ThreadPool};
+    /// let (queue, both) = (Queue::new(), std::sync::Barrier::new(2));
+    /// let pool = ThreadPool::builder(&queue).workers(1).spawn(move |_, _| {
+    ///     both.wait(); // This returns only if two keys run at once.
+    ///     Ok(())
+    /// })?;
+    /// queue.add_all(["a", "b"])?;
+    /// pool.set_workers(2)?;
+    /// assert_eq!(pool.finish()?.stats.succeeded, 2);
+    /// # Ok::<(), requeue::BoxError>(())
+    /// ```
+    #[doc(alias = "resize", alias = "set_num_threads")]
     pub fn set_workers(&self, workers: usize) -> Result<(), PoolError> {
         validate_workers(workers, "set_workers").map_err(PoolError::setting)?;
         if self.supervisor.as_ref().is_some_and(|s| s.thread().id() == thread::current().id()) {
@@ -83,23 +99,46 @@ impl<K: Hash + Eq + Clone + Debug + Send + Sync + 'static> ThreadPool<K> {
     /// Runs until no key is held, retries and new adds included, and then ends the pool.
     ///
     /// It blocks until every feed has returned, every check has passed and the queue is idle, and
-    /// closes the queue in the step that finds it so. A key that always requeues itself keeps it
-    /// from returning. A token or a close ends it sooner.
+    /// closes the queue in the step that finds it so. A key that is paused, or always requeues
+    /// itself, keeps it from returning. A token or a close ends it sooner.
     ///
     /// # Errors
     ///
     /// The error that stopped the pool, if any: see [`PoolErrorKind`](crate::PoolErrorKind).
+    ///
+    /// ```
+    /// # use std::time::Duration;
+    /// # use requeue::{Queue, ThreadPool};
+    /// let queue = Queue::new();
+    /// let pool = ThreadPool::builder(&queue).spawn(|_, _| Ok(()))?;
+    /// queue.add_after("soon", Duration::from_millis(5))?;
+    /// assert_eq!(pool.finish()?.stats.succeeded, 1);
+    /// # Ok::<(), requeue::BoxError>(())
+    /// ```
     pub fn finish(self) -> Result<Report<K>, PoolError> {
         self.control.send(Event::Finish);
         self.join()
     }
 
-    /// [Closes](Queue::close) the queue, and blocks until the ready keys have run. Delayed keys and
-    /// retries are not waited for, but reported.
+    /// [Closes](Queue::close) the queue, and blocks until the ready keys have run. Delayed keys,
+    /// paused keys and retries are not waited for, but reported.
     ///
     /// # Errors
     ///
     /// As for [`finish`](Self::finish).
+    ///
+    /// ```
+    /// # use std::time::Duration;
+    /// # use requeue::{Queue, ThreadPool};
+    /// let queue = Queue::new();
+    /// let pool = ThreadPool::builder(&queue).spawn(|_, _| Ok(()))?;
+    /// queue.add("now")?;
+    /// queue.add_after("tomorrow", Duration::from_secs(86_400))?;
+    /// let report = pool.shutdown()?;
+    /// assert_eq!((report.stats.succeeded, report.unfinished[0].key), (1, "tomorrow"));
+    /// # Ok::<(), requeue::BoxError>(())
+    /// ```
+    #[doc(alias = "ShutDownWithDrain", alias = "drain")]
     pub fn shutdown(self) -> Result<Report<K>, PoolError> {
         self.queue().close();
         self.join()
@@ -111,6 +150,17 @@ impl<K: Hash + Eq + Clone + Debug + Send + Sync + 'static> ThreadPool<K> {
     /// # Errors
     ///
     /// As for [`finish`](Self::finish).
+    ///
+    /// ```
+    /// # use std::time::Duration;
+    /// # use requeue::{Queue, ThreadPool};
+    /// let queue = Queue::new();
+    /// let pool = ThreadPool::builder(&queue).spawn(|_, ctx| Ok(ctx.sleep(Duration::MAX)?))?;
+    /// queue.add("endless")?;
+    /// assert_eq!(pool.shutdown_now()?.unfinished[0].key, "endless");
+    /// # Ok::<(), requeue::BoxError>(())
+    /// ```
+    #[doc(alias = "cancel", alias = "abort")]
     pub fn shutdown_now(self) -> Result<Report<K>, PoolError> {
         self.queue().close_now();
         self.join()
@@ -126,6 +176,25 @@ impl<K: Hash + Eq + Clone + Debug + Send + Sync + 'static> ThreadPool<K> {
     /// # Errors
     ///
     /// As for [`finish`](Self::finish).
+    ///
+    /// ```
+    /// # use std::time::Duration;
+    /// # use std::sync::mpsc;
+    /// # use requeue::{KeyState, Queue, ThreadPool};
+    /// let (queue, (began, has_begun)) = (Queue::new(), mpsc::channel());
+    /// let pool = ThreadPool::builder(&queue).spawn(move |_, _| {
+    ///     began.send(())?;
+    ///     std::thread::sleep(Duration::from_secs(3600)); // It never looks at `should_stop`.
+    ///     Ok(())
+    /// })?;
+    /// queue.add("stuck")?;
+    /// has_begun.recv()?;
+    ///
+    /// let report = pool.shutdown_timeout(Duration::from_millis(50))?;
+    /// assert!(report.timed_out);
+    /// assert_eq!(report.unfinished[0].state, KeyState::Running);
+    /// # Ok::<(), requeue::BoxError>(())
+    /// ```
     pub fn shutdown_timeout(mut self, timeout: Duration) -> Result<Report<K>, PoolError> {
         let start = Time::now();
         let left_of = |time| (start + time).since(Time::now());
@@ -179,6 +248,15 @@ impl<K: Hash + Eq + Clone + Debug + Send + Sync + 'static> ThreadPool<K> {
     /// # Errors
     ///
     /// As for [`finish`](Self::finish).
+    ///
+    /// ```
+    /// # use requeue::{Queue, ThreadPool};
+    /// let queue = Queue::new();
+    /// let pool = ThreadPool::builder(&queue).spawn(|_, ctx| Ok(ctx.queue().close()))?;
+    /// queue.add("quit")?;
+    /// assert_eq!(pool.join()?.stats.succeeded, 1);
+    /// # Ok::<(), requeue::BoxError>(())
+    /// ```
     pub fn join(mut self) -> Result<Report<K>, PoolError> {
         if self.control.dispatcher.owns_thread() {
             return Err(PoolError::would_deadlock());
@@ -240,6 +318,7 @@ impl<K> ThreadPool<K> {
     /// assert_eq!(pool.status(), PoolStatus::Starting);
     /// # Ok::<(), requeue::BoxError>(())
     /// ```
+    #[doc(alias = "health", alias = "readiness", alias = "liveness")]
     pub fn status(&self) -> PoolStatus {
         self.control.status()
     }

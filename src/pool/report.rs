@@ -64,6 +64,9 @@ pub enum PoolStatus {
 }
 
 /// What was done and what was left when a pool ended.
+///
+/// [`Queue::restore`](crate::Queue::restore) brings its unfinished keys back. With the `serde` feature
+/// they can be saved in between, as the manual's page `docs/recipes.md` shows.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 #[must_use = "the report lists the keys that were not finished"]

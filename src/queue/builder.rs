@@ -81,12 +81,30 @@ impl<K: Hash + Eq + Clone + Send + Sync + 'static> QueueBuilder<K> {
     }
 
     /// Names the queue in logs, metrics and thread names. The default is `requeue`.
+    ///
+    /// ```
+    /// # use requeue::Queue;
+    /// let queue = Queue::<u64>::builder().name("orders").build()?;
+    /// assert_eq!(queue.name(), "orders");
+    /// # Ok::<(), requeue::BoxError>(())
+    /// ```
     pub fn name(mut self, name: impl Into<String>) -> Self {
         self.name = name.into();
         self
     }
 
     /// Sets the delay of retries and rate-limited adds. The default doubles from 5 ms to 1000 s.
+    ///
+    /// ```
+    /// # use std::time::Duration;
+    /// # use requeue::{Backoff, ManualClock, Queue};
+    /// let (clock, second) = (ManualClock::new(), Duration::from_secs(1));
+    /// let queue = Queue::builder().manual_clock(&clock).backoff(Backoff::constant(second)).build()?;
+    /// queue.add("a")?;
+    /// queue.try_take()?.retry();
+    /// assert_eq!(queue.info(&"a").unwrap().due_in, second);
+    /// # Ok::<(), requeue::BoxError>(())
+    /// ```
     pub fn backoff(mut self, backoff: Backoff) -> Self {
         self.backoff = backoff;
         self
@@ -97,24 +115,72 @@ impl<K: Hash + Eq + Clone + Send + Sync + 'static> QueueBuilder<K> {
     ///
     /// A token is spent only when a key becomes ready that way, so a request that is merged,
     /// removed or overtaken costs nothing.
+    ///
+    /// So it does not protect a service: while no worker is free, retries become ready at this rate,
+    /// and then they all start at once. For that, use [`run_rate`](Self::run_rate) or a
+    /// [group's rate](GroupLimits::rate).
+    ///
+    /// Groups take turns for the tokens, and paused groups are skipped. Within a group the earliest
+    /// deadline wins. Priority has no say.
+    ///
+    /// ```
+    /// # use std::time::Duration;
+    /// # use requeue::{ManualClock, Queue, Rate};
+    /// let (clock, second) = (ManualClock::new(), Duration::from_secs(1));
+    /// let queue = Queue::builder().manual_clock(&clock).retry_rate(Rate::new(1, second)).build()?;
+    /// for key in ["a", "b"] {
+    ///     queue.add(key)?;
+    ///     queue.try_take()?.retry();
+    /// }
+    /// clock.advance(second / 2); // Both backoffs are over, but there is one token.
+    /// assert_eq!((queue.stats().ready, queue.stats().delayed), (1, 1));
+    /// # Ok::<(), requeue::BoxError>(())
+    /// ```
+    #[doc(alias = "BucketRateLimiter")]
     pub fn retry_rate(mut self, rate: Rate) -> Self {
         self.settings.retry_rate = Some(rate);
         self
     }
 
     /// Follows `clock` instead of real time. Such a queue has no delay thread.
+    ///
+    /// ```
+    /// # use std::time::Duration;
+    /// # use requeue::{ManualClock, Queue};
+    /// let (clock, second) = (ManualClock::new(), Duration::from_secs(1));
+    /// let queue = Queue::builder().manual_clock(&clock).build()?;
+    /// queue.add_after("tomorrow", 86_400 * second)?;
+    /// clock.advance(86_400 * second);
+    /// assert_eq!(queue.stats().ready, 1);
+    /// # Ok::<(), requeue::BoxError>(())
+    /// ```
+    #[doc(alias = "FakeClock")]
     pub fn manual_clock(mut self, clock: &ManualClock) -> Self {
         self.clock = Clock::Manual(clock.clone());
         self
     }
 
-    /// Makes an add of a new key wait while the queue holds this many, running and delayed ones
-    /// included. The default is no bound.
+    /// Makes an add of a new key wait while the queue holds this many. The default is no bound.
+    /// Running, delayed and paused keys count, so one paused group can fill it.
     ///
-    /// So that no wait can deadlock, these never wait and are never refused for room: merges,
-    /// retries, adds on a pool's worker threads, adds while a pool waits for its
+    /// These never wait and are never refused for room: merges, retries, [`restore`](Queue::restore),
+    /// adds on the worker threads of this queue's pools, adds while a pool waits for its
     /// [checks](crate::PoolBuilder::wait_for), and adds that
     /// [ignore the capacity](crate::AddOptions::ignore_capacity).
+    ///
+    /// Any other thread waits, even if a run is waiting for that thread. So these can deadlock unless
+    /// they ignore the capacity: a handler's scoped or rayon thread, a [`take`](Queue::take) loop that
+    /// adds, and two bounded queues that feed each other.
+    ///
+    /// ```
+    /// # use requeue::{AddError, Added, Queue};
+    /// let queue = Queue::builder().capacity(1).build()?;
+    /// queue.add("a")?;
+    /// assert_eq!(queue.add("a")?, Added::Merged);
+    /// assert_eq!(queue.try_add("b"), Err(AddError::Full("b"))); // `add` would wait.
+    /// # Ok::<(), requeue::BoxError>(())
+    /// ```
+    #[doc(alias = "backpressure", alias = "bounded")]
     pub fn capacity(mut self, keys: usize) -> Self {
         self.settings.capacity = Some(keys);
         self
@@ -124,6 +190,20 @@ impl<K: Hash + Eq + Clone + Send + Sync + 'static> QueueBuilder<K> {
     ///
     /// A thread takes tens of microseconds to wake, so to reach thousands a second, give the rate a
     /// [burst](Rate::burst).
+    ///
+    /// ```
+    /// # use std::time::Duration;
+    /// # use requeue::{ManualClock, Queue, Rate};
+    /// let (clock, second) = (ManualClock::new(), Duration::from_secs(1));
+    /// let queue = Queue::builder().manual_clock(&clock).run_rate(Rate::new(2, second)).build()?;
+    /// queue.add_all(["a", "b"])?;
+    /// queue.try_take()?.done();
+    /// assert!(queue.try_take().is_err());
+    /// clock.advance(second / 2);
+    /// assert_eq!(queue.try_take()?.key(), &"b");
+    /// # Ok::<(), requeue::BoxError>(())
+    /// ```
+    #[doc(alias = "throttle", alias = "rate_limit")]
     pub fn run_rate(mut self, rate: Rate) -> Self {
         self.settings.run_rate = Some(rate);
         self
@@ -135,13 +215,40 @@ impl<K: Hash + Eq + Clone + Send + Sync + 'static> QueueBuilder<K> {
     /// This never puts off a key that is ready, or due sooner for another reason. [`Queue::close`]
     /// makes debounced keys ready, so a drain includes the last edit. To skip the debounce, add
     /// with a delay of zero.
+    ///
+    /// ```
+    /// # use std::time::Duration;
+    /// # use requeue::{ManualClock, Queue};
+    /// let (clock, second) = (ManualClock::new(), Duration::from_secs(1));
+    /// let queue = Queue::builder().manual_clock(&clock).debounce(2 * second, 60 * second).build()?;
+    /// for _keystroke in 0..5 {
+    ///     queue.add("notes.txt")?;
+    ///     clock.advance(second);
+    ///     assert_eq!(queue.stats().ready, 0);
+    /// }
+    /// clock.advance(second);
+    /// assert_eq!(queue.stats().ready, 1);
+    /// # Ok::<(), requeue::BoxError>(())
+    /// ```
+    #[doc(alias = "coalesce")]
     pub fn debounce(mut self, quiet: Duration, max_wait: Duration) -> Self {
         self.settings.debounce = Some(Debounce { quiet, max_wait });
         self
     }
 
     /// Gives every `n`-th hand-out to the key that has been ready longest, whatever its priority or
-    /// group, so that no key starves.
+    /// group, so that no key starves. It passes over keys that a limit or a pause holds back.
+    ///
+    /// ```
+    /// # use requeue::{AddOptions, Queue};
+    /// let queue = Queue::builder().serve_oldest_every(2).build()?;
+    /// queue.add("old")?;
+    /// queue.add_all_with(["urgent 1", "urgent 2"], AddOptions::new().priority(1))?;
+    /// assert_eq!(queue.try_take()?.key(), &"urgent 1");
+    /// assert_eq!(queue.try_take()?.key(), &"old");
+    /// # Ok::<(), requeue::BoxError>(())
+    /// ```
+    #[doc(alias = "starvation", alias = "aging")]
     pub fn serve_oldest_every(mut self, n: u32) -> Self {
         self.settings.serve_oldest_every = Some(n);
         self
@@ -151,6 +258,16 @@ impl<K: Hash + Eq + Clone + Send + Sync + 'static> QueueBuilder<K> {
     /// that one tenant cannot bury another.
     ///
     /// `group` is called by the thread that adds. A key stays in its group for as long as it is held.
+    ///
+    /// ```
+    /// # use requeue::Queue;
+    /// let queue = Queue::builder().fair_by(|(tenant, _): &(&str, u32)| *tenant).build()?;
+    /// queue.add_all([("large", 1), ("large", 2), ("small", 1)])?;
+    /// assert_eq!(queue.try_take()?.key(), &("large", 1));
+    /// assert_eq!(queue.try_take()?.key(), &("small", 1));
+    /// # Ok::<(), requeue::BoxError>(())
+    /// ```
+    #[doc(alias = "round_robin", alias = "tenant")]
     pub fn fair_by<G: Hash + Eq + Clone + Send + Sync + 'static>(
         self,
         group: impl Fn(&K) -> G + Send + Sync + 'static,
@@ -160,6 +277,20 @@ impl<K: Hash + Eq + Clone + Send + Sync + 'static> QueueBuilder<K> {
 
     /// Sets the limits of each group that has none [of its own](Groups::set_limits). It is an error
     /// without [`fair_by`](Self::fair_by) or [`build_grouped`](Self::build_grouped).
+    ///
+    /// ```
+    /// # use requeue::{GroupLimits, Queue};
+    /// let queue = Queue::builder()
+    ///     .fair_by(|(host, _): &(&str, u32)| *host)
+    ///     .group_limits(GroupLimits::new().max_running(1))
+    ///     .build()?;
+    /// queue.add_all([("a", 1), ("a", 2)])?;
+    /// let first = queue.try_take()?;
+    /// assert!(queue.try_take().is_err());
+    /// first.done();
+    /// assert_eq!(queue.try_take()?.key(), &("a", 2));
+    /// # Ok::<(), requeue::BoxError>(())
+    /// ```
     pub fn group_limits(mut self, limits: GroupLimits) -> Self {
         self.settings.group_limits = Some(limits);
         self
@@ -169,11 +300,27 @@ impl<K: Hash + Eq + Clone + Send + Sync + 'static> QueueBuilder<K> {
     ///
     /// An add, made during the failing run or after it, then merges into the retry and does not hasten
     /// it. Nor does a timer, a debounce or a close: only a
-    /// [`reschedule`](crate::AddOptions::reschedule) does. An add made during a run that is given up
-    /// is postponed for the backoff's first delay.
+    /// [`reschedule`](crate::AddOptions::reschedule) does, also one made during the failing run.
+    /// An add made during a run that is given up is postponed for the backoff's first delay, unless
+    /// it asked for a later time.
     ///
     /// A key that succeeds, has left the queue or interrupts itself is as prompt as ever. Against
     /// those loops, use a [`cooldown`](Self::cooldown) too.
+    ///
+    /// ```
+    /// # use std::time::Duration;
+    /// # use requeue::{ManualClock, Queue};
+    /// let (clock, second) = (ManualClock::new(), Duration::from_secs(1));
+    /// let queue = Queue::builder().manual_clock(&clock).strict_backoff().build()?;
+    /// queue.add("a")?;
+    /// let task = queue.try_take()?;
+    /// queue.add("a")?; // The handler's own write.
+    /// task.retry();
+    /// assert!(queue.try_take().is_err());
+    /// clock.advance(second);
+    /// assert_eq!(queue.try_take()?.retries(), 1);
+    /// # Ok::<(), requeue::BoxError>(())
+    /// ```
     pub fn strict_backoff(mut self) -> Self {
         self.settings.strict_backoff = true;
         self
@@ -182,11 +329,27 @@ impl<K: Hash + Eq + Clone + Send + Sync + 'static> QueueBuilder<K> {
     /// Starts no run sooner than `gap` after that key's last run ended, whatever asks for it, and even
     /// if the key left the queue in between. Zero is no cooldown.
     ///
-    /// The first add runs at once. Adds in the gap merge into one run at its end. From a close on
+    /// The first add runs at once. Adds in the gap merge into one run at its end, and the key is
+    /// delayed meanwhile. A retry comes due as usual, and then waits out the gap. From a close on
     /// there is no cooldown, so a drain includes the last edit.
     ///
     /// A key that is only cooling is in no count, snapshot, capacity or wait. The delay thread drops
     /// it within a second of the end of its gap, so its `Drop` must not block.
+    ///
+    /// ```
+    /// # use std::time::Duration;
+    /// # use requeue::{ManualClock, Queue};
+    /// let (clock, second) = (ManualClock::new(), Duration::from_secs(1));
+    /// let queue = Queue::builder().manual_clock(&clock).cooldown(second).build()?;
+    /// queue.add("hot")?;
+    /// queue.try_take()?.done();
+    /// queue.add("hot")?;
+    /// assert!(queue.try_take().is_err());
+    /// clock.advance(second);
+    /// assert_eq!(queue.try_take()?.key(), &"hot");
+    /// # Ok::<(), requeue::BoxError>(())
+    /// ```
+    #[doc(alias = "throttle", alias = "min_interval")]
     pub fn cooldown(mut self, gap: Duration) -> Self {
         self.settings.cooldown = Some(gap);
         self
@@ -194,6 +357,23 @@ impl<K: Hash + Eq + Clone + Send + Sync + 'static> QueueBuilder<K> {
 
     /// Measures how long each key waits from coming due to its hand-out, for
     /// [`Run::waited`](crate::Run::waited). It costs two readings of the clock a key.
+    ///
+    /// ```
+    /// # use std::time::Duration;
+    /// # use std::sync::mpsc;
+    /// # use requeue::{ManualClock, Queue, ThreadPool};
+    /// let (clock, second) = (ManualClock::new(), Duration::from_secs(1));
+    /// let queue = Queue::builder().manual_clock(&clock).time_waits().build()?;
+    /// queue.add("a")?;
+    /// clock.advance(second);
+    /// let (waits, seen) = mpsc::channel();
+    /// let _pool = ThreadPool::builder(&queue)
+    ///     .on_finish(move |run| waits.send(run.waited).unwrap())
+    ///     .spawn(|_, _| Ok(()))?;
+    /// assert_eq!(seen.recv()?, Some(second));
+    /// # Ok::<(), requeue::BoxError>(())
+    /// ```
+    #[doc(alias = "latency")]
     pub fn time_waits(mut self) -> Self {
         self.settings.time_waits = true;
         self
@@ -206,6 +386,12 @@ impl<K: Hash + Eq + Clone + Send + Sync + 'static> QueueBuilder<K> {
     /// If the thread is refused, or a setting is senseless: a NUL in the name, a zero capacity,
     /// rate, burst, weight, `max_running` or `serve_oldest_every`, a base above its max, jitter outside
     /// 0 to 1, a debounce whose `quiet` is above its `max_wait`, or `group_limits` without groups.
+    ///
+    /// ```
+    /// # use requeue::Queue;
+    /// let error = Queue::<u32>::builder().capacity(0).build().unwrap_err();
+    /// assert!(error.to_string().contains("capacity"));
+    /// ```
     pub fn build(self) -> Result<Queue<K>, BuildError> {
         self.validate().map_err(BuildError::setting)?;
         let shared = Arc::new_cyclic(|shared| {
@@ -240,6 +426,14 @@ impl<K: Hash + Eq + Clone + Send + Sync + 'static> QueueBuilder<K> {
     /// # Errors
     ///
     /// As for [`build`](Self::build).
+    ///
+    /// ```
+    /// # use requeue::Queue;
+    /// let (queue, tenants) = Queue::builder().build_grouped(|(tenant, _): &(u32, &str)| *tenant)?;
+    /// queue.add_all([(7, "a"), (7, "b"), (8, "a")])?;
+    /// assert_eq!(tenants.stats(&7).ready, 2);
+    /// # Ok::<(), requeue::BoxError>(())
+    /// ```
     pub fn build_grouped<G: Hash + Eq + Clone + Send + Sync + 'static>(
         self,
         group: impl Fn(&K) -> G + Send + Sync + 'static,

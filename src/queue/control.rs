@@ -12,6 +12,16 @@ impl<K: Hash + Eq + Clone + Send + Sync + 'static> Queue<K> {
     ///
     /// A running key finishes its run, but does not come back, whatever its verdict, unless it is
     /// added again. To end that run early too, use [`cancel`](Self::cancel).
+    ///
+    /// ```
+    /// # use requeue::Queue;
+    /// let queue = Queue::new();
+    /// queue.add("a")?;
+    /// assert!(queue.remove(&"a"));
+    /// assert!(queue.try_take().is_err());
+    /// # Ok::<(), requeue::BoxError>(())
+    /// ```
+    #[doc(alias = "delete")]
     pub fn remove<Q>(&self, key: &Q) -> bool
     where
         K: Borrow<Q>,

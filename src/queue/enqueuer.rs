@@ -36,6 +36,7 @@ impl<K: Hash + Eq + Clone + Send + Sync + 'static> Queue<K> {
     /// assert!(lines.enqueue("seventeen").is_err());
     /// # Ok::<(), requeue::BoxError>(())
     /// ```
+    #[doc(alias = "KeyFunc", alias = "MetaNamespaceKeyFunc")]
     pub fn enqueuer<T: ?Sized>(
         &self,
         key_of: impl Fn(&T) -> Result<Option<K>, BoxError> + Send + Sync + 'static,
@@ -46,10 +47,20 @@ impl<K: Hash + Eq + Clone + Send + Sync + 'static> Queue<K> {
 
 impl<T: ?Sized, K: Hash + Eq + Clone + Send + Sync + 'static> Enqueuer<T, K> {
     /// [Adds](Queue::add) the object's key. Returns `None` if the key function skipped the object.
+    /// It blocks where `add` would.
     ///
     /// # Errors
     ///
     /// If the key function fails, which is also logged as a warning, or the queue refuses the key.
+    ///
+    /// ```
+    /// # use requeue::{Added, Queue};
+    /// let queue = Queue::<String>::new();
+    /// let words = queue.enqueuer(|word: &str| Ok(Some(word.to_lowercase())));
+    /// assert_eq!(words.enqueue("Hello")?, Some(Added::New));
+    /// assert_eq!(words.enqueue("HELLO")?, Some(Added::Merged));
+    /// # Ok::<(), requeue::BoxError>(())
+    /// ```
     pub fn enqueue(&self, object: &T) -> Result<Option<Added>, EnqueueError<K>> {
         self.enqueue_with(object, AddOptions::new())
     }
@@ -59,6 +70,15 @@ impl<T: ?Sized, K: Hash + Eq + Clone + Send + Sync + 'static> Enqueuer<T, K> {
     /// # Errors
     ///
     /// As for [`enqueue`](Self::enqueue).
+    ///
+    /// ```
+    /// # use requeue::{AddOptions, Queue};
+    /// let queue = Queue::<u32>::new();
+    /// let lines = queue.enqueuer(|line: &str| Ok(Some(line.parse()?)));
+    /// lines.enqueue_with("17", AddOptions::new().priority(5))?;
+    /// assert_eq!(queue.try_take()?.priority(), 5);
+    /// # Ok::<(), requeue::BoxError>(())
+    /// ```
     pub fn enqueue_with(
         &self,
         object: &T,

@@ -58,6 +58,16 @@ impl<G: Hash + Eq + Clone + Send + Sync + 'static, K> Groups<G, K> {
     /// # Errors
     ///
     /// If a limit is senseless. Nothing has changed then.
+    ///
+    /// ```
+    /// # use requeue::{GroupLimits, Queue};
+    /// let (queue, hosts) = Queue::builder().build_grouped(|(host, _): &(char, u32)| *host)?;
+    /// queue.add_all([('a', 1), ('a', 2)])?;
+    /// hosts.set_limits(&'a', GroupLimits::new().max_running(1))?;
+    /// let _running = queue.try_take()?;
+    /// assert!(queue.try_take().is_err());
+    /// # Ok::<(), requeue::BoxError>(())
+    /// ```
     pub fn set_limits<Q>(&self, group: &Q, limits: GroupLimits) -> Result<(), BuildError>
     where
         G: Borrow<Q>,
@@ -84,7 +94,21 @@ impl<G: Hash + Eq + Clone + Send + Sync + 'static, K> Groups<G, K> {
     }
 
     /// Like [`pause`](Self::pause), but it ends by itself after `time`, unless the queue is closed by
-    /// then. Of two pauses, the longer holds.
+    /// then. Of two pauses, the longer holds. A pause of zero is none.
+    ///
+    /// ```
+    /// # use std::time::Duration;
+    /// # use requeue::{ManualClock, Queue};
+    /// let (clock, second) = (ManualClock::new(), Duration::from_secs(1));
+    /// let builder = Queue::builder().manual_clock(&clock);
+    /// let (_queue, hosts) = builder.build_grouped(|(host, _): &(char, u32)| *host)?;
+    /// hosts.pause_for(&'a', 30 * second);
+    /// assert!(hosts.stats(&'a').paused);
+    /// clock.advance(30 * second);
+    /// assert!(!hosts.stats(&'a').paused);
+    /// # Ok::<(), requeue::BoxError>(())
+    /// ```
+    #[doc(alias = "circuit_breaker")]
     pub fn pause_for<Q>(&self, group: &Q, time: Duration)
     where
         G: Borrow<Q>,

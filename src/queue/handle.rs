@@ -19,6 +19,9 @@ use crate::state::{Stage, Stats};
 /// The `Eq` and `Clone` of a key run under the queue's lock, so they must not call the queue. `Clone`
 /// runs once for each hand-out: `Arc<str>` is a cheaper key than a long `String`.
 ///
+/// A forked child cannot use a queue that it inherits. On Linux, delays do not run while the machine is
+/// suspended.
+///
 /// ```
 /// use requeue::{Added, Queue};
 ///
@@ -33,6 +36,7 @@ use crate::state::{Stage, Stats};
 /// queue.try_take()?.done(); // and then runs once more.
 /// # Ok::<(), requeue::BoxError>(())
 /// ```
+#[doc(alias = "workqueue", alias = "RateLimitingInterface")]
 pub struct Queue<K> {
     /// Declared first, so that the delay thread has let go of `shared` before the last handle does.
     pub(super) owner: Arc<Owner<K>>,
@@ -46,6 +50,7 @@ impl<K> Queue<K> {
     }
 
     /// The gauges and counters of one consistent moment, in constant time.
+    #[doc(alias = "Len", alias = "depth")]
     pub fn stats(&self) -> Stats {
         self.lock().state.stats()
     }
@@ -57,19 +62,43 @@ impl<K> Queue<K> {
     /// paused and delayed keys, and retries and requeues asked for from now on, stay in the
     /// [`snapshot`](Self::snapshot). A pool's worker may still add, and a new key of its is kept as
     /// delayed.
+    ///
+    /// ```
+    /// # use requeue::{AddError, Queue};
+    /// let queue = Queue::new();
+    /// queue.add("a")?;
+    /// queue.close();
+    /// assert_eq!(queue.add("b"), Err(AddError::Closed("b")));
+    /// assert_eq!(queue.try_take()?.key(), &"a");
+    /// # Ok::<(), requeue::BoxError>(())
+    /// ```
+    #[doc(alias = "ShutDown")]
     pub fn close(&self) {
         self.lock().close(Stage::Closed);
     }
 
     /// Refuses further adds, and hands out nothing more. It does not block.
     ///
-    /// Runs that have begun can still give their verdict, and the keys that are left stay in the
+    /// Handlers are told to [stop](crate::RunContext::should_stop), whatever the grace period. Runs
+    /// that have begun can still give their verdict, and the keys that are left stay in the
     /// [`snapshot`](Self::snapshot).
+    ///
+    /// ```
+    /// # use requeue::Queue;
+    /// let queue = Queue::new();
+    /// queue.add("a")?;
+    /// queue.close_now();
+    /// assert!(queue.take().is_none());
+    /// assert_eq!(queue.snapshot()[0].key, "a");
+    /// # Ok::<(), requeue::BoxError>(())
+    /// ```
+    #[doc(alias = "halt")]
     pub fn close_now(&self) {
         self.lock().close(Stage::Halted);
     }
 
     /// Whether the queue has been closed, in either way.
+    #[doc(alias = "ShuttingDown")]
     pub fn is_closed(&self) -> bool {
         self.lock().state.is_closed()
     }

@@ -11,6 +11,17 @@ impl<K: Hash + Eq + Clone + Send + Sync + 'static> Queue<K> {
     /// first.
     ///
     /// This clones each key under the lock. To watch a large queue, use [`stats`](Self::stats).
+    ///
+    /// ```
+    /// # use std::time::Duration;
+    /// # use requeue::{KeyState, Queue};
+    /// let queue = Queue::new();
+    /// queue.add_after("later", Duration::from_secs(3600))?;
+    /// queue.add("now")?;
+    /// let states: Vec<_> = queue.snapshot().iter().map(|info| (info.key, info.state)).collect();
+    /// assert_eq!(states, [("now", KeyState::Ready), ("later", KeyState::Delayed)]);
+    /// # Ok::<(), requeue::BoxError>(())
+    /// ```
     pub fn snapshot(&self) -> Vec<KeyInfo<K>> {
         let mut listing = Listing::new();
         self.lock().state.list(&mut listing, &self.shared.clock.now());
@@ -18,6 +29,16 @@ impl<K: Hash + Eq + Clone + Send + Sync + 'static> Queue<K> {
     }
 
     /// Lists the running keys, longest first. It does not look at the keys that wait.
+    ///
+    /// ```
+    /// # use requeue::Queue;
+    /// let queue = Queue::new();
+    /// queue.add_all(["a", "b"])?;
+    /// let _task = queue.try_take()?;
+    /// assert!(queue.running().iter().map(|info| info.key).eq(["a"]));
+    /// # Ok::<(), requeue::BoxError>(())
+    /// ```
+    #[doc(alias = "in_flight")]
     pub fn running(&self) -> Vec<KeyInfo<K>> {
         let mut listing = Listing::new();
         self.lock().state.list_running(&mut listing, &self.shared.clock.now());

@@ -15,10 +15,12 @@ use crate::time::Timeout;
 ///
 /// It is answered by the first run that begins after the add and ends in success or in giving up.
 /// So it waits through retries, postponements and interruptions. By then the run's hooks have
-/// returned, and `stats` shows it.
+/// returned, and `stats` shows it. A run that succeeds answers it even if its key was removed
+/// meanwhile.
 ///
 /// Clones get the same answer. A ticket does not keep the queue alive, and dropping one cancels
-/// nothing.
+/// nothing. The tickets that wait for one run share their memory.
+#[doc(alias = "future", alias = "promise", alias = "JoinHandle")]
 #[derive(Clone)]
 pub struct Ticket {
     latch: TicketLatch,

@@ -9,7 +9,7 @@ use super::waiters::{Goal, Wish};
 use crate::time::Timeout;
 
 impl<K> Queue<K> {
-    /// Blocks until no key is held at all, not even a delayed one.
+    /// Blocks until no key is held at all, not even a delayed or paused one.
     ///
     /// It returns `Ok` if that was so at any moment since the call, even if keys have been added
     /// again. A key that always requeues itself keeps a queue from ever being idle: see
@@ -38,6 +38,15 @@ impl<K> Queue<K> {
     /// # Errors
     ///
     /// As for [`wait_idle`](Self::wait_idle), and [`WaitError::Timeout`].
+    ///
+    /// ```
+    /// # use std::time::Duration;
+    /// # use requeue::{Queue, WaitError};
+    /// let queue = Queue::new();
+    /// queue.add("nobody takes this")?;
+    /// assert_eq!(queue.wait_idle_timeout(Duration::from_millis(1)), Err(WaitError::Timeout));
+    /// # Ok::<(), requeue::BoxError>(())
+    /// ```
     pub fn wait_idle_timeout(&self, timeout: Duration) -> Result<(), WaitError> {
         self.wait(Goal::Idle, Some(timeout))
     }
@@ -50,6 +59,18 @@ impl<K> Queue<K> {
     /// # Errors
     ///
     /// As for [`wait_idle`](Self::wait_idle).
+    ///
+    /// ```
+    /// # use std::time::Duration;
+    /// # use requeue::{Queue, ThreadPool};
+    /// let queue = Queue::new();
+    /// let _pool = ThreadPool::builder(&queue).spawn(|_, _| Ok(()))?;
+    /// queue.add("now")?;
+    /// queue.add_after("tomorrow", Duration::from_secs(86_400))?;
+    /// queue.wait_settled()?;
+    /// assert_eq!((queue.stats().succeeded, queue.stats().delayed), (1, 1));
+    /// # Ok::<(), requeue::BoxError>(())
+    /// ```
     pub fn wait_settled(&self) -> Result<(), WaitError> {
         self.wait(Goal::Settled, None)
     }
@@ -59,6 +80,17 @@ impl<K> Queue<K> {
     /// # Errors
     ///
     /// As for [`wait_idle`](Self::wait_idle), and [`WaitError::Timeout`].
+    ///
+    /// ```
+    /// # use std::time::Duration;
+    /// # use requeue::{Queue, WaitError};
+    /// let (queue, timeout) = (Queue::new(), Duration::from_millis(1));
+    /// queue.add("nobody takes this")?;
+    /// assert_eq!(queue.wait_settled_timeout(timeout), Err(WaitError::Timeout));
+    /// queue.pause();
+    /// assert_eq!(queue.wait_settled_timeout(timeout), Ok(()));
+    /// # Ok::<(), requeue::BoxError>(())
+    /// ```
     pub fn wait_settled_timeout(&self, timeout: Duration) -> Result<(), WaitError> {
         self.wait(Goal::Settled, Some(timeout))
     }

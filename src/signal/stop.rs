@@ -26,6 +26,7 @@ pub(crate) type Reaction = dyn Fn() + Send + Sync;
 /// });
 /// assert!(token.is_stopped());
 /// ```
+#[doc(alias = "CancellationToken", alias = "cancel", alias = "stopCh")]
 #[derive(Clone)]
 pub struct StopToken(Arc<Signal>);
 
@@ -69,6 +70,15 @@ impl StopToken {
     }
 
     /// Blocks until the token fires.
+    ///
+    /// ```
+    /// # use requeue::StopToken;
+    /// let token = StopToken::new();
+    /// let on_signal = token.clone();
+    /// std::thread::spawn(move || on_signal.stop());
+    /// token.wait();
+    /// assert!(token.is_stopped());
+    /// ```
     pub fn wait(&self) {
         let Err(_disconnected) = self.0.receiver.recv();
     }
@@ -76,6 +86,15 @@ impl StopToken {
     /// Blocks until the token fires or `timeout` has passed, and returns whether it has fired.
     ///
     /// A ticker is `while !token.wait_timeout(period) { … }`.
+    ///
+    /// ```
+    /// # use std::time::Duration;
+    /// # use requeue::StopToken;
+    /// let token = StopToken::new();
+    /// assert!(!token.wait_timeout(Duration::from_millis(1)));
+    /// token.stop();
+    /// assert!(token.wait_timeout(Duration::from_secs(3600)));
+    /// ```
     pub fn wait_timeout(&self, timeout: Duration) -> bool {
         let Err(_disconnected_or_timed_out) = self.0.receiver.recv_timeout(timeout);
         self.is_stopped()

@@ -20,6 +20,7 @@ use crate::util::setting::{InvalidSetting, require};
 /// let backoff = Backoff::exponential(Duration::from_secs(1), Duration::from_secs(5));
 /// assert_eq!([0, 1, 2, 3].map(|retries| backoff.delay(retries).as_secs()), [1, 2, 4, 5]);
 /// ```
+#[doc(alias = "RateLimiter")]
 #[derive(Clone, Debug)]
 pub struct Backoff {
     curve: Curve,
@@ -38,16 +39,41 @@ struct Function(Arc<dyn Fn(u32) -> Duration + Send + Sync>);
 
 impl Backoff {
     /// Waits `base`, and twice as long for each further retry, but at most `max`.
+    ///
+    /// ```
+    /// # use std::time::Duration;
+    /// # use requeue::Backoff;
+    /// let second = Duration::from_secs(1);
+    /// let backoff = Backoff::exponential(second, 60 * second);
+    /// assert_eq!([0, 3, 10].map(|retries| backoff.delay(retries).as_secs()), [1, 8, 60]);
+    /// ```
+    #[doc(alias = "ItemExponentialFailureRateLimiter")]
     pub fn exponential(base: Duration, max: Duration) -> Self {
         Self::of(Curve::Exponential { base, max })
     }
 
     /// Always waits `delay`.
+    ///
+    /// ```
+    /// # use std::time::Duration;
+    /// # use requeue::Backoff;
+    /// let second = Duration::from_secs(1);
+    /// assert_eq!(Backoff::constant(second).delay(10), second);
+    /// ```
     pub fn constant(delay: Duration) -> Self {
         Self::exponential(delay, delay)
     }
 
     /// Waits `fast` before each of the first `fast_retries` retries, and `slow` from then on.
+    ///
+    /// ```
+    /// # use std::time::Duration;
+    /// # use requeue::Backoff;
+    /// let second = Duration::from_secs(1);
+    /// let backoff = Backoff::fast_slow(second, 60 * second, 2);
+    /// assert_eq!([0, 1, 2].map(|retries| backoff.delay(retries).as_secs()), [1, 1, 60]);
+    /// ```
+    #[doc(alias = "ItemFastSlowRateLimiter")]
     pub fn fast_slow(fast: Duration, slow: Duration, fast_retries: u32) -> Self {
         Self::of(Curve::FastSlow { fast, slow, fast_retries })
     }
@@ -55,12 +81,27 @@ impl Backoff {
     /// Asks `delay`, which is given the number of retries so far.
     ///
     /// If it panics, the panic is logged and the default backoff serves.
+    ///
+    /// ```
+    /// # use std::time::Duration;
+    /// # use requeue::Backoff;
+    /// let linear = Backoff::from_fn(|retries| Duration::from_secs(u64::from(retries) + 1));
+    /// assert_eq!(linear.delay(2), Duration::from_secs(3));
+    /// ```
     pub fn from_fn(delay: impl Fn(u32) -> Duration + Send + Sync + 'static) -> Self {
         Self::of(Curve::Custom(Function(Arc::new(delay))))
     }
 
     /// Shortens each delay by a random part of it, up to `fraction` (0 to 1), so that keys which
     /// failed together do not retry together.
+    ///
+    /// ```
+    /// # use std::time::Duration;
+    /// # use requeue::Backoff;
+    /// let second = Duration::from_secs(1);
+    /// let delay = Backoff::constant(10 * second).jitter(0.2).delay(0);
+    /// assert!(8 * second <= delay && delay <= 10 * second);
+    /// ```
     #[must_use]
     pub fn jitter(self, fraction: f64) -> Self {
         Self { jitter: fraction, ..self }

@@ -12,9 +12,14 @@ use crate::util::setting::{InvalidSetting, require};
 ///
 /// ```
 /// # use std::time::Duration;
-/// // Up to 100 at once, and ten a second after that.
-/// let rate = requeue::Rate::new(10, Duration::from_secs(1)).burst(100);
+/// # use requeue::{Queue, Rate};
+/// let queue = Queue::builder().run_rate(Rate::new(1, Duration::from_secs(3600))).build()?;
+/// queue.add_all(["a", "b"])?;
+/// queue.try_take()?.done();
+/// assert!(queue.try_take().is_err()); // The next token comes in an hour.
+/// # Ok::<(), requeue::BoxError>(())
 /// ```
+#[doc(alias = "throttle", alias = "token_bucket", alias = "qps")]
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Rate {
     count: u32,
@@ -29,6 +34,19 @@ impl Rate {
     }
 
     /// Lets unused tokens build up to `burst`, to be spent at once. The default is 1.
+    ///
+    /// ```
+    /// # use std::time::Duration;
+    /// # use requeue::{Queue, Rate};
+    /// let rate = Rate::new(1, Duration::from_secs(3600)).burst(3);
+    /// let queue = Queue::builder().run_rate(rate).build()?;
+    /// queue.add_all(0..10)?;
+    /// while let Ok(task) = queue.try_take() {
+    ///     task.done();
+    /// }
+    /// assert_eq!(queue.stats().succeeded, 3);
+    /// # Ok::<(), requeue::BoxError>(())
+    /// ```
     #[must_use]
     pub fn burst(self, burst: u32) -> Self {
         Self { burst, ..self }

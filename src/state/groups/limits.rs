@@ -39,12 +39,38 @@ impl GroupLimits {
     }
 
     /// Lets at most so many of the group's keys run at once. It must be at least 1.
+    ///
+    /// ```
+    /// # use requeue::{GroupLimits, Queue};
+    /// let queue = Queue::builder()
+    ///     .fair_by(|(host, _): &(&str, u32)| *host)
+    ///     .group_limits(GroupLimits::new().max_running(2))
+    ///     .build()?;
+    /// queue.add_all([("a", 1), ("a", 2), ("a", 3)])?;
+    /// let _running = (queue.try_take()?, queue.try_take()?);
+    /// assert!(queue.try_take().is_err());
+    /// # Ok::<(), requeue::BoxError>(())
+    /// ```
     #[doc(alias = "semaphore", alias = "concurrency")]
     pub fn max_running(self, keys: usize) -> Self {
         Self { max_running: Some(keys), ..self }
     }
 
     /// Paces the group's hand-outs, retries included. Only a hand-out spends a token.
+    ///
+    /// ```
+    /// # use std::time::Duration;
+    /// # use requeue::{GroupLimits, Queue, Rate};
+    /// let queue = Queue::builder()
+    ///     .fair_by(|(host, _): &(&str, u32)| *host)
+    ///     .group_limits(GroupLimits::new().rate(Rate::new(1, Duration::from_secs(3600))))
+    ///     .build()?;
+    /// queue.add_all([("a", 1), ("a", 2), ("b", 1)])?;
+    /// queue.try_take()?.done();
+    /// assert_eq!(queue.try_take()?.key(), &("b", 1));
+    /// assert!(queue.try_take().is_err());
+    /// # Ok::<(), requeue::BoxError>(())
+    /// ```
     #[doc(alias = "throttle")]
     pub fn rate(self, rate: Rate) -> Self {
         Self { rate: Some(rate), ..self }
@@ -52,7 +78,23 @@ impl GroupLimits {
 
     /// Gives the group up to so many keys in each of its turns. It must be at least 1, the default.
     ///
-    /// Being held back by a limit or a pause ends a turn.
+    /// Being held back by a limit or a pause ends a turn. When the group can start again, it joins
+    /// the back of the turns at its highest ready priority.
+    ///
+    /// ```
+    /// # use requeue::{GroupLimits, Queue};
+    /// let (queue, tenants) = Queue::builder().build_grouped(|(tenant, _): &(char, u32)| *tenant)?;
+    /// tenants.set_limits(&'a', GroupLimits::new().weight(2))?;
+    /// queue.add_all((0..3).flat_map(|n| [('a', n), ('b', n)]))?;
+    ///
+    /// let mut order = String::new();
+    /// while let Ok(task) = queue.try_take() {
+    ///     order.push(task.key().0);
+    ///     task.done();
+    /// }
+    /// assert_eq!(order, "aababb");
+    /// # Ok::<(), requeue::BoxError>(())
+    /// ```
     pub fn weight(self, weight: u32) -> Self {
         Self { weight: Some(weight), ..self }
     }
