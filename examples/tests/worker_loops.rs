@@ -128,3 +128,18 @@ fn routines_and_metrics_awaits_cancels_and_counts() {
     run.logs(1, &["DEBUG", "require-labels", "queue=policies", "worker=", "key=", "duration="]);
     run.prints(&[r#"workqueue_work_duration_seconds_count{name="policies"} 7"#]);
 }
+
+#[test]
+fn editor_favours_the_visible_file_restarts_on_an_edit_and_answers_afresh() {
+    assert_eq!(
+        Transcript::of("editor").printed,
+        "loaded 3 files\n\
+         story.md: analysed\n\
+         notes.md: analysed\n\
+         todo.md: analysed\n\
+         story.md: out of date, starting again\n\
+         story.md: analysed\n\
+         story.md has 5 words\n\
+         4 analysed, 1 interrupted\n"
+    );
+}
