@@ -28,7 +28,9 @@
 //!    time. Only removing the key, or closing the queue before its turn, prevents that.
 //! 4. **Accounted for.** An accepted key succeeds, is given up aloud, is removed by you, or is listed
 //!    as unfinished at shutdown. A refused key is handed back.
-//! 5. **Quiet.** An idle queue or pool wakes no thread, and memory follows the keys held now.
+//! 5. **Quiet.** An idle queue or pool wakes no thread, and memory follows the keys held now. A
+//!    cooldown, a timed pause and spent tokens outlast their keys. They are swept within a second of
+//!    lapsing, and this holds from then on.
 //!
 //! Keys live in memory only. After a restart, add them again from your source of truth.
 //!
@@ -71,17 +73,42 @@
 //!
 //! # Scheduling
 //!
-//! Keys run first in, first out, unless you ask otherwise. The controls combine freely.
+//! Keys run first in, first out, unless you ask otherwise. The controls combine freely. Each costs
+//! O(log n) or less in keys and groups, and nothing in a queue that does not use it.
 //!
 //! | To | Use |
 //! |---|---|
-//! | run urgent keys first | [`AddOptions::priority`], with [`QueueBuilder::serve_oldest_every`] against starvation |
-//! | keep one tenant from burying another | [`QueueBuilder::fair_by`] |
+//! | run urgent keys first | [`AddOptions::priority`], [`Queue::set_priority`], [`QueueBuilder::serve_oldest_every`] |
+//! | keep one tenant from burying another | [`QueueBuilder::fair_by`], [`GroupLimits::weight`] |
+//! | limit each host or tenant | [`GroupLimits`], [`Groups`], [`Failure::postpone_group`] |
+//! | respect one service's rate limit | [`QueueBuilder::run_rate`], [`Failure::postpone`] |
+//! | write in bulk | [`PoolBuilder::batches`], [`BatchBuilder::linger`] |
 //! | wait for a burst of edits to end | [`QueueBuilder::debounce`] |
+//! | run a hot key less often | [`QueueBuilder::cooldown`] |
+//! | back off although a handler triggers itself | [`QueueBuilder::strict_backoff`] |
+//! | end a run that has become pointless | [`AddOptions::interrupt`], [`Queue::cancel`] |
+//! | wait for one key | [`Queue::add_tracked`] |
 //! | hold producers back | [`QueueBuilder::capacity`] |
-//! | respect a service's rate limit | [`QueueBuilder::run_rate`], [`Failure::postpone`] |
-//! | move or cancel work | [`AddOptions::reschedule`], [`Queue::remove`] |
+//! | move, drop or pause work | [`AddOptions::reschedule`], [`Queue::remove`], [`Queue::pause`] |
 //! | change the number of threads | [`ThreadPool::set_workers`] |
+//!
+//! A group is whatever is behind some of the keys, such as a host. A key that its group holds back
+//! takes no worker.
+//!
+//! ```
+//! # use requeue::{GroupLimits, Queue, ThreadPool};
+//! let queue = Queue::builder()
+//!     .fair_by(|(host, _page): &(&str, u32)| *host)
+//!     .group_limits(GroupLimits::new().max_running(2))
+//!     .build()?;
+//! queue.add_all((0..100).map(|page| ("example.com", page)))?;
+//! let pool = ThreadPool::builder(&queue).workers(8).spawn(|_, ctx| {
+//!     assert!(ctx.queue().stats().running <= 2);
+//!     Ok(())
+//! })?;
+//! assert_eq!(pool.finish()?.stats.started, 100);
+//! # Ok::<(), requeue::BoxError>(())
+//! ```
 //!
 //! # Without a pool, and in tests
 //!
@@ -101,10 +128,20 @@
 //! # Ok::<(), requeue::BoxError>(())
 //! ```
 //!
-//! # Logs and metrics
+//! # Looking inside
 //!
-//! Logs go through the [`log`] crate. The `prometheus` feature adds a module of that name, which
-//! exports Kubernetes' `workqueue_*` metrics.
+//! [`Queue::stats`], [`Queue::info`], [`Queue::running`] and [`ThreadPool::status`] show the present
+//! state, and [`PoolBuilder::on_finish`] each run. Logs go through the [`log`] crate.
+//!
+//! # Features
+//!
+//! None is on by default.
+//!
+//! | Feature | Adds |
+//! |---|---|
+//! | `prometheus` | a module of that name, which exports Kubernetes' `workqueue_*` metrics and more |
+//! | `serde` | `Serialize` and `Deserialize` for [`KeyInfo`], its enums and [`ObjectKey`] |
+//! | `tracing` | a span around each run or batch, with its hooks and log lines |
 
 #![warn(missing_docs)]
 
@@ -143,6 +180,11 @@ mod manual {
     mod readme {}
     #[doc = include_str!("../docs/guide.md")]
     mod guide {}
+    #[doc = include_str!("../docs/scheduling.md")]
+    mod scheduling {}
+    #[cfg(feature = "serde")]
+    #[doc = include_str!("../docs/recipes.md")]
+    mod recipes {}
     #[doc = include_str!("../docs/client-go.md")]
     mod client_go {}
     #[cfg(feature = "prometheus")]
