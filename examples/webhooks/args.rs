@@ -18,6 +18,15 @@ pub struct Args {
     /// Requests under way at once, over all tenants
     #[arg(long, value_name = "N", default_value = "4")]
     pub workers: NonZeroU8,
+    /// Requests a second for one tenant, after a burst of 10
+    #[arg(long, value_name = "N", default_value = "50")]
+    pub tenant_rate: NonZeroU32,
+    /// Requests under way at once for one tenant
+    #[arg(long, value_name = "N", default_value = "2")]
+    pub tenant_limit: NonZeroU8,
+    /// Make the server never answer this tenant: megastore, bakery or florist
+    #[arg(long, value_name = "TENANT")]
+    pub hang: Option<String>,
     /// The Retry-After that the server sends
     #[arg(long, value_name = "SECONDS", default_value_t = 1)]
     pub retry_after: u64,

@@ -3,11 +3,12 @@
 //! ```text
 //! cargo run --example webhooks -- --stop-after 20    # or press Ctrl-C
 //! cargo run --example webhooks                       # delivers the rest
+//! cargo run --example webhooks -- --hang megastore --stop-after 16    # the others finish
 //! ```
 //!
-//! Tenants take turns, deliveries are paced, and each worker has an HTTP client of its own. A 429
-//! is postponed, a 500 is retried, and a 404 goes to the dead-letter list. Standard output is the
-//! server's log. Delivery is at least once: after a crash, the next start repeats the last run.
+//! Tenants take turns, and each has a limit and a rate, so that one cannot take all the workers. A
+//! 429 pauses its tenant, a 500 is retried, and a 404 goes to the dead-letter list. Standard output
+//! is the server's log. Delivery is at least once: after a crash, the next start repeats the last run.
 //!
 //! All use of `requeue` is in this file.
 
@@ -18,14 +19,19 @@ mod state;
 mod state_file;
 mod webhook;
 
+use std::collections::HashMap;
 use std::io;
 use std::process::ExitCode;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::mpsc;
 use std::time::Duration;
 
+use anyhow::ensure;
 use clap::Parser;
-use requeue::{AddOptions, Backoff, Failure, Outcome, Queue, Rate, StopToken, ThreadPool};
+use requeue::{
+    Backoff, DelayReason, Failure, GroupLimits, Groups, KeyInfo, Outcome, Queue, Rate, StopToken,
+    ThreadPool,
+};
 use service_support::process::{exit_code, on_stop_signal, print_line};
 
 use args::Args;
@@ -50,19 +56,27 @@ fn run(args: &Args) -> anyhow::Result<()> {
     if state.unfinished.is_empty() {
         state.begin_batch();
     }
+    if let Some(tenant) = &args.hang {
+        let is_known = state.unfinished.iter().any(|saved| saved.webhook.tenant == *tenant);
+        ensure!(is_known, "--hang names {tenant:?}, which has no webhook to deliver");
+    }
     let address = server::start(args)?;
     // Saved before anything is sent, so that neither a crash nor a read-only FILE loses a webhook.
     file.save(&state)?;
 
-    let queue = Queue::builder()
+    let each_tenant = GroupLimits::new()
+        .max_running(args.tenant_limit.get().into())
+        .rate(Rate::new(args.tenant_rate.get(), SECOND).burst(10));
+    let (queue, tenants) = Queue::builder()
         .name("webhooks")
-        .fair_by(|webhook: &Webhook| webhook.tenant.clone())
+        .group_limits(each_tenant)
         .run_rate(Rate::new(args.rate.get(), SECOND))
         .backoff(Backoff::exponential(Duration::from_millis(20), 60 * SECOND).jitter(0.2))
-        .build()?;
+        .build_grouped(|webhook: &Webhook| webhook.tenant.clone())?;
     for saved in &state.unfinished {
-        let options = AddOptions::new().after(saved.due_in).priority(saved.priority);
-        queue.add_with(saved.webhook.clone(), options.retries(saved.retries))?;
+        let mut info = KeyInfo::new(saved.webhook.clone());
+        (info.due_in, info.priority, info.retries) = (saved.due_in, saved.priority, saved.retries);
+        queue.restore(info)?;
     }
 
     let (dead_letter, dead_letters) = mpsc::channel();
@@ -96,14 +110,9 @@ fn run(args: &Args) -> anyhow::Result<()> {
     // A request that hangs must not hold up the stop. The report lists its webhook as unfinished.
     pool.stopping().wait();
     let report = pool.shutdown_timeout(3 * SECOND)?;
+    log::info!("runs begun: {}", report.stats.started);
 
-    let unfinished = report.unfinished.into_iter().map(|info| Unfinished {
-        webhook: info.key,
-        due_in: info.due_in,
-        priority: info.priority,
-        retries: info.retries,
-    });
-    state.set_unfinished(unfinished.collect());
+    state.set_unfinished(to_save(report.unfinished, &tenants));
     state.dead_letters.extend(dead_letters.try_iter());
     file.save(&state)?;
     let summary = format!(
@@ -125,9 +134,31 @@ fn deliver(client: &Client, webhook: &Webhook) -> Result<(), Failure> {
         (200..300, _) => return Ok(()),
         // A postponement costs no retry, so with no wait it could repeat at full speed for ever.
         (413 | 429 | 503, Some(Duration::ZERO)) => Failure::postpone(reason, SECOND),
-        (413 | 429 | 503, Some(wait)) => Failure::postpone(reason, wait),
-        (429, None) => Failure::postpone(reason, 5 * SECOND),
+        // A 429 or a 503 is about all of the tenant's webhooks. A 413 is about this one.
+        (429 | 503, Some(wait)) => Failure::postpone_group(reason, wait),
+        (429, None) => Failure::postpone_group(reason, 5 * SECOND),
+        (413, Some(wait)) => Failure::postpone(reason, wait),
         (408 | 500..600, _) => reason.into(),
         _ => Failure::permanent(reason),
     })
+}
+
+/// Puts what is left in the terms of the state file, which has one plain delay for each webhook.
+fn to_save(left: Vec<KeyInfo<Webhook>>, tenants: &Groups<String, Webhook>) -> Vec<Unfinished> {
+    // A tenant's pause ends when the webhook that caused it comes due.
+    let mut pauses = HashMap::new();
+    for KeyInfo { key, due_in, delayed_by, .. } in &left {
+        if *delayed_by == Some(DelayReason::Postponed) && tenants.stats(&key.tenant).paused {
+            let pause = pauses.entry(key.tenant.clone()).or_insert(*due_in);
+            *pause = *due_in.min(pause);
+        }
+    }
+    let to_saved = |info: KeyInfo<Webhook>| Unfinished {
+        due_in: info.due_in.max(pauses.get(&info.key.tenant).copied().unwrap_or_default()),
+        priority: info.priority,
+        // The queue counts a retry only when it comes due, and a plain delay would not count.
+        retries: info.retries.saturating_add((info.delayed_by == Some(DelayReason::Retry)).into()),
+        webhook: info.key,
+    };
+    left.into_iter().map(to_saved).collect()
 }

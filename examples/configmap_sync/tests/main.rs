@@ -8,6 +8,7 @@ mod real_server;
 
 mod dir;
 mod ownership;
+mod pacing;
 mod protocol;
 mod script;
 mod signals;

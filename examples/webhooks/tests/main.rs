@@ -4,6 +4,7 @@
 mod retry_after;
 mod signals;
 mod state_file;
+mod tenants;
 
 use std::collections::BTreeSet;
 use std::fs;
@@ -111,6 +112,13 @@ fn unfinished(id: u64, endpoint: &str, due_in: Duration, priority: i32, retries:
     json!({"webhook": webhook, "due_in": due_in, "priority": priority, "retries": retries})
 }
 
+/// An unfinished webhook that is ready for its first attempt.
+fn of_tenant(tenant: &str, id: u64, endpoint: &str) -> Value {
+    let mut saved = unfinished(id, endpoint, Duration::ZERO, 0, 0);
+    saved["webhook"]["tenant"] = json!(tenant);
+    saved
+}
+
 #[test]
 fn with_no_arguments_each_answer_gets_its_treatment_at_a_steady_pace() {
     let home = Home::new();
@@ -174,10 +182,7 @@ fn a_crash_loses_no_webhook() {
 
 #[test]
 fn a_429_waits_for_retry_after_and_costs_no_retry() {
-    let saved = [
-        unfinished(1, "busy", Duration::ZERO, 0, 3),
-        unfinished(2, "healthy", Duration::ZERO, 0, 0),
-    ];
+    let saved = [unfinished(1, "busy", Duration::ZERO, 0, 3), of_tenant("other", 2, "healthy")];
     let home = Home::with_unfinished(SystemTime::now(), &saved);
     home.run(&format!("{FAST} --workers 1 --retry-after 3600 --stop-after 1"));
     let [left] = home.saved("unfinished").try_into().unwrap();

@@ -3,10 +3,10 @@
 use std::sync::LazyLock;
 use std::time::{Duration, Instant, SystemTime};
 
-use serde_json::{Value, json};
+use serde_json::Value;
 use service_support::http::{HeaderMap, header, retry_after};
 
-use crate::{FAST, HOUR, Home, PROGRAM, id_of, unfinished};
+use crate::{FAST, HOUR, Home, PROGRAM, id_of, of_tenant, unfinished};
 
 const DAY: Duration = Duration::from_secs(24 * 60 * 60);
 /// A 429 and a 413 with seconds, and a 503 with a date.
@@ -14,8 +14,7 @@ const ENDPOINTS: [(&str, u16); 3] = [("busy", 429), ("full", 413), ("maintenance
 
 /// Runs `first` and then another tenant's webhook, and returns the delay that `first` is left with.
 fn delay_left(first: Value, seconds: u64) -> Duration {
-    let mut second = unfinished(2, "healthy", Duration::ZERO, 0, 0);
-    second["webhook"]["tenant"] = json!("other");
+    let second = of_tenant("other", 2, "healthy");
     let home = Home::with_unfinished(SystemTime::now(), &[first.clone(), second]);
     home.run(&format!("{FAST} --workers 1 --retry-after {seconds} --stop-after 1"));
     let [left] = home.saved("unfinished").try_into().unwrap();

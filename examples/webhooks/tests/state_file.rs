@@ -6,7 +6,7 @@ use std::time::{Duration, SystemTime};
 
 use serde_json::Value;
 
-use crate::{FAST, HOUR, Home, id_of, unfinished};
+use crate::{FAST, HOUR, Home, id_of, of_tenant, unfinished};
 
 /// Written by version 0.1.0, with `--rate 100000 --workers 1 --retry-after 30 --stop-after 50`.
 const VERSION_1: &str = include_str!("fixtures/state-v1.json");
@@ -29,6 +29,15 @@ fn a_state_of_version_1_opens_also_with_a_byte_order_mark_and_crlf() {
         assert_eq!(dead, [6, 9, 26, 29, 46, 49]);
         assert_eq!(home.saved("unfinished"), [] as [Value; 0]);
     }
+}
+
+#[test]
+fn a_retry_that_is_pending_at_a_stop_still_counts() {
+    let saved = [unfinished(1, "broken", Duration::ZERO, 0, 2), of_tenant("other", 2, "healthy")];
+    let home = Home::with_unfinished(SystemTime::now(), &saved);
+    let mut log = home.run(&format!("{FAST} --workers 1 --stop-after 1"));
+    log.extend(home.run(&format!("{FAST} --workers 1 --stop-after 1")));
+    assert_eq!(log.iter().filter(|request| request.id == 1).count(), 2);
 }
 
 #[test]
