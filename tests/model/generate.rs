@@ -1,117 +1,258 @@
 //! Random settings and steps.
 //!
 //! Keys are few, so that requests meet. Durations are mostly small multiples of one tick, so that
-//! deadlines tie. Closing is rare, so that a sequence gets somewhere first.
+//! deadlines tie. Each sequence leaves some kinds of step out and makes others frequent, because a
+//! rule about two rare steps would hardly be reached in an even mix.
 //!
 //! proptest draws one seed a step, and shrinks a failure by leaving steps out. A tree of strategies
 //! for each step would cost several times as much as the test that it feeds.
 
+use std::ops::Range;
 use std::time::Duration;
 
 use fastrand::Rng;
 use proptest::collection::vec;
 use proptest::prelude::{Strategy, any};
+use requeue::DelayReason;
 
-use crate::script::{Curve, Key, Options, Pace, Settings, Step, Verdict, Via};
+use crate::script::{
+    Curve, GroupStep, Key, Limits, Options, Pace, Saved, Settings, Step, Verdict, Via,
+};
 
 /// The first delay of the default backoff.
 pub const TICK: Duration = Duration::from_millis(5);
 const NANO: Duration = Duration::from_nanos(1);
 
+/// A closed queue accepts no keys, so it soon has nothing left to show.
+const STEPS_AFTER_CLOSE: usize = 20;
+
 pub fn cases() -> impl Strategy<Value = (Settings, Vec<Step>)> {
     let seed = || any::<u64>().no_shrink();
-    (seed(), vec(seed(), 0..160)).prop_map(|(seed, steps)| {
-        let mut dice = Dice::new(seed, 1);
-        dice.keys = dice.pick([2, 3, 4, 6, 12]);
-        // With the shortest tick, most tokens fall between nanoseconds.
-        dice.tick = dice.pick([TICK, TICK, NANO]);
-        let settings = dice.settings();
+    (seed(), vec(seed(), 0..160)).prop_map(|(seed, seeds)| {
+        let (mut dice, settings) = Dice::with_settings(seed);
         let step = |seed| {
             dice.rng.seed(seed);
             dice.step_or_close()
         };
-        (settings, steps.into_iter().map(step).collect())
+        let mut steps: Vec<_> = seeds.into_iter().map(step).collect();
+        let close = steps.iter().position(|step| matches!(step, Step::Close | Step::CloseNow));
+        steps.truncate(close.map_or(usize::MAX, |close| close + STEPS_AFTER_CLOSE));
+        (settings, steps)
     })
+}
+
+type Maker<T> = fn(&mut Dice) -> T;
+
+/// The steps that no sequence goes without, with their weights.
+const BASIC_STEPS: [(usize, Maker<Step>); 5] = [
+    (14, |dice| Step::Add(dice.key(), dice.via())),
+    (12, |dice| dice.pick([Step::TryTake, Step::TakeTimeout])),
+    (10, |dice| Step::End(dice.rng.usize(..12), dice.verdict())),
+    (6, |dice| Step::Advance(dice.duration())),
+    (1, |dice| dice.pick([Step::WaitIdle, Step::WaitSettled])),
+];
+
+const OTHER_STEPS: [(usize, Maker<Step>); 6] = [
+    (1, |dice| Step::Remove(dice.key())),
+    (1, |dice| Step::Cancel(dice.key())),
+    (2, |dice| Step::SetPriority(dice.key(), dice.priority())),
+    (1, |dice| Step::Restore(dice.key(), dice.saved())),
+    (2, |dice| {
+        let keys = std::array::from_fn(|_| dice.key());
+        Step::AddAll(keys, dice.percent(40).then(|| dice.options()))
+    }),
+    (1, |dice| dice.pick([Step::Pause, Step::Resume, Step::Resume, Step::Resume])),
+];
+
+const GROUP_STEPS: [(usize, Maker<Step>); 3] = [
+    (1, |dice| Step::Group(dice.group(), GroupStep::SetLimits(dice.limits()))),
+    (1, |dice| Step::Group(dice.group(), GroupStep::PauseFor(dice.duration()))),
+    (2, |dice| {
+        let step = dice.pick([GroupStep::Pause, GroupStep::Resume, GroupStep::Resume]);
+        Step::Group(dice.group(), step)
+    }),
+];
+
+const VERDICTS: [(usize, Maker<Verdict>); 7] = [
+    (2, |_| Verdict::Done),
+    (1, |_| Verdict::GiveUp),
+    (2, |dice| dice.pick([Verdict::Retry, Verdict::Dropped])),
+    (1, |dice| Verdict::RetryAfter(dice.duration())),
+    (1, |dice| Verdict::RequeueAfter(dice.duration())),
+    (1, |dice| Verdict::Postpone(dice.duration())),
+    (1, |dice| Verdict::PostponeGroup(dice.duration())),
+];
+
+/// How often, in percent, an add has each option.
+struct Chances {
+    after: u8,
+    rate_limited: u8,
+    priority: u8,
+    reschedule: u8,
+    interrupt: u8,
+    tracked: u8,
 }
 
 pub struct Dice {
     pub rng: Rng,
-    keys: Key,
+    keys: Range<Key>,
+    groups: u32,
     tick: Duration,
+    /// Each maker is here as many times as its weight.
+    steps: Vec<Maker<Step>>,
+    verdicts: Vec<Maker<Verdict>>,
+    chances: Chances,
 }
 
 impl Dice {
-    /// Dice for steps on the keys below `keys`.
-    pub fn new(seed: u64, keys: Key) -> Self {
-        Self { rng: Rng::with_seed(seed), keys, tick: TICK }
+    /// Dice for an even mix of all steps on these keys.
+    pub fn new(seed: u64, keys: Range<Key>, groups: u32) -> Self {
+        Self {
+            rng: Rng::with_seed(seed),
+            keys,
+            groups,
+            tick: TICK,
+            steps: repeat(&[&BASIC_STEPS[..], &OTHER_STEPS, &GROUP_STEPS].concat(), || 1),
+            verdicts: repeat(&VERDICTS, || 1),
+            chances: Chances {
+                after: 35,
+                rate_limited: 20,
+                priority: 70,
+                reschedule: 20,
+                interrupt: 20,
+                tracked: 30,
+            },
+        }
+    }
+
+    /// Random settings, and dice for a random mix of steps that suit them.
+    pub fn with_settings(seed: u64) -> (Self, Settings) {
+        let mut dice = Self::new(seed, 0..1, 1);
+        // With the shortest tick, most tokens fall between nanoseconds.
+        dice.tick = dice.pick([TICK, TICK, NANO]);
+        let settings = dice.settings();
+        dice.groups = settings.group_count();
+        dice.keys.end = dice.groups * dice.pick([1, 2, 3, 4, 6]);
+
+        let mut steps = repeat(&BASIC_STEPS, || dice.pick([1, 1, 2]));
+        steps.extend(repeat(&OTHER_STEPS, || dice.pick([0, 0, 1, 3])));
+        if settings.groups.is_some() {
+            steps.extend(repeat(&GROUP_STEPS, || dice.pick([0, 1, 4])));
+        }
+        dice.steps = steps;
+        dice.verdicts = repeat(&VERDICTS, || dice.pick([0, 1, 1, 4]));
+        dice.verdicts.push(|_| Verdict::Retry);
+        let mut chance = || dice.pick([0, 20, 20, 60]);
+        dice.chances = Chances {
+            after: chance(),
+            rate_limited: chance(),
+            priority: chance() * 3 / 2,
+            reschedule: chance(),
+            interrupt: chance(),
+            tracked: chance(),
+        };
+        (dice, settings)
     }
 
     /// Any step but a close.
     pub fn step(&mut self) -> Step {
-        match self.rng.u8(..43) {
-            0..16 => Step::Add(self.rng.u32(..self.keys), self.via()),
-            16..18 => Step::Remove(self.rng.u32(..self.keys)),
-            18..28 => self.pick([Step::TryTake, Step::TakeTimeout]),
-            28..36 => Step::End(self.rng.u8(..12).into(), self.verdict()),
-            36..42 => Step::Advance(self.duration()),
-            _ => self.pick([Step::WaitIdle, Step::WaitSettled]),
-        }
+        self.steps[self.rng.usize(..self.steps.len())](self)
     }
 
-    fn step_or_close(&mut self) -> Step {
-        match self.rng.u16(..500) {
-            0 | 1 => Step::Close,
-            2 => Step::CloseNow,
+    pub fn step_or_close(&mut self) -> Step {
+        match self.rng.u16(..600) {
+            0..4 => Step::Close,
+            4 => Step::CloseNow,
             _ => self.step(),
         }
     }
 
+    pub fn verdict(&mut self) -> Verdict {
+        self.verdicts[self.rng.usize(..self.verdicts.len())](self)
+    }
+
     fn settings(&mut self) -> Settings {
+        let groups = self.percent(65).then(|| self.pick([1, 2, 2, 3, 3, 4]));
         Settings {
             backoff: self.percent(80).then(|| self.curve()),
             retry_rate: self.percent(50).then(|| self.pace()),
-            run_rate: self.percent(20).then(|| self.pace()),
-            capacity: self.percent(20).then(|| self.rng.u8(1..6).into()),
-            debounce: self.percent(40).then(|| self.ordered_durations()),
+            run_rate: self.percent(15).then(|| self.pace()),
+            capacity: self.percent(15).then(|| self.rng.u8(1..6).into()),
+            debounce: self.percent(30).then(|| self.ordered_durations()),
             serve_oldest_every: self.percent(30).then(|| self.rng.u32(1..5)),
-            groups: self.percent(50).then(|| self.rng.u32(1..4)),
+            groups,
+            group_limits: (groups.is_some() && self.percent(65)).then(|| self.limits()),
+            strict_backoff: self.percent(35),
+            cooldown: self.percent(30).then(|| self.duration()),
+            time_waits: self.percent(20),
         }
     }
 
+    fn limits(&mut self) -> Limits {
+        // The reference cannot carry a part of a token over between periods of centuries.
+        let bounded = |pace: Pace| Pace { per: pace.per.min(TICK * 1000), ..pace };
+        Limits {
+            max_running: self.percent(45).then(|| self.pick([1, 1, 2, 3, usize::MAX])),
+            rate: self.percent(40).then(|| bounded(self.pace())),
+            weight: self.percent(50).then(|| self.pick([1, 2, 2, 3, 3, u32::MAX])),
+        }
+    }
+
+    fn key(&mut self) -> Key {
+        self.rng.u32(self.keys.clone())
+    }
+
+    fn group(&mut self) -> u32 {
+        self.key() % self.groups
+    }
+
     fn via(&mut self) -> Via {
+        if self.percent(self.chances.tracked) {
+            return Via::AddTracked(self.options());
+        }
         match self.rng.u8(..16) {
-            0..5 => self.pick([Via::Add, Via::AddRef, Via::TryAdd, Via::Enqueue]),
-            5..7 => Via::AddAfter(self.duration()),
-            7..9 => Via::AddRateLimited,
-            9..15 => Via::AddWith(self.options()),
+            0..4 => self.pick([Via::Add, Via::AddRef, Via::TryAdd, Via::Enqueue]),
+            4 => Via::AddAfter(self.duration()),
+            5 => Via::AddRateLimited,
+            6..15 => Via::AddWith(self.options()),
             _ => Via::EnqueueWith(self.options()),
         }
     }
 
     fn options(&mut self) -> Options {
         Options {
-            after: self.percent(35).then(|| self.duration()),
-            rate_limited: self.percent(20),
-            priority: match self.rng.u8(..16) {
-                0 => self.pick([i32::MIN, i32::MAX]),
-                _ => self.rng.i32(-1..=2),
-            },
-            reschedule: self.percent(20),
-            retries: match self.rng.u8(..7) {
-                0 => self.pick([1, 2, 3, 70, u32::MAX - 1, u32::MAX]),
-                _ => 0,
-            },
+            after: self.percent(self.chances.after).then(|| self.duration()),
+            rate_limited: self.percent(self.chances.rate_limited),
+            priority: if self.percent(self.chances.priority) { self.priority() } else { 0 },
+            reschedule: self.percent(self.chances.reschedule),
+            interrupt: self.percent(self.chances.interrupt),
+            retries: self.retries(),
             ignore_capacity: self.percent(20),
         }
     }
 
-    fn verdict(&mut self) -> Verdict {
-        match self.rng.u8(..13) {
-            0..3 => self.pick([Verdict::Done, Verdict::GiveUp]),
-            3..7 => self.pick([Verdict::Retry, Verdict::Dropped]),
-            7..9 => Verdict::RequeueAfter(self.duration()),
-            9..11 => Verdict::RetryAfter(self.duration()),
-            _ => Verdict::Postpone(self.duration()),
+    fn saved(&mut self) -> Saved {
+        use DelayReason::{Cooldown, Debounce, Postponed, RateLimit, Retry, Timer};
+        let reasons = [Retry, Retry, Postponed, Postponed, Timer, Debounce, RateLimit, Cooldown];
+        Saved {
+            priority: self.priority(),
+            retries: self.retries(),
+            due_in: self.duration(),
+            delayed_by: self.percent(80).then(|| self.pick(reasons)),
+        }
+    }
+
+    fn priority(&mut self) -> i32 {
+        match self.rng.u8(..16) {
+            0 => self.pick([i32::MIN, i32::MAX]),
+            _ => self.rng.i32(-1..=2),
+        }
+    }
+
+    fn retries(&mut self) -> u32 {
+        match self.rng.u8(..7) {
+            0 => self.pick([1, 2, 3, 70, u32::MAX - 1, u32::MAX]),
+            _ => 0,
         }
     }
 
@@ -135,7 +276,7 @@ impl Dice {
         (one.min(other), one.max(other))
     }
 
-    fn duration(&mut self) -> Duration {
+    pub fn duration(&mut self) -> Duration {
         let tick = self.tick;
         match self.rng.u8(..64) {
             0..56 => tick * self.pick([0, 1, 1, 2, 2, 3, 4]),
@@ -145,11 +286,16 @@ impl Dice {
         }
     }
 
-    fn percent(&mut self, chance: u8) -> bool {
+    pub fn percent(&mut self, chance: u8) -> bool {
         self.rng.u8(..100) < chance
     }
 
-    fn pick<T, const N: usize>(&mut self, choices: [T; N]) -> T {
+    pub fn pick<T, const N: usize>(&mut self, choices: [T; N]) -> T {
         self.rng.choice(choices).expect("there is a choice")
     }
+}
+
+/// Lists each maker as many times as its weight times a factor.
+fn repeat<T>(makers: &[(usize, Maker<T>)], mut factor: impl FnMut() -> usize) -> Vec<Maker<T>> {
+    makers.iter().flat_map(|&(weight, maker)| vec![maker; weight * factor()]).collect()
 }

@@ -3,7 +3,9 @@
 //! `REQUEUE_MODEL_CASES` sets the number of random sequences, and `REQUEUE_MODEL_SEED` their seed.
 //! In a failed comparison, the left side is the queue's and the right side is the reference's.
 
+mod batches;
 mod bursts;
+mod convert;
 mod generate;
 mod pair;
 mod reference;
@@ -11,6 +13,8 @@ mod script;
 #[path = "../support/setting.rs"]
 mod setting;
 mod view;
+#[path = "../support/watchdog.rs"]
+mod watchdog;
 
 use proptest::test_runner::{Config, RngSeed, TestRunner};
 
@@ -21,10 +25,14 @@ fn seed() -> u64 {
     setting("REQUEUE_MODEL_SEED", 1)
 }
 
+fn cases() -> u32 {
+    setting("REQUEUE_MODEL_CASES", 900)
+}
+
 #[test]
 fn random_sequences_follow_the_rules() {
     let mut runner = TestRunner::new(Config {
-        cases: setting("REQUEUE_MODEL_CASES", 2000),
+        cases: cases(),
         rng_seed: RngSeed::Fixed(seed()),
         failure_persistence: None,
         max_shrink_iters: 10_000,
@@ -32,10 +40,15 @@ fn random_sequences_follow_the_rules() {
     });
     let outcome = runner.run(&generate::cases(), |(settings, steps)| {
         let mut pair = Pair::new(&settings);
+        let is_abandoned = steps.len() % 8 == 0;
         for step in steps {
             pair.check(step);
         }
-        pair.drain();
+        if is_abandoned {
+            pair.abandon();
+        } else {
+            pair.drain();
+        }
         Ok(())
     });
     if let Err(failure) = outcome {

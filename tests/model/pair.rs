@@ -3,29 +3,43 @@
 use std::time::Duration;
 
 use requeue::{
-    AddError, AddOptions, Added, Backoff, EnqueueError, ManualClock, Queue, Rate, TakeError, Task,
+    AddError, Added, EnqueueError, Groups, KeyState, ManualClock, Queue, TakeError, Task, Ticket,
 };
 
+use crate::convert::{self, add_options};
 use crate::reference::Reference;
-use crate::script::{Curve, Key, Options, Pace, Settings, Step, Verdict, Via};
-use crate::view::{Handout, Row};
+use crate::script::{GroupName, GroupStep, Key, Options, Settings, Step, Verdict, Via};
+use crate::view::{Answer, Handout, Row};
 
 pub struct Pair {
     pub reference: Reference,
-    queue: Queue<Key>,
+    pub queue: Queue<Key>,
+    /// How long to wait for a ticket that must have its answer. Zero, unless other threads give it.
+    pub ticket_patience: Duration,
+    groups: Option<Groups<GroupName, Key>>,
+    group_count: u32,
     clock: ManualClock,
-    /// The runs in progress, newest first.
+    /// The runs in progress, newest last.
     tasks: Vec<Task<Key>>,
+    /// The tickets that had no answer at the last comparison, with their numbers in the reference.
+    tickets: Vec<(usize, Ticket)>,
+    comparisons: u32,
 }
 
 impl Pair {
     pub fn new(settings: &Settings) -> Self {
         let clock = ManualClock::new();
+        let (queue, groups) = convert::queue(settings, &clock);
         Self {
             reference: Reference::new(settings),
-            queue: build_queue(settings, &clock),
+            queue,
+            ticket_patience: Duration::ZERO,
+            groups,
+            group_count: settings.group_count(),
             clock,
             tasks: Vec::new(),
+            tickets: Vec::new(),
+            comparisons: 0,
         }
     }
 
@@ -40,10 +54,35 @@ impl Pair {
         let (queue, reference) = (&self.queue, &mut self.reference);
         match step {
             Step::Add(key, via) => self.add(key, via),
+            Step::AddAll(keys, options) => self.add_all(&keys, options),
+            Step::Restore(key, saved) => {
+                let restored = queue.restore(convert::key_info(key, saved));
+                assert_eq!(restored, reference.restore(key, saved));
+            }
             Step::Remove(key) => assert_eq!(queue.remove(&key), reference.remove(key)),
+            Step::Cancel(key) => assert_eq!(queue.cancel(&key), reference.cancel(key)),
+            Step::SetPriority(key, priority) => {
+                assert_eq!(
+                    queue.set_priority(&key, priority),
+                    reference.set_priority(key, priority)
+                );
+            }
+            Step::Pause => {
+                queue.pause();
+                reference.pause();
+            }
+            Step::Resume => {
+                queue.resume();
+                reference.resume();
+            }
+            Step::Group(group, step) => self.change_group(group, step),
             Step::TryTake => _ = self.take(),
             Step::TakeTimeout => _ = self.take_by(|queue| queue.take_timeout(Duration::ZERO)),
-            Step::End(run, verdict) => self.end(run, verdict),
+            Step::End(run, verdict) => {
+                if let Some(back) = run.checked_rem(self.tasks.len()) {
+                    self.end_task(self.tasks.len() - 1 - back, verdict);
+                }
+            }
             Step::Advance(by) => {
                 self.clock.advance(by);
                 reference.advance(by);
@@ -67,11 +106,41 @@ impl Pair {
         }
     }
 
-    pub fn compare(&self) {
-        let snapshot: Vec<_> = self.queue.snapshot().into_iter().map(Row::from).collect();
-        assert_eq!(snapshot, self.reference.snapshot());
-        assert_eq!(self.queue.stats(), self.reference.stats());
-        assert_eq!(self.queue.is_closed(), self.reference.is_closed());
+    pub fn compare(&mut self) {
+        let (queue, reference) = (&self.queue, &self.reference);
+        let rows = reference.snapshot();
+        assert_eq!(Vec::from_iter(queue.snapshot().into_iter().map(Row::from)), rows);
+        assert_eq!(queue.stats(), reference.stats());
+        assert_eq!(queue.is_closed(), reference.is_closed());
+        assert_eq!(queue.is_paused(), reference.is_paused());
+        for task in &self.tasks {
+            assert_eq!(task.is_interrupted(), reference.is_interrupted(*task.key()), "interrupted");
+        }
+        compare_tickets(&mut self.tickets, reference, self.ticket_patience);
+
+        // These repeat what has just been compared, so they take turns to save time.
+        self.comparisons += 1;
+        let round = self.comparisons / 3;
+        match (self.comparisons % 3, &self.groups) {
+            (0, _) => {
+                let running = Vec::from_iter(queue.running().into_iter().map(Row::from));
+                let count = rows.iter().filter(|row| row.state == KeyState::Running).count();
+                assert_eq!(running, rows[..count]);
+            }
+            (1, Some(groups)) => {
+                let (expected, group) = (reference.group_snapshot(), round % self.group_count);
+                assert_eq!(groups.stats(&group), expected.get(&group).copied().unwrap_or_default());
+                // The order of this list is unspecified.
+                let mut listed = groups.snapshot();
+                listed.sort_by_key(|&(group, _)| group);
+                assert_eq!(listed, Vec::from_iter(expected));
+            }
+            _ => {
+                let key = round % 7;
+                let info = queue.info(&key).map(Row::from);
+                assert_eq!(info.as_ref(), rows.iter().find(|row| row.key == key));
+            }
+        }
     }
 
     /// Starts the next run, if there is one, and returns its key.
@@ -79,130 +148,149 @@ impl Pair {
         self.take_by(Queue::try_take)
     }
 
+    pub fn end(&mut self, key: Key, verdict: Verdict) {
+        let place = self.tasks.iter().position(|task| *task.key() == key);
+        self.end_task(place.expect("the key is running"), verdict);
+    }
+
     /// Runs every key that can still run, which shows the ready order that a snapshot hides.
     pub fn drain(&mut self) {
-        while !self.tasks.is_empty() {
-            self.check(Step::End(0, Verdict::Done));
+        self.apply(Step::Resume);
+        for group in 0..self.group_count {
+            self.change_group(group, GroupStep::Resume);
         }
-        loop {
-            if self.take().is_none() {
-                // This brings every delayed key and token that can still come.
-                self.check(Step::Advance(Duration::MAX));
-                if self.take().is_none() {
-                    break;
-                }
-            }
+        while !self.tasks.is_empty() {
             self.apply(Step::End(0, Verdict::Done));
+        }
+        // Each wait brings every token that can still come, and ends one delay of each key. A key
+        // may wait for its retry's token, and only then for its cooldown.
+        let mut waits = 0;
+        while waits < 2 {
+            if self.take().is_some() {
+                self.apply(Step::End(0, Verdict::Done));
+                waits = 0;
+            } else {
+                self.check(Step::Advance(Duration::MAX));
+                waits += 1;
+            }
         }
         self.check(Step::WaitIdle);
     }
 
+    /// Drops the last handles, which is a halt to the tickets, and then ends the runs.
+    pub fn abandon(self) {
+        let Self { mut reference, queue, groups, tasks, mut tickets, .. } = self;
+        drop((queue, groups));
+        reference.close_now();
+        compare_tickets(&mut tickets, &reference, Duration::ZERO);
+        for (task, verdict) in tasks.into_iter().zip([Verdict::Done, Verdict::Retry].iter().cycle())
+        {
+            reference.end(*task.key(), *verdict);
+            give_verdict(task, *verdict);
+            compare_tickets(&mut tickets, &reference, Duration::ZERO);
+        }
+        assert!(tickets.is_empty(), "a ticket outlived its queue");
+    }
+
     fn add(&mut self, key: Key, via: Via) {
         let expected = self.reference.add(key, via.options());
-        let via = match via {
-            // These cannot wait for room, and the others would wait for good.
-            Via::TryAdd | Via::AddWith(_) | Via::EnqueueWith(_) => via,
-            _ if expected == Err(AddError::Full(key)) => Via::AddWith(via.options()),
-            _ => via,
+        let queue = &self.queue;
+        let enqueuer = || queue.enqueuer(|key: &Key| Ok(Some(*key)));
+        let added = match via {
+            Via::AddTracked(options) => {
+                let ticket = queue.add_tracked(key, add_options(options));
+                assert_eq!(ticket.as_ref().err(), expected.as_ref().err());
+                return self
+                    .tickets
+                    .extend(ticket.map(|ticket| (self.reference.track(key), ticket)));
+            }
+            Via::TryAdd => queue.try_add(key),
+            Via::AddWith(options) => queue.add_with(key, add_options(options)),
+            Via::EnqueueWith(options) => {
+                enqueued(enqueuer().enqueue_with(&key, add_options(options)))
+            }
+            // The others would wait for room for good.
+            _ if expected == Err(AddError::Full(key)) => {
+                queue.add_with(key, add_options(via.options()))
+            }
+            Via::Add => queue.add(key),
+            Via::AddRef => queue.add_ref(&key),
+            Via::AddAfter(delay) => queue.add_after(key, delay),
+            Via::AddRateLimited => queue.add_rate_limited(key),
+            Via::Enqueue => enqueued(enqueuer().enqueue(&key)),
         };
-        assert_eq!(add(&self.queue, key, via), expected);
+        assert_eq!(added, expected);
+    }
+
+    pub fn add_all(&mut self, keys: &[Key], options: Option<Options>) {
+        let expected = self.reference.add_all(keys, options.unwrap_or_default());
+        let keys = keys.iter().copied();
+        // `add_all` would wait for room for good.
+        let added = if options.is_none() && !matches!(expected, Err(AddError::Full(_))) {
+            self.queue.add_all(keys)
+        } else {
+            self.queue.add_all_with(keys, add_options(options.unwrap_or_default()))
+        };
+        assert_eq!(added, expected);
+    }
+
+    fn change_group(&mut self, group: GroupName, step: GroupStep) {
+        let Some(groups) = &self.groups else { return };
+        self.reference.change_group(group, step);
+        match step {
+            GroupStep::SetLimits(limits) => {
+                let limits = convert::group_limits(limits);
+                groups.set_limits(&group, limits).expect("the limits are valid");
+            }
+            GroupStep::Pause => groups.pause(&group),
+            GroupStep::PauseFor(time) => groups.pause_for(&group, time),
+            GroupStep::Resume => groups.resume(&group),
+        }
     }
 
     fn take_by(&mut self, take: fn(&Queue<Key>) -> Result<Task<Key>, TakeError>) -> Option<Key> {
         let taken = take(&self.queue);
         let handout = taken.as_ref().map(Handout::from).map_err(|&error| error);
-        assert_eq!(handout, self.reference.take());
-        self.tasks.insert(0, taken.ok()?);
-        Some(*self.tasks[0].key())
+        assert_eq!(handout, self.reference.take(1).map(|batch| batch[0]));
+        self.tasks.push(taken.ok()?);
+        handout.ok().map(|handout| handout.key)
     }
 
-    fn end(&mut self, run: usize, verdict: Verdict) {
-        let Some(place) = run.checked_rem(self.tasks.len()) else {
-            return;
-        };
+    fn end_task(&mut self, place: usize, verdict: Verdict) {
         let task = self.tasks.remove(place);
         self.reference.end(*task.key(), verdict);
-        match verdict {
-            Verdict::Done => task.done(),
-            Verdict::RequeueAfter(delay) => task.requeue_after(delay),
-            Verdict::Retry => task.retry(),
-            Verdict::RetryAfter(delay) => task.retry_after(delay),
-            Verdict::GiveUp => task.give_up(),
-            Verdict::Postpone(delay) => task.postpone(delay),
-            Verdict::Dropped => drop(task),
-        }
+        give_verdict(task, verdict);
     }
 }
 
-fn add(queue: &Queue<Key>, key: Key, via: Via) -> Result<Added, AddError<Key>> {
-    let enqueuer = || queue.enqueuer(|key: &Key| Ok(Some(*key)));
-    let enqueued = match via {
-        Via::Add => return queue.add(key),
-        Via::AddRef => return queue.add_ref(&key),
-        Via::TryAdd => return queue.try_add(key),
-        Via::AddAfter(delay) => return queue.add_after(key, delay),
-        Via::AddRateLimited => return queue.add_rate_limited(key),
-        Via::AddWith(options) => return queue.add_with(key, add_options(options)),
-        Via::Enqueue => enqueuer().enqueue(&key),
-        Via::EnqueueWith(options) => enqueuer().enqueue_with(&key, add_options(options)),
-    };
-    match enqueued {
+fn give_verdict(task: Task<Key>, verdict: Verdict) {
+    match verdict {
+        Verdict::Done => task.done(),
+        Verdict::RequeueAfter(delay) => task.requeue_after(delay),
+        Verdict::Retry => task.retry(),
+        Verdict::RetryAfter(delay) => task.retry_after(delay),
+        Verdict::GiveUp => task.give_up(),
+        Verdict::Postpone(delay) => task.postpone(delay),
+        Verdict::PostponeGroup(delay) => task.postpone_group(delay),
+        Verdict::Dropped => drop(task),
+        Verdict::Stopped => unreachable!("a task has no such verdict"),
+    }
+}
+
+/// Polls every ticket, and forgets those that have their answer.
+fn compare_tickets(tickets: &mut Vec<(usize, Ticket)>, reference: &Reference, patience: Duration) {
+    tickets.retain(|(number, ticket)| {
+        let expected = reference.answer(*number);
+        let timeout = if expected.is_some() { patience } else { Duration::ZERO };
+        assert_eq!(Answer::of(ticket, timeout), expected, "ticket {number}");
+        expected.is_none()
+    });
+}
+
+fn enqueued(result: Result<Option<Added>, EnqueueError<Key>>) -> Result<Added, AddError<Key>> {
+    match result {
         Ok(Some(added)) => Ok(added),
         Err(EnqueueError::Add(error)) => Err(error),
         other => panic!("the key function neither skips nor fails, but gave {other:?}"),
-    }
-}
-
-fn add_options(given: Options) -> AddOptions {
-    let mut options = AddOptions::new().priority(given.priority).retries(given.retries);
-    if let Some(delay) = given.after {
-        options = options.after(delay);
-    }
-    if given.rate_limited {
-        options = options.rate_limited();
-    }
-    if given.reschedule {
-        options = options.reschedule();
-    }
-    if given.ignore_capacity {
-        options.ignore_capacity()
-    } else {
-        options.wait_for_room(Duration::ZERO)
-    }
-}
-
-fn build_queue(settings: &Settings, clock: &ManualClock) -> Queue<Key> {
-    let rate = |pace: Pace| Rate::new(pace.count, pace.per).burst(pace.burst);
-    let mut builder = Queue::builder().manual_clock(clock);
-    if let Some(curve) = settings.backoff {
-        builder = builder.backoff(backoff(curve));
-    }
-    if let Some(pace) = settings.retry_rate {
-        builder = builder.retry_rate(rate(pace));
-    }
-    if let Some(pace) = settings.run_rate {
-        builder = builder.run_rate(rate(pace));
-    }
-    if let Some(keys) = settings.capacity {
-        builder = builder.capacity(keys);
-    }
-    if let Some((quiet, max_wait)) = settings.debounce {
-        builder = builder.debounce(quiet, max_wait);
-    }
-    if let Some(n) = settings.serve_oldest_every {
-        builder = builder.serve_oldest_every(n);
-    }
-    if let Some(groups) = settings.groups {
-        builder = builder.fair_by(move |key: &Key| key % groups);
-    }
-    builder.build().expect("the settings are valid")
-}
-
-fn backoff(curve: Curve) -> Backoff {
-    match curve {
-        Curve::Exponential(base, max) => Backoff::exponential(base, max),
-        Curve::Constant(delay) => Backoff::constant(delay),
-        Curve::FastSlow(fast, slow, fast_retries) => Backoff::fast_slow(fast, slow, fast_retries),
-        Curve::Cycle(delays) => Backoff::from_fn(move |n| delays[n as usize % delays.len()]),
     }
 }

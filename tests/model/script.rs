@@ -2,9 +2,12 @@
 
 use std::time::Duration;
 
-pub type Key = u32;
+use requeue::DelayReason;
 
-#[derive(Clone, Debug)]
+pub type Key = u32;
+pub type GroupName = u32;
+
+#[derive(Clone, Debug, Default)]
 pub struct Settings {
     /// `None` leaves the default.
     pub backoff: Option<Curve>,
@@ -16,6 +19,42 @@ pub struct Settings {
     pub serve_oldest_every: Option<u32>,
     /// A key's group is its remainder by this number.
     pub groups: Option<u32>,
+    pub group_limits: Option<Limits>,
+    pub strict_backoff: bool,
+    pub cooldown: Option<Duration>,
+    pub time_waits: bool,
+}
+
+impl Settings {
+    /// A queue without groups behaves like one with a single group.
+    pub fn group_count(&self) -> u32 {
+        self.groups.unwrap_or(1)
+    }
+}
+
+/// The settings of a pool of one worker that takes batches.
+#[derive(Clone, Copy, Debug)]
+pub struct Batching {
+    pub max_keys: usize,
+    pub linger: Duration,
+    pub max_retries: u32,
+}
+
+/// The arguments of `GroupLimits`.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Limits {
+    pub max_running: Option<usize>,
+    pub rate: Option<Pace>,
+    pub weight: Option<u32>,
+}
+
+/// The fields of a `KeyInfo` that `restore` reads.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Saved {
+    pub priority: i32,
+    pub retries: u32,
+    pub due_in: Duration,
+    pub delayed_by: Option<DelayReason>,
 }
 
 /// The arguments of a `Backoff`.
@@ -39,7 +78,16 @@ pub struct Pace {
 #[derive(Clone, Copy, Debug)]
 pub enum Step {
     Add(Key, Via),
+    /// With `None`, through `add_all`.
+    AddAll([Key; 4], Option<Options>),
+    Restore(Key, Saved),
     Remove(Key),
+    Cancel(Key),
+    SetPriority(Key, i32),
+    Pause,
+    Resume,
+    /// Does nothing on a queue without groups.
+    Group(GroupName, GroupStep),
     TryTake,
     TakeTimeout,
     /// Ends a run. The number counts back from the newest run, and wraps round.
@@ -49,6 +97,14 @@ pub enum Step {
     WaitSettled,
     Close,
     CloseNow,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum GroupStep {
+    SetLimits(Limits),
+    Pause,
+    PauseFor(Duration),
+    Resume,
 }
 
 /// The method that makes an add.
@@ -62,6 +118,7 @@ pub enum Via {
     AddRateLimited,
     AddWith(Options),
     EnqueueWith(Options),
+    AddTracked(Options),
 }
 
 impl Via {
@@ -72,7 +129,9 @@ impl Via {
             Self::Add | Self::AddRef | Self::TryAdd | Self::Enqueue => {}
             Self::AddAfter(delay) => options.after = Some(delay),
             Self::AddRateLimited => options.rate_limited = true,
-            Self::AddWith(given) | Self::EnqueueWith(given) => options = given,
+            Self::AddWith(given) | Self::EnqueueWith(given) | Self::AddTracked(given) => {
+                options = given
+            }
         }
         options
     }
@@ -84,6 +143,7 @@ pub struct Options {
     pub rate_limited: bool,
     pub priority: i32,
     pub reschedule: bool,
+    pub interrupt: bool,
     pub retries: u32,
     pub ignore_capacity: bool,
 }
@@ -96,6 +156,9 @@ pub enum Verdict {
     RetryAfter(Duration),
     GiveUp,
     Postpone(Duration),
+    PostponeGroup(Duration),
     /// The task is dropped without a verdict.
     Dropped,
+    /// A handler fails with `Stopped`, if it was told to stop. Only a pool has this.
+    Stopped,
 }

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use requeue::{KeyInfo, KeyState, Task};
+use requeue::{DelayReason, KeyInfo, KeyState, Task, Ticket, TicketError};
 
 use crate::script::Key;
 
@@ -20,6 +20,28 @@ impl From<&Task<Key>> for Handout {
     }
 }
 
+/// What a ticket says in the end.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Answer {
+    Succeeded,
+    GaveUp,
+    Removed,
+    Closed,
+}
+
+impl Answer {
+    pub fn of(ticket: &Ticket, timeout: Duration) -> Option<Self> {
+        match ticket.wait_timeout(timeout) {
+            Ok(()) => Some(Self::Succeeded),
+            Err(TicketError::GaveUp(_)) => Some(Self::GaveUp),
+            Err(TicketError::Removed) => Some(Self::Removed),
+            Err(TicketError::Closed) => Some(Self::Closed),
+            Err(TicketError::Timeout) => None,
+            Err(other) => panic!("a ticket said {other:?} to a thread that is no worker"),
+        }
+    }
+}
+
 /// One line of a snapshot.
 #[derive(Debug, PartialEq)]
 pub struct Row {
@@ -28,6 +50,7 @@ pub struct Row {
     pub retries: u32,
     pub priority: i32,
     pub due_in: Duration,
+    pub delayed_by: Option<DelayReason>,
     pub running_for: Duration,
 }
 
@@ -39,6 +62,7 @@ impl From<KeyInfo<Key>> for Row {
             retries: info.retries,
             priority: info.priority,
             due_in: info.due_in,
+            delayed_by: info.delayed_by,
             running_for: info.running_for,
         }
     }

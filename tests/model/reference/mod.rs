@@ -1,300 +1,203 @@
 //! The queue's rules, written to be read: plain lists and scans, and no code from the library.
+//!
+//! This file has the state, and what time and closing do to it.
 
+mod adding;
+mod groups;
 mod observe;
 mod pacing;
 mod ready;
 mod requests;
+mod running;
+mod tickets;
 
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use requeue::{AddError, Added, Stats, TakeError};
+use requeue::Stats;
 
-use self::pacing::{Bucket, backoff};
+use self::groups::Group;
+use self::pacing::Bucket;
 use self::ready::Ready;
 pub use self::requests::Kind;
 use self::requests::{Request, Requests};
-use crate::script::{Key, Options, Settings, Verdict};
+use self::tickets::Tickets;
+use crate::script::{GroupName, Key, Settings};
 use crate::view::Handout;
 
-type Nanos = u128;
+pub type Nanos = u128;
 
-/// A held key is running if it has a `Run`, ready if it is in `Ready`, and otherwise delayed.
+const FOREVER: Nanos = Nanos::MAX;
+
+/// A held key that is neither running nor ready is delayed.
 #[derive(Default)]
 struct Held {
     retries: u32,
-    /// The priority of the next run, if one has been asked for.
+    /// The priority of the next run, if one has been given.
     priority: Option<i32>,
+    ready_since: Option<Nanos>,
+    run: Option<Run>,
 }
 
 struct Run {
     handout: Handout,
+    /// How many runs started before it.
+    number: u64,
     started: Nanos,
+    /// The least priority of its retry or requeue.
+    priority: i32,
     rerun_due: bool,
     removed: bool,
-}
-
-#[derive(Clone, Copy, PartialEq)]
-enum Phase {
-    Open,
-    Draining,
-    Halted,
+    interrupted: bool,
+    /// The time that the last `reschedule` during the run asked for.
+    rescheduled: Option<Nanos>,
 }
 
 pub struct Reference {
     settings: Settings,
-    phase: Phase,
     now: Nanos,
+    closed_at: Option<Nanos>,
+    halted: bool,
+    paused_until: Nanos,
     held: BTreeMap<Key, Held>,
     ready: Ready,
     requests: Requests,
-    /// In the order in which they started.
-    runs: Vec<Run>,
+    groups: Vec<Group>,
+    /// When groups stop waiting for a pause or a token, in the order in which they began to.
+    group_timers: Vec<(Nanos, GroupName)>,
+    /// When each key's last run ended. That is never forgotten.
+    last_ended: BTreeMap<Key, Nanos>,
+    tickets: Tickets,
     run_bucket: Option<Bucket>,
     totals: Stats,
 }
 
 impl Reference {
     pub fn new(settings: &Settings) -> Self {
+        let groups = settings.group_count();
+        let limits = settings.group_limits.unwrap_or_default();
         Self {
             settings: settings.clone(),
-            phase: Phase::Open,
             now: 0,
+            closed_at: None,
+            halted: false,
+            paused_until: 0,
             held: BTreeMap::new(),
-            ready: Ready::new(settings.groups.unwrap_or(1)),
-            requests: Requests::new(settings.retry_rate, settings.groups.unwrap_or(1)),
-            runs: Vec::new(),
+            ready: Ready::new(groups),
+            requests: Requests::new(settings.retry_rate, groups),
+            groups: (0..groups).map(|_| Group::new(limits)).collect(),
+            group_timers: Vec::new(),
+            last_ended: BTreeMap::new(),
+            tickets: Tickets::default(),
             run_bucket: settings.run_rate.map(Bucket::new),
             totals: Stats::default(),
         }
     }
 
-    pub fn add(&mut self, key: Key, options: Options) -> Result<Added, AddError<Key>> {
-        if self.is_closed() {
-            return Err(AddError::Closed(key));
-        }
-        let full = self.held.len() >= self.settings.capacity.unwrap_or(usize::MAX);
-        if full && !self.held.contains_key(&key) && !options.ignore_capacity {
-            return Err(AddError::Full(key));
-        }
-        let merged = self.is_due(key) || self.requests.any_for(key);
-
-        let held = self.held.entry(key).or_default();
-        held.retries = held.retries.max(options.retries);
-        if let Some(run) = self.run_mut(key) {
-            run.removed = false;
-        }
-        self.raise(key, options.priority);
-        if options.reschedule {
-            self.requests.cancel_all(key);
-            if options.rate_limited || options.after > Some(Duration::ZERO) {
-                self.unready(key);
-            }
-        }
-        self.request_by_add(key, options);
-        self.fire_due();
-
-        if merged {
-            self.totals.merged += 1;
-            Ok(Added::Merged)
-        } else {
-            self.totals.added += 1;
-            Ok(Added::New)
-        }
-    }
-
-    pub fn remove(&mut self, key: Key) -> bool {
-        let Some(held) = self.held.get_mut(&key) else {
-            return false;
-        };
-        held.priority = None;
-        self.requests.cancel_all(key);
-        self.unready(key);
-        match self.run_mut(key) {
-            Some(run) => run.removed = true,
-            None => _ = self.held.remove(&key),
-        }
-        self.totals.removed += 1;
-        true
-    }
-
-    pub fn take(&mut self) -> Result<Handout, TakeError> {
-        if self.is_exhausted() {
-            return Err(TakeError::Closed);
-        }
-        let key = match self.settings.serve_oldest_every {
-            Some(n) if (self.totals.started + 1) % u64::from(n) == 0 => {
-                self.ready.oldest_first().first().copied()
-            }
-            _ => self.ready.next_in_turn(),
-        };
-        let key = key.ok_or(TakeError::Empty)?;
-        if let Some(bucket) = &mut self.run_bucket {
-            if bucket.token_at(self.now) > self.now {
-                return Err(TakeError::Empty);
-            }
-            bucket.spend(self.now);
-        }
-
-        self.ready.hand_out(key);
-        let held = self.held_mut(key);
-        let handout = Handout {
-            key,
-            retries: held.retries,
-            priority: held.priority.take().expect("a ready key was asked for"),
-        };
-        self.runs.push(Run { handout, started: self.now, rerun_due: false, removed: false });
-        self.totals.started += 1;
-        Ok(handout)
-    }
-
-    pub fn end(&mut self, key: Key, verdict: Verdict) {
-        let place = self.runs.iter().position(|run| run.handout.key == key);
-        let run = self.runs.remove(place.expect("the key is running"));
-        let backoff = backoff(self.settings.backoff, run.handout.retries);
-        let again = match verdict {
-            Verdict::Done | Verdict::GiveUp => None,
-            Verdict::RequeueAfter(delay) => Some((Kind::Timer, delay)),
-            Verdict::Retry | Verdict::Dropped => Some((Kind::Retry, backoff)),
-            Verdict::RetryAfter(delay) => Some((Kind::Retry, delay)),
-            Verdict::Postpone(delay) => Some((Kind::Postponement, delay)),
-        };
-        *match verdict {
-            Verdict::Done | Verdict::RequeueAfter(_) => &mut self.totals.succeeded,
-            Verdict::GiveUp => &mut self.totals.given_up,
-            _ if run.removed => &mut self.totals.cancelled,
-            Verdict::Postpone(_) => &mut self.totals.postponed,
-            _ => &mut self.totals.retried,
-        } += 1;
-        if let Verdict::Done | Verdict::RequeueAfter(_) | Verdict::GiveUp = verdict {
-            self.held_mut(key).retries = 0;
-        }
-
-        if run.rerun_due {
-            self.make_due(key);
-        }
-        if let Some((kind, delay)) = again.filter(|_| !run.removed) {
-            self.ask_again(run.handout, kind, delay);
-        }
-        if !self.is_due(key) && !self.requests.any_for(key) {
-            self.held.remove(&key);
-        }
-        self.fire_due();
-    }
-
     pub fn advance(&mut self, by: Duration) {
-        self.now += by.as_nanos();
-        self.fire_due();
+        self.run_until(self.now + by.as_nanos());
     }
 
     pub fn close(&mut self) {
-        if self.phase == Phase::Open {
-            self.phase = Phase::Draining;
+        if !self.is_closed() {
+            self.closed_at = Some(self.now);
             for request in self.requests.soonest_first() {
-                if request.kind == Kind::Debounce {
+                if let Kind::Debounce | Kind::Cooldown = request.kind {
                     self.make_due(request.key);
                 }
             }
         }
+        self.settle();
     }
 
     pub fn close_now(&mut self) {
-        self.phase = Phase::Halted;
+        self.closed_at.get_or_insert(self.now);
+        self.halted = true;
+        self.settle();
     }
 
-    fn request_by_add(&mut self, key: Key, options: Options) {
-        if options.rate_limited {
-            let backoff = backoff(self.settings.backoff, self.held[&key].retries);
-            let delay = backoff.max(options.after.unwrap_or_default());
-            self.request(key, Kind::RateLimited, delay);
-        } else if let Some(delay) = options.after {
-            self.request(key, Kind::Timer, delay);
-        } else if let Some((quiet, _)) = self.settings.debounce {
-            self.request(key, Kind::Debounce, quiet);
-        } else {
-            self.request(key, Kind::Timer, Duration::ZERO);
-        }
-    }
-
-    /// Files the request that a verdict makes.
-    fn ask_again(&mut self, run: Handout, kind: Kind, delay: Duration) {
-        if kind == Kind::Postponement {
-            self.requests.cancel_all(run.key);
-            self.unready(run.key);
-        }
-        if kind == Kind::Retry {
-            self.requests.cancel(run.key, Kind::RateLimited);
-        }
-        self.raise(run.key, run.priority);
-        self.request(run.key, kind, delay);
-    }
-
-    /// Merges a request into those that the key has.
-    fn request(&mut self, key: Key, kind: Kind, delay: Duration) {
-        let has = |kind| self.requests.find(key, kind).is_some();
-        let absorbed = has(Kind::Postponement) || (kind == Kind::RateLimited && has(Kind::Retry));
-        if absorbed || self.is_due(key) {
-            return;
-        }
-        let old = self.requests.find(key, kind);
-        let first_made = old.map_or(self.now, |old| old.first_made);
-        let latest = match (kind, self.settings.debounce) {
-            (Kind::Debounce, Some((_, max_wait))) => first_made + max_wait.as_nanos(),
-            _ => old.map_or(Nanos::MAX, |old| old.deadline),
-        };
-        self.requests.set(Request {
-            key,
-            kind,
-            deadline: latest.min(self.now + delay.as_nanos()),
-            first_made,
-            wants_token: None,
-        });
-    }
-
-    fn fire_due(&mut self) {
+    /// Ends every step: whatever the step has made due takes effect.
+    fn settle(&mut self) {
+        self.run_until(self.now);
         if self.is_closed() {
-            return;
-        }
-        while self.requests.next_moment().is_some_and(|moment| moment <= self.now) {
-            let Some(request) = self.requests.step() else { continue };
-            if request.kind == Kind::Retry {
-                let held = self.held_mut(request.key);
-                held.retries = held.retries.saturating_add(1);
-            }
-            self.make_due(request.key);
+            self.close_tickets();
         }
     }
 
-    /// Makes the key ready, or its re-run due. That settles all its requests.
+    /// Moves the time from one event to the next. At equal times, groups come before requests.
+    fn run_until(&mut self, end: Nanos) {
+        while let Some(moment) = self.next_event().filter(|&moment| moment <= end) {
+            self.now = self.now.max(moment);
+            // The order of groups whose waits end together is unspecified. In the queue it is the
+            // order in which they began to wait.
+            if let Some(&(_, group)) = self.group_timers.iter().find(|(at, _)| *at == moment) {
+                self.review(group);
+            } else if let Some(request) = self.requests.step() {
+                self.come_due(request);
+            }
+        }
+        self.now = end;
+    }
+
+    fn next_event(&self) -> Option<Nanos> {
+        let request = self.requests.next_moment().filter(|_| !self.is_closed());
+        self.group_timers.iter().map(|&(at, _)| at).chain(request).min()
+    }
+
+    fn come_due(&mut self, request: Request) {
+        if request.kind == Kind::Retry {
+            let held = self.held_mut(request.key);
+            held.retries = held.retries.saturating_add(1);
+        }
+        self.make_due(request.key);
+    }
+
+    /// Makes the key ready once it has cooled, or its re-run due. That settles all its requests.
     fn make_due(&mut self, key: Key) {
         self.requests.cancel_all(key);
-        match self.run_mut(key) {
-            Some(run) => run.rerun_due = true,
-            None => self.ready.push(key, self.next_priority(key)),
+        if let Some(run) = &mut self.held_mut(key).run {
+            run.rerun_due = true;
+        } else if let Some(end) = self.cools_until(key) {
+            self.set_request(key, Kind::Cooldown, end);
+        } else {
+            self.held_mut(key).ready_since = Some(self.now);
+            self.ready.push(key, self.next_priority(key));
+            self.review(self.group_of(key));
         }
     }
 
-    fn unready(&mut self, key: Key) {
-        match self.run_mut(key) {
-            Some(run) => run.rerun_due = false,
-            None => self.ready.remove(key),
+    fn cools_until(&self, key: Key) -> Option<Nanos> {
+        let end = self.settings.cooldown?.as_nanos() + self.last_ended.get(&key)?;
+        (end > self.now && !self.is_closed()).then_some(end)
+    }
+
+    /// Takes back the key's next run, whether it is due or not.
+    fn withdraw(&mut self, key: Key) {
+        self.requests.cancel_all(key);
+        let held = self.held_mut(key);
+        if let Some(run) = &mut held.run {
+            run.rerun_due = false;
+        } else if held.ready_since.take().is_some() {
+            self.ready.remove(key);
+            self.review(self.group_of(key));
         }
     }
 
-    fn raise(&mut self, key: Key, priority: i32) {
-        if self.held[&key].priority < Some(priority) {
-            self.held_mut(key).priority = Some(priority);
-            if self.ready.contains(key) {
-                self.ready.raise(key, priority);
-            }
-        }
+    fn set_request(&mut self, key: Key, kind: Kind, deadline: Nanos) {
+        self.requests.set(Request { key, kind, deadline, first_made: self.now, wants_token: None });
+    }
+
+    fn hold(&mut self, key: Key) {
+        self.held.insert(key, Held::default());
+        self.edit_group(self.group_of(key), |group| group.keys += 1);
+    }
+
+    fn release(&mut self, key: Key) {
+        self.held.remove(&key);
+        self.edit_group(self.group_of(key), |group| group.keys -= 1);
     }
 
     fn held_mut(&mut self, key: Key) -> &mut Held {
         self.held.get_mut(&key).expect("the key is held")
-    }
-
-    fn run_mut(&mut self, key: Key) -> Option<&mut Run> {
-        self.runs.iter_mut().find(|run| run.handout.key == key)
     }
 }

@@ -39,6 +39,13 @@ impl Bucket {
         Self { ticks_per_nano: pace.count.into(), token, brim, level: brim, level_at: 0 }
     }
 
+    /// Takes over what another bucket holds `now`, as far as there is room.
+    pub fn fill_from(&mut self, old: &Self, now: Nanos) {
+        let drops = old.brim.min(old.level + now * old.ticks_per_nano - old.level_at);
+        self.level = self.brim.min(drops * self.token / old.token);
+        self.level_at = now * self.ticks_per_nano;
+    }
+
     /// The first whole nanosecond, from `wanted` on, with a token in the bucket.
     pub fn token_at(&self, wanted: Nanos) -> Nanos {
         self.token_tick(wanted).div_ceil(self.ticks_per_nano)

@@ -1,8 +1,10 @@
 //! Requests for a run that are not yet due.
 
+use std::collections::BTreeSet;
+
 use super::Nanos;
 use super::pacing::Bucket;
-use crate::script::{Key, Pace};
+use crate::script::{GroupName, Key, Pace};
 
 /// A key has at most one request of each kind.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -12,6 +14,8 @@ pub enum Kind {
     RateLimited,
     Retry,
     Postponement,
+    /// The key has come due, and waits out the rest of its gap.
+    Cooldown,
 }
 
 #[derive(Clone, Copy)]
@@ -38,12 +42,19 @@ pub struct Requests {
     bucket: Option<Bucket>,
     groups: u32,
     /// The groups with a request that waits for a token, in the order of their turns.
-    turns: Vec<u32>,
+    turns: Vec<GroupName>,
+    paused: BTreeSet<GroupName>,
 }
 
 impl Requests {
     pub fn new(retry_rate: Option<Pace>, groups: u32) -> Self {
-        Self { waiting: Vec::new(), bucket: retry_rate.map(Bucket::new), groups, turns: Vec::new() }
+        Self {
+            waiting: Vec::new(),
+            bucket: retry_rate.map(Bucket::new),
+            groups,
+            turns: Vec::new(),
+            paused: BTreeSet::new(),
+        }
     }
 
     pub fn any_for(&self, key: Key) -> bool {
@@ -80,6 +91,22 @@ impl Requests {
         self.leave_turns_if_done(key % self.groups);
     }
 
+    pub fn pause(&mut self, group: GroupName) {
+        self.paused.insert(group);
+    }
+
+    /// The group gets no token from the time of its pause. The rules do not say where it is in
+    /// the turns afterwards; the queue puts it at the back.
+    pub fn resume(&mut self, group: GroupName, now: Nanos) {
+        self.paused.remove(&group);
+        if self.turns.contains(&group) {
+            self.go_to_back(group);
+        }
+        for request in self.waiting.iter_mut().filter(|r| r.key % self.groups == group) {
+            request.wants_token = request.wants_token.map(|_| now);
+        }
+    }
+
     /// When something next happens to a request.
     pub fn next_moment(&self) -> Option<Nanos> {
         self.next_event().map(|(moment, ..)| moment)
@@ -99,8 +126,7 @@ impl Requests {
         }
         if let (Some(bucket), Some(since)) = (&mut self.bucket, request.wants_token) {
             bucket.spend(since);
-            self.turns.retain(|&other| other != group);
-            self.turns.push(group);
+            self.go_to_back(group);
         }
         self.cancel(request.key, request.kind);
         Some(request)
@@ -121,17 +147,22 @@ impl Requests {
 
     /// The next token goes to the group whose turn it is, and there to the earliest deadline.
     fn next_token(&self) -> Option<(Nanos, Event, usize)> {
-        let group = *self.turns.first()?;
+        let group = *self.turns.iter().find(|group| !self.paused.contains(group))?;
         let (place, request) = self.wanting_tokens(group).min_by_key(|(_, r)| r.deadline)?;
         Some((self.bucket.as_ref()?.token_at(request.wants_token?), Event::ComesDue, place))
     }
 
-    fn wanting_tokens(&self, group: u32) -> impl Iterator<Item = (usize, &Request)> {
+    fn wanting_tokens(&self, group: GroupName) -> impl Iterator<Item = (usize, &Request)> {
         let places = self.waiting.iter().enumerate();
         places.filter(move |(_, r)| r.wants_token.is_some() && r.key % self.groups == group)
     }
 
-    fn leave_turns_if_done(&mut self, group: u32) {
+    fn go_to_back(&mut self, group: GroupName) {
+        self.turns.retain(|&other| other != group);
+        self.turns.push(group);
+    }
+
+    fn leave_turns_if_done(&mut self, group: GroupName) {
         if self.turns.contains(&group) && self.wanting_tokens(group).next().is_none() {
             self.turns.retain(|&other| other != group);
         }

@@ -1,0 +1,195 @@
+//! Handing keys out, alone or in batches, and what each verdict does.
+
+use std::time::Duration;
+
+use requeue::TakeError;
+
+use super::pacing::backoff;
+use super::{Kind, Nanos, Reference, Run};
+use crate::script::{Batching, Key, Verdict};
+use crate::view::{Answer, Handout};
+
+impl Reference {
+    /// Hands out up to `most` keys, for one token of the run rate.
+    pub fn take(&mut self, most: usize) -> Result<Vec<Handout>, TakeError> {
+        if self.is_exhausted() {
+            return Err(TakeError::Closed);
+        }
+        let now = self.now;
+        let lacks_token = self.run_bucket.as_ref().is_some_and(|bucket| bucket.token_at(now) > now);
+        if lacks_token || self.is_paused() {
+            return Err(TakeError::Empty);
+        }
+        let next = || self.next_key().map(|key| self.hand_out(key));
+        let batch: Vec<_> = std::iter::from_fn(next).take(most).collect();
+        if batch.is_empty() {
+            return Err(TakeError::Empty);
+        }
+        if let Some(bucket) = &mut self.run_bucket {
+            bucket.spend(now);
+        }
+        Ok(batch)
+    }
+
+    /// The batch that a free worker gets now, if any.
+    pub fn take_batch(&mut self, pool: Batching, pool_started: Nanos) -> Option<Vec<Handout>> {
+        let since = self.held[&self.startable().next()?].ready_since?.max(pool_started);
+        let has_lingered = self.now - since >= pool.linger.as_nanos();
+        let has_enough = self.startable().count() >= pool.max_keys;
+        if !(has_lingered || has_enough || self.is_full() || self.is_closed()) {
+            return None;
+        }
+        self.take(pool.max_keys).ok()
+    }
+
+    /// What a pool with a retry limit makes of its handler's result.
+    pub fn judge(&self, key: Key, verdict: Verdict, max_retries: u32) -> Verdict {
+        let run = self.held[&key].run.as_ref().expect("the key is running");
+        let is_failure = matches!(
+            verdict,
+            Verdict::Retry | Verdict::RetryAfter(_) | Verdict::Dropped | Verdict::Stopped
+        );
+        let is_spared = run.removed || self.is_excused(run, verdict) || self.is_closed();
+        if is_failure && !is_spared && run.handout.retries >= max_retries {
+            return Verdict::GiveUp;
+        }
+        verdict
+    }
+
+    pub fn end(&mut self, key: Key, verdict: Verdict) {
+        let run = self.held_mut(key).run.take().expect("the key is running");
+        self.last_ended.insert(key, self.now);
+        let answer = match verdict {
+            Verdict::Done | Verdict::RequeueAfter(_) => Some(Answer::Succeeded),
+            Verdict::GiveUp => Some(Answer::GaveUp),
+            _ => run.removed.then_some(Answer::Removed),
+        };
+        self.tickets.run_ended(key, answer);
+        self.count(&run, verdict);
+
+        let group = self.group_of(key);
+        self.groups[group as usize].running -= 1;
+        if let Verdict::PostponeGroup(time) = verdict {
+            self.extend_pause_for(key, time);
+        }
+        self.review(group);
+
+        if !run.removed {
+            self.put_back(key, &run, verdict);
+        }
+        if !self.is_wanted(key) {
+            self.release(key);
+        }
+        self.settle();
+    }
+
+    fn next_key(&self) -> Option<Key> {
+        match self.settings.serve_oldest_every {
+            Some(n) if (self.totals.started + 1) % u64::from(n) == 0 => self.startable().next(),
+            _ => self.ready.next_in_turn(|group| self.can_start(group)),
+        }
+    }
+
+    fn hand_out(&mut self, key: Key) -> Handout {
+        let (number, started) = (self.totals.started, self.now);
+        let held = self.held_mut(key);
+        let priority = held.priority.take().expect("a ready key was asked for");
+        let handout = Handout { key, retries: held.retries, priority };
+        held.ready_since = None;
+        held.run = Some(Run {
+            handout,
+            number,
+            started,
+            priority,
+            rerun_due: false,
+            removed: false,
+            interrupted: false,
+            rescheduled: None,
+        });
+        self.start_in_group(key);
+        self.tickets.run_began(key);
+        self.totals.started += 1;
+        handout
+    }
+
+    /// Whether the run failed, and an interruption excuses that.
+    fn is_excused(&self, run: &Run, verdict: Verdict) -> bool {
+        run.interrupted
+            && match verdict {
+                Verdict::Stopped => true,
+                Verdict::Retry | Verdict::RetryAfter(_) | Verdict::Dropped => {
+                    !self.settings.strict_backoff
+                }
+                _ => false,
+            }
+    }
+
+    fn count(&mut self, run: &Run, verdict: Verdict) {
+        *match verdict {
+            Verdict::Done | Verdict::RequeueAfter(_) => &mut self.totals.succeeded,
+            Verdict::GiveUp => &mut self.totals.given_up,
+            _ if run.removed || self.is_excused(run, verdict) => &mut self.totals.cancelled,
+            Verdict::Postpone(_) | Verdict::PostponeGroup(_) => &mut self.totals.postponed,
+            _ => &mut self.totals.retried,
+        } += 1;
+    }
+
+    /// Weighs the verdict against what was asked for during the run.
+    fn put_back(&mut self, key: Key, run: &Run, verdict: Verdict) {
+        if let Verdict::Done | Verdict::RequeueAfter(_) | Verdict::GiveUp = verdict {
+            self.held_mut(key).retries = 0;
+        }
+        if !matches!(verdict, Verdict::Done | Verdict::GiveUp) {
+            self.raise(key, run.priority);
+        }
+        let backoff = |retries| backoff(self.settings.backoff, retries);
+        let is_strict = self.settings.strict_backoff;
+        let again = match verdict {
+            _ if self.is_excused(run, verdict) => None,
+            Verdict::GiveUp if is_strict && self.is_wanted_within(key, run, backoff(0)) => {
+                return self.back_off_strictly(key, run, Kind::Postponement, backoff(0));
+            }
+            Verdict::Done | Verdict::GiveUp => None,
+            Verdict::Postpone(delay) | Verdict::PostponeGroup(delay) => {
+                self.withdraw(key);
+                return self.request(key, Kind::Postponement, delay);
+            }
+            Verdict::RequeueAfter(delay) => Some((Kind::Timer, delay)),
+            Verdict::RetryAfter(delay) => Some((Kind::Retry, delay)),
+            Verdict::Retry | Verdict::Dropped | Verdict::Stopped => {
+                Some((Kind::Retry, backoff(run.handout.retries)))
+            }
+        };
+        match again {
+            Some((Kind::Retry, delay)) if is_strict => {
+                self.back_off_strictly(key, run, Kind::Retry, delay);
+            }
+            _ if run.rerun_due => self.make_due(key),
+            Some((kind, delay)) => {
+                if kind == Kind::Retry {
+                    self.requests.cancel(key, Kind::RateLimited);
+                }
+                self.request(key, kind, delay);
+            }
+            None => {}
+        }
+    }
+
+    /// Replaces what was asked for during the run. Only a `reschedule` keeps its time.
+    fn back_off_strictly(&mut self, key: Key, run: &Run, kind: Kind, delay: Duration) {
+        self.withdraw(key);
+        self.request(key, kind, delay);
+        match run.rescheduled {
+            Some(at) if at <= self.now && run.rerun_due => self.make_due(key),
+            Some(at) => self.set_request(key, Kind::Timer, at),
+            None => {}
+        }
+    }
+
+    fn is_wanted_within(&self, key: Key, run: &Run, time: Duration) -> bool {
+        let end = self.now + time.as_nanos();
+        let requests = self.requests.soonest_first();
+        run.rerun_due
+            || requests.iter().any(|request| request.key == key && request.deadline <= end)
+    }
+}
