@@ -8,8 +8,8 @@ import sys
 from collections.abc import Iterable, Iterator
 from html import escape
 
-WORKLOADS = ["cycle", "pool, 2 workers", "pool, 16 workers", "storm"]
-ROW = re.compile(r"\| (.+?) \| ([\d.]+) (ns|µs) \| (.+?): ([\d.]+) (ns|µs) \|")
+WORKLOADS = ["cycle", "pool, 2 workers", "pool, 16 workers", "batches", "storm"]
+ROW = re.compile(r"\| (.+?) \| ([\d.]+) (ns|µs)[^|]*\| (.+?): ([\d.]+) (ns|µs)")
 NANOS = {"ns": 1, "µs": 1000}
 WIDTH, LABELS, BARS, LINE = 720, 110, 520, 22
 

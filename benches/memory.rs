@@ -27,12 +27,14 @@ fn main() {
 }
 
 fn ready() {
-    per_key("ready memory", Queue::builder(), |_| AddOptions::new(), Some(56.0));
+    let plain = |_| AddOptions::new();
+    per_key("ready memory", Queue::builder(), plain, Some(48.0));
+    per_key_of(KEYS + KEYS / 10, "ready memory, 1.1M keys", Queue::builder(), plain, Some(60.0));
 }
 
 fn delayed() {
     let in_one_to_two_hours = |_| AddOptions::new().after(HOUR.mul_f64(1.0 + fastrand::f64()));
-    per_key("delayed memory", Queue::builder(), in_one_to_two_hours, Some(80.0));
+    per_key("delayed memory", Queue::builder(), in_one_to_two_hours, Some(64.0));
 }
 
 fn controls() {
@@ -44,6 +46,7 @@ fn controls() {
     per_key("memory, serving the oldest", Queue::builder().serve_oldest_every(8), plain, None);
     per_key("memory, 100 groups", Queue::builder().fair_by(|key| key % 100), plain, None);
     per_key("memory, a group per key", Queue::builder().fair_by(|key| *key), plain, None);
+    per_key("memory, timed waits", Queue::builder().time_waits(), plain, None);
     per_key("memory, debounced", Queue::builder().debounce(HOUR, HOUR), plain, None);
 }
 
@@ -53,13 +56,23 @@ fn per_key(
     options: fn(u64) -> AddOptions,
     most: Option<f64>,
 ) {
+    per_key_of(KEYS, name, builder, options, most);
+}
+
+fn per_key_of(
+    keys: u64,
+    name: &str,
+    builder: QueueBuilder<u64>,
+    options: fn(u64) -> AddOptions,
+    most: Option<f64>,
+) {
     let before = HEAP.allocated();
     let queue = builder.build().unwrap();
-    for key in 0..KEYS {
+    for key in 0..keys {
         queue.add_with(key, options(key)).unwrap();
     }
-    let bytes = (HEAP.allocated() - before) as f64 / KEYS as f64;
-    assert_eq!(queue.stats().ready + queue.stats().delayed, KEYS as usize);
+    let bytes = (HEAP.allocated() - before) as f64 / keys as f64;
+    assert_eq!(queue.stats().ready + queue.stats().delayed, keys as usize);
     let target = most.map(|most| (format!("≤ {most} B"), bytes <= most));
     table::row(name, &format!("{bytes:.1} B a key"), "", "", target);
 }

@@ -5,9 +5,8 @@ use std::time::Duration;
 
 use requeue::{AddOptions, Queue, QueueBuilder};
 
-use crate::measure::{ROUNDS, as_long, median, show, time_each};
-use crate::table;
-use crate::throughput::take_and_finish;
+use crate::cycle::take_and_finish;
+use crate::measure::{ROUNDS, as_long, median, report, time_each};
 
 const SIZES: [u64; 3] = [10_000, 1_000_000, 10_000_000];
 const OPERATIONS: [&str; 3] = ["add", "delayed add", "take and finish"];
@@ -35,9 +34,9 @@ fn growth(kind: &str, builder: fn() -> QueueBuilder<u64>, options: fn(u64) -> Ad
     let rounds: Vec<_> = (0..ROUNDS).map(|_| backlogs.each_mut().map(Backlog::round)).collect();
     for (index, operation) in OPERATIONS.iter().enumerate() {
         let [small, million, ten_million] =
-            [0, 1, 2].map(|size| median(rounds.iter().map(|round| round[size][index])));
+            [0, 1, 2].map(|size| median(rounds.iter().map(|round| round[size][index])).into());
         let name = format!("growth, {kind}: {operation}");
-        table::row(&format!("{name} at 10k"), &show(small), "", "", None);
+        report(&format!("{name} at 10k"), small);
         as_long(&format!("{name} at 10M"), ten_million, ("at 1M", million), Some(2.0));
     }
 }

@@ -6,9 +6,8 @@ use std::{fs, thread};
 use parking_lot::{Condvar, Mutex};
 use requeue::{Queue, ThreadPool};
 
-use crate::measure::{as_long, median, race, show, time_each};
+use crate::measure::{ROUNDS, as_long, median, percentile, race};
 use crate::table;
-use crate::throughput::take_and_finish;
 
 fn nanos_since(moment: Instant) -> f64 {
     moment.elapsed().as_nanos() as f64
@@ -25,7 +24,7 @@ pub fn timer() {
         for (key, deadline) in (0..).zip(&deadlines) {
             queue.add_after(key, *deadline - Instant::now()).unwrap();
         }
-        median(deadlines.iter().map(|_| {
+        Vec::from_iter(deadlines.iter().map(|_| {
             let task = queue.take().unwrap();
             let deadline: Instant = deadlines[*task.key()];
             let late = Instant::now().checked_duration_since(deadline).expect("never early");
@@ -36,15 +35,21 @@ pub fn timer() {
     let bare = || {
         let (lock, never_rung, mut deadlines) = (Mutex::new(()), Condvar::new(), deadlines());
         deadlines.sort();
-        median(deadlines.into_iter().map(|deadline| {
+        Vec::from_iter(deadlines.into_iter().map(|deadline| {
             while Instant::now() < deadline {
                 never_rung.wait_until(&mut lock.lock(), deadline);
             }
             nanos_since(deadline)
         }))
     };
-    let [ours, bare] = race([&ours, &bare]);
-    as_long("timer", ours, ("timed wait", bare), Some(2.5));
+    let rounds = [(); ROUNDS].map(|()| [ours(), bare()]);
+    for (name, percent, target) in [("timer", 50, Some(2.5)), ("timer, 99th percentile", 99, None)]
+    {
+        let [ours, bare] = [0, 1].map(|contender| {
+            median(rounds.iter().map(|round| percentile(percent, round[contender].clone()))).into()
+        });
+        as_long(name, ours, ("timed wait", bare), target);
+    }
 }
 
 pub fn wake() {
@@ -114,16 +119,4 @@ fn context_switches() -> u64 {
     let lines = statuses.iter().flat_map(|status| status.lines());
     let counts = lines.filter_map(|line| line.split_once("_ctxt_switches:"));
     counts.map(|(_, count)| count.trim().parse::<u64>().unwrap()).sum()
-}
-
-pub fn stall() {
-    const KEYS: u64 = 1_000_000;
-    let slowest =
-        |step: &dyn Fn(u64)| (0..KEYS).map(|key| time_each(1, || step(key))).fold(0.0, f64::max);
-    let queue = Queue::new();
-    let [add, take] = race([&|| slowest(&|key| _ = queue.add(key).unwrap()), &|| {
-        slowest(&|key| assert_eq!(take_and_finish(&queue), key))
-    }]);
-    table::row("stall, slowest add", &show(add), "", "", None);
-    table::row("stall, slowest take and finish", &show(take), "", "", None);
 }

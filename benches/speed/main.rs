@@ -1,26 +1,33 @@
 //! Times the workloads of docs/performance.md beside their rivals.
 
+mod cycle;
 mod growth;
 mod latency;
 mod measure;
+mod pool;
+mod stall;
 #[path = "../support/table.rs"]
 mod table;
 mod textbook;
-mod throughput;
 
 fn main() {
     table::run(&[
-        ("cycle", throughput::cycle),
-        ("pool, 2 workers", throughput::pool_of_2),
-        ("pool, 16 workers", throughput::pool_of_16),
-        ("storm", throughput::storm),
-        ("real work", throughput::real_work),
-        ("watched", throughput::watched),
-        ("controls", throughput::controls),
+        ("stall", stall::stall),
+        ("pool, 2 workers", pool::of_2),
+        ("pool, 16 workers", pool::of_16),
+        ("100 groups", cycle::groups),
+        ("batches", pool::batches),
+        ("held back", cycle::held_back),
+        ("cycle", cycle::cycle),
+        ("string keys", pool::string_keys),
+        ("snapshot", stall::snapshot),
+        ("storm", pool::storm),
+        ("real work", pool::real_work),
+        ("watched", cycle::watched),
+        ("controls", cycle::controls),
         ("timer", latency::timer),
         ("wake", latency::wake),
         ("idle", latency::idle),
-        ("stall", latency::stall),
         ("growth, plain", growth::plain),
         ("growth, a priority per key", growth::priorities),
         ("growth, a group per key", growth::groups),

@@ -2,20 +2,43 @@
 
 use std::time::Instant;
 
+use cpu_time::ProcessTime;
+
 use crate::table;
 
 pub const ROUNDS: usize = 9;
 
+/// A time, and for threaded work the CPU time of all threads, where spinning shows.
+#[derive(Clone, Copy)]
+pub struct Figure {
+    pub time: f64,
+    pub cpu: Option<f64>,
+}
+
+impl From<f64> for Figure {
+    fn from(time: f64) -> Self {
+        Self { time, cpu: None }
+    }
+}
+
 /// Runs the contenders in turn, round after round, and returns the median figure of each.
-pub fn race<const N: usize>(contenders: [&dyn Fn() -> f64; N]) -> [f64; N] {
-    let rounds: Vec<[f64; N]> = (0..ROUNDS).map(|_| contenders.map(|run| run())).collect();
-    std::array::from_fn(|contender| median(rounds.iter().map(|round| round[contender])))
+pub fn race<F: Into<Figure>, const N: usize>(contenders: [&dyn Fn() -> F; N]) -> [Figure; N] {
+    let rounds: Vec<_> = (0..ROUNDS).map(|_| contenders.map(|run| run().into())).collect();
+    std::array::from_fn(|contender| {
+        let figures = || rounds.iter().map(|round| round[contender]);
+        let cpu: Option<Vec<f64>> = figures().map(|figure| figure.cpu).collect();
+        Figure { time: median(figures().map(|figure| figure.time)), cpu: cpu.map(median) }
+    })
 }
 
 pub fn median(figures: impl IntoIterator<Item = f64>) -> f64 {
+    percentile(50, figures)
+}
+
+pub fn percentile(percent: usize, figures: impl IntoIterator<Item = f64>) -> f64 {
     let mut figures: Vec<f64> = figures.into_iter().collect();
     figures.sort_by(f64::total_cmp);
-    figures[figures.len() / 2]
+    figures[figures.len() * percent / 100]
 }
 
 /// The time that `work` takes for each of its `keys`.
@@ -25,34 +48,48 @@ pub fn time_each(keys: u64, work: impl FnOnce()) -> f64 {
     start.elapsed().as_nanos() as f64 / keys as f64
 }
 
+/// Like [`time_each`], with the CPU time.
+pub fn time_threads(keys: u64, work: impl FnOnce()) -> Figure {
+    let start = ProcessTime::now();
+    let time = time_each(keys, work);
+    Figure { time, cpu: Some(start.elapsed().as_nanos() as f64 / keys as f64) }
+}
+
 /// Prints how many times as fast as its rival `ours` is.
-pub fn as_fast(name: &str, ours: f64, (rival, theirs): (&str, f64), at_least: Option<f64>) {
-    let ratio = theirs / ours;
+pub fn as_fast(name: &str, ours: Figure, (rival, theirs): (&str, Figure), at_least: Option<f64>) {
+    let ratio = theirs.time / ours.time;
     let target = at_least.map(|least| (format!("≥ {least}x"), ratio >= least));
     compare(name, ours, (rival, theirs), &format!("{ratio:.2}x as fast"), target);
 }
 
 /// Prints how many times as long as its rival `ours` takes.
-pub fn as_long(name: &str, ours: f64, (rival, theirs): (&str, f64), at_most: Option<f64>) {
-    let ratio = ours / theirs;
+pub fn as_long(name: &str, ours: Figure, (rival, theirs): (&str, Figure), at_most: Option<f64>) {
+    let ratio = ours.time / theirs.time;
     let target = at_most.map(|most| (format!("≤ {most}x"), ratio <= most));
     compare(name, ours, (rival, theirs), &format!("{ratio:.2}x as long"), target);
 }
 
 pub fn compare(
     name: &str,
-    ours: f64,
-    (rival, theirs): (&str, f64),
+    ours: Figure,
+    (rival, theirs): (&str, Figure),
     result: &str,
     target: Option<(String, bool)>,
 ) {
     table::row(name, &show(ours), &format!("{rival}: {}", show(theirs)), result, target);
 }
 
-pub fn show(nanos: f64) -> String {
-    match nanos {
+/// Prints a figure that has no rival.
+pub fn report(name: &str, ours: impl Into<Figure>) {
+    table::row(name, &show(ours.into()), "", "", None);
+}
+
+fn show(figure: Figure) -> String {
+    let time = |nanos: f64| match nanos {
         ..1e4 => format!("{nanos:.0} ns"),
         ..1e6 => format!("{:.1} µs", nanos / 1e3),
         _ => format!("{:.1} ms", nanos / 1e6),
-    }
+    };
+    let cpu = figure.cpu.map(|cpu| format!(" ({} CPU)", time(cpu)));
+    time(figure.time) + &cpu.unwrap_or_default()
 }

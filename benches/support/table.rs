@@ -1,6 +1,8 @@
 //! Runs the workloads that the command line selects, and prints their figures as a Markdown table.
 
 use clap::Parser;
+use env_logger::Target;
+use log::LevelFilter;
 
 #[derive(Parser)]
 struct Arguments {
@@ -16,6 +18,9 @@ pub type Workload = (&'static str, fn());
 
 pub fn run(workloads: &[Workload]) {
     let Arguments { filter, bench } = Arguments::parse();
+    // Every real program has a logger. This one formats its lines, and throws them away.
+    let sink = Target::Pipe(Box::new(std::io::sink()));
+    env_logger::Builder::new().filter_level(LevelFilter::Info).target(sink).init();
     let chosen: Vec<_> = workloads.iter().filter(|(name, _)| name.contains(&filter)).collect();
     if bench && !chosen.is_empty() {
         println!("| Workload | requeue | Compared with | Result | Target | Met |");

@@ -1,101 +1,26 @@
-//! The time a key takes.
+//! The time a key takes on several threads.
 
 use std::hint::black_box;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::thread;
 use std::time::Duration;
 
-use requeue::prometheus::Collector;
-use requeue::{AddOptions, Queue, QueueBuilder, Rate, ThreadPool};
+use requeue::{Backoff, Queue, ThreadPool};
 
-use crate::measure::{as_fast, as_long, compare, race, time_each};
+use crate::measure::{Figure, as_fast, race, report, time_each, time_threads};
 use crate::textbook::Textbook;
 
-const BATCH: u64 = 1024;
-const BATCHES: u64 = 512;
-
-/// Fills and empties a queue, over and over, on one thread.
-fn cycle_of(add: impl Fn(u64), take_and_finish: impl Fn() -> u64) -> f64 {
-    time_each(BATCH * BATCHES, || {
-        for _ in 0..BATCHES {
-            (0..BATCH).for_each(&add);
-            let sum: u64 = (0..BATCH).map(|_| take_and_finish()).sum();
-            assert_eq!(sum, BATCH * (BATCH - 1) / 2);
-        }
-    })
-}
-
-pub fn take_and_finish(queue: &Queue<u64>) -> u64 {
-    let task = queue.take().unwrap();
-    let key = *task.key();
-    task.done();
-    key
-}
-
-fn our_cycle(queue: &Queue<u64>) -> f64 {
-    cycle_of(|key| _ = queue.add(key).unwrap(), || take_and_finish(queue))
-}
-
-fn plain_cycle() -> f64 {
-    our_cycle(&Queue::new())
-}
-
-pub fn cycle() {
-    let textbook = || {
-        let queue = Textbook::default();
-        let take_and_finish = || queue.take().inspect(|&key| queue.done(key)).unwrap();
-        cycle_of(|key| queue.add(&key), take_and_finish)
-    };
-    let [ours, textbook] = race([&plain_cycle, &textbook]);
-    as_fast("cycle", ours, ("textbook", textbook), Some(1.5));
-}
-
-pub fn watched() {
-    let watched = || {
-        let (queue, collector) = (Queue::new(), Collector::new());
-        collector.watch(&queue);
-        our_cycle(&queue)
-    };
-    let [watched, plain] = race([&watched, &plain_cycle]);
-    let more = watched - plain;
-    let target = Some(("≤ 150 ns".to_owned(), more <= 150.0));
-    compare("cycle, watched", watched, ("plain", plain), &format!("{more:.0} ns more"), target);
-}
-
-/// What each scheduling control adds to the cycle, in use and after use.
-pub fn controls() {
-    let built = |builder: QueueBuilder<u64>| our_cycle(&builder.build().unwrap());
-    let with_priorities = |queue: &Queue<u64>| {
-        let options = |key| AddOptions::new().priority(key as i32 % 4);
-        cycle_of(|key| _ = queue.add_with(key, options(key)).unwrap(), || take_and_finish(queue))
-    };
-    let unreached = Rate::new(u32::MAX, Duration::from_secs(1)).burst(u32::MAX);
-    let controls: [(&str, &dyn Fn() -> f64); 6] = [
-        ("priorities no longer used", &|| {
-            let queue = Queue::new();
-            with_priorities(&queue);
-            our_cycle(&queue)
-        }),
-        ("a capacity", &|| built(Queue::builder().capacity(BATCH as usize))),
-        ("serving the oldest", &|| built(Queue::builder().serve_oldest_every(8))),
-        ("4 priorities", &|| with_priorities(&Queue::new())),
-        ("a run rate", &|| built(Queue::builder().run_rate(unreached))),
-        ("100 groups", &|| built(Queue::builder().fair_by(|key| key % 100))),
-    ];
-    for (name, control) in controls {
-        let [ours, plain] = race([control, &plain_cycle]);
-        as_long(&format!("cycle, {name}"), ours, ("plain", plain), None);
-    }
-}
+const KEYS: u64 = 1 << 19;
 
 /// Times a pool from its start until it is joined, and checks that it ran every key.
-fn counted(keys: u64, pool: impl FnOnce(&'static AtomicU64)) -> f64 {
+fn counted(keys: u64, pool: impl FnOnce(&'static AtomicU64)) -> Figure {
     /// On a cache line of its own, whichever pool counts.
     #[repr(align(128))]
     struct Count(AtomicU64);
     static COUNT: Count = Count(AtomicU64::new(0));
 
-    let time = time_each(keys, || pool(&COUNT.0));
+    let time = time_threads(keys, || pool(&COUNT.0));
     assert_eq!(COUNT.0.swap(0, Relaxed), keys);
     time
 }
@@ -104,7 +29,7 @@ fn tick(count: &AtomicU64) {
     count.fetch_add(1, Relaxed);
 }
 
-fn our_pool(workers: usize, keys: u64, work: impl Fn(u64) + Send + Sync + 'static) -> f64 {
+fn our_pool(workers: usize, keys: u64, work: impl Fn(u64) + Send + Sync + 'static) -> Figure {
     counted(keys, |count| {
         let queue = Queue::new();
         let handler = move |key: &u64, _: &_| {
@@ -130,25 +55,37 @@ fn beside<T>(workers: usize, work: impl Fn() + Sync, produce: impl FnOnce() -> T
     })
 }
 
-pub fn pool_of_2() {
-    pool(2, 1.0, Some(2.0));
-}
-
-pub fn pool_of_16() {
-    pool(16, 1.5, None);
-}
-
-fn pool(workers: usize, against_pools: f64, against_textbook: Option<f64>) {
-    const KEYS: u64 = 1 << 19;
-    let threadpool = |count| {
+fn threadpool(workers: usize) -> Figure {
+    counted(KEYS, |count| {
         let pool = threadpool::ThreadPool::new(workers);
         (0..KEYS).for_each(|_| pool.execute(move || tick(count)));
         pool.join();
-    };
-    let rayon = |count| {
+    })
+}
+
+fn rayon(workers: usize) -> Figure {
+    counted(KEYS, |count| {
         let pool = rayon::ThreadPoolBuilder::new().num_threads(workers).build().unwrap();
         pool.in_place_scope(|scope| (0..KEYS).for_each(|_| scope.spawn(move |_| tick(count))));
-    };
+    })
+}
+
+/// The faster one first.
+fn plain_pools(threadpool: Figure, rayon: Figure) -> [(&'static str, Figure); 2] {
+    let mut pools = [("threadpool", threadpool), ("rayon", rayon)];
+    pools.sort_by(|a, b| a.1.time.total_cmp(&b.1.time));
+    pools
+}
+
+pub fn of_2() {
+    pool(2, Some(2.0));
+}
+
+pub fn of_16() {
+    pool(16, None);
+}
+
+fn pool(workers: usize, against_textbook: Option<f64>) {
     let textbook = |count| {
         let queue = Textbook::default();
         let produce = || {
@@ -164,32 +101,71 @@ fn pool(workers: usize, against_pools: f64, against_textbook: Option<f64>) {
     };
     let [ours, threadpool, rayon, textbook, channel] = race([
         &|| our_pool(workers, KEYS, |_| ()),
-        &|| counted(KEYS, threadpool),
-        &|| counted(KEYS, rayon),
+        &|| threadpool(workers),
+        &|| rayon(workers),
         &|| counted(KEYS, textbook),
         &|| counted(KEYS, channel),
     ]);
     let name = &format!("pool, {workers} workers");
-    let mut pools = [("threadpool", threadpool), ("rayon", rayon)];
-    pools.sort_by(|a, b| a.1.total_cmp(&b.1));
-    as_fast(name, ours, pools[0], Some(against_pools));
+    let pools = plain_pools(threadpool, rayon);
+    as_fast(name, ours, pools[0], Some(1.5));
     as_fast(name, ours, pools[1], None);
     as_fast(name, ours, ("textbook", textbook), against_textbook);
     as_fast(name, ours, ("channel", channel), None);
 }
 
+/// The handler counts each key, as the rivals' do.
+pub fn batches() {
+    let ours = |count| {
+        let queue = Queue::new();
+        let pool = ThreadPool::builder(&queue).workers(2).batches(256).spawn(move |keys, _| {
+            keys.iter().for_each(|_| tick(count));
+            Ok(())
+        });
+        queue.add_all(0..KEYS).unwrap();
+        assert!(pool.unwrap().finish().unwrap().is_complete());
+    };
+    let [ours, threadpool, rayon] =
+        race([&|| counted(KEYS, ours), &|| threadpool(2), &|| rayon(2)]);
+    as_fast("batches", ours, plain_pools(threadpool, rayon)[0], Some(2.5));
+}
+
+fn name(n: u64) -> String {
+    let name = format!("namespace-{:02}/object-{n:06}", n % 50);
+    assert_eq!(name.len(), 26);
+    name
+}
+
+/// Each failure is logged as a warning.
+pub fn string_keys() {
+    let keys: Vec<Arc<str>> = (0..KEYS).map(|n| name(n).into()).collect();
+    let failing = keys.iter().filter(|key| key.ends_with('0')).count() as u64;
+    let ours = |count| {
+        let queue = Queue::builder().backoff(Backoff::constant(Duration::ZERO)).build().unwrap();
+        let pool = ThreadPool::builder(&queue).workers(2).spawn(move |key: &Arc<str>, ctx| {
+            if key.ends_with('0') && ctx.retries() == 0 {
+                return Err("not yet".into());
+            }
+            tick(count);
+            Ok(())
+        });
+        keys.iter().for_each(|key| _ = queue.add(Arc::clone(key)).unwrap());
+        assert_eq!(pool.unwrap().finish().unwrap().stats.retried, failing);
+    };
+    let [ours] = race([&|| counted(KEYS, ours)]);
+    report("string keys", ours);
+}
+
 pub fn storm() {
     const ADDS_EACH: usize = 500_000;
-    let keys: Vec<String> =
-        (0..10_000).map(|n| format!("namespace-{:02}/object-{n:06}", n % 50)).collect();
-    assert_eq!(keys[0].len(), 26);
+    let keys: Vec<String> = (0..10_000).map(name).collect();
     let work = |_: &String| thread::sleep(Duration::from_micros(100));
     let produce = |add: &(dyn Fn(&str) + Sync)| {
         let producer = || {
             let mut random = fastrand::Rng::new();
             (0..ADDS_EACH).for_each(|_| add(&keys[random.usize(..keys.len())]));
         };
-        time_each(2 * ADDS_EACH as u64, || beside(2, producer, || ()))
+        time_threads(2 * ADDS_EACH as u64, || beside(2, producer, || ()))
     };
     let ours = || {
         let queue = Queue::<String>::new();
@@ -222,7 +198,7 @@ pub fn real_work() {
         black_box((0..steps).fold(key, |x, _| (x ^ (x >> 29)).wrapping_mul(0x9e37_79b9_7f4a_7c15)));
     }
     let [step] = race([&|| time_each(1 << 22, || churn(black_box(1), black_box(1 << 22)))]);
-    let steps = (20_000.0 / step) as u64;
+    let steps = (20_000.0 / step.time) as u64;
     let cores = thread::available_parallelism().unwrap().get();
     let share = 15_000;
     let keys = share * cores as u64;
