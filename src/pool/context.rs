@@ -132,7 +132,7 @@ impl<K> RunContext<K> {
     #[inline]
     pub(super) fn begin<T>(&mut self, run: &Started<T>, deadline: Option<Instant>) {
         (self.retries, self.priority, self.deadline) = (run.retries, run.priority, deadline);
-        self.run = Some(RunHandle::new(run.run));
+        self.run = Some(RunHandle::new(run));
         *self.requeue.get_mut() = None;
     }
 

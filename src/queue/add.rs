@@ -63,9 +63,10 @@ impl<K: Hash + Eq + Clone + Send + Sync + 'static> Queue<K> {
     {
         let hash = self.shared.hash(key);
         let mut locked = Locked::patiently(&self.shared);
-        let by_worker = || ThisThread::is_worker_of(self.shared.identity);
-        if let Ok(Place::Held(id)) = locked.state.admit(hash, key, &Request::PLAIN, by_worker) {
-            return Ok(locked.state.merge(id, &Request::PLAIN, &self.shared.clock.now()));
+        if let Ok(Place::Held(id)) = admit(&locked, (key, hash), &Request::PLAIN) {
+            let added = locked.state.merge(id, &Request::PLAIN, &self.shared.clock.now());
+            locked.unlock();
+            return Ok(added);
         }
         drop(locked);
         self.add(key.to_owned().into())
@@ -262,7 +263,7 @@ impl<K: Hash + Eq + Clone + Send + Sync + 'static> Queue<K> {
     fn add_labelled<T>(
         &self,
         (key, hash): (K, u32),
-        label: Option<&mut dyn Label>,
+        label: Option<Label<'_>>,
         request: &Request,
         wait_for_room: Option<Duration>,
         then: &impl Fn(&mut State<K>, Id, Added) -> T,
@@ -272,7 +273,9 @@ impl<K: Hash + Eq + Clone + Send + Sync + 'static> Queue<K> {
         match wait_for_place(&mut locked, (&key, hash), label, request, wait_for_room) {
             Ok(place) => {
                 let (id, added) = place_key(&mut locked, (key, hash), place, request);
-                Ok(then(&mut locked.state, id, added))
+                let result = then(&mut locked.state, id, added);
+                locked.unlock();
+                Ok(result)
             }
             Err(refusal) => Err(refusal.with_key(key)),
         }
@@ -285,25 +288,46 @@ impl<K: Hash + Eq + Clone + Send + Sync + 'static> Queue<K> {
 pub(super) fn wait_for_place<K: Eq>(
     locked: &mut Locked<'_, K>,
     (key, hash): (&K, u32),
-    label: Option<&mut dyn Label>,
+    label: Option<Label<'_>>,
     request: &Request,
     wait_for_room: Option<Duration>,
 ) -> Result<(Place, Option<GroupId>), AddError<()>> {
-    let queue = locked.shared.identity;
-    let mut timeout = None;
+    let place = match admit(locked, (key, hash), request) {
+        Ok(place) => place,
+        Err(_) => wait_or_refuse(locked, (key, hash), request, wait_for_room)?,
+    };
+    let label = label.filter(|_| matches!(place, Place::New(_)));
+    Ok((place, label.map(|label| locked.state.group_for(label))))
+}
+
+#[inline(always)]
+fn admit<K: Borrow<Q>, Q: Eq + ?Sized>(
+    locked: &Locked<'_, K>,
+    (key, hash): (&Q, u32),
+    request: &Request,
+) -> Result<Place, Refusal> {
+    locked.state.admit(hash, key, request, || ThisThread::is_worker_of(locked.shared.identity))
+}
+
+#[cold]
+fn wait_or_refuse<K: Eq>(
+    locked: &mut Locked<'_, K>,
+    (key, hash): (&K, u32),
+    request: &Request,
+    wait_for_room: Option<Duration>,
+) -> Result<Place, AddError<()>> {
+    let timeout = Timeout::after(wait_for_room);
     loop {
-        match locked.state.admit(hash, key, request, || ThisThread::is_worker_of(queue)) {
-            Ok(place @ Place::Held(_)) => return Ok((place, None)),
-            Ok(place) => return Ok((place, label.map(|label| locked.state.group_for(label)))),
-            Err(Refusal::Closed) => return Err(ThisThread::closed(queue, AddError::Closed(()))),
-            Err(Refusal::AtLimit) => return Err(AddError::Full(())),
-            Err(Refusal::NoRoom) => {}
+        match admit(locked, (key, hash), request) {
+            Ok(place) => return Ok(place),
+            Err(Refusal::NoRoom) if !timeout.has_passed() => {
+                locked.sleep(Wish::Room(hash), timeout)
+            }
+            Err(Refusal::NoRoom | Refusal::AtLimit) => return Err(AddError::Full(())),
+            Err(Refusal::Closed) => {
+                return Err(ThisThread::closed(locked.shared.identity, AddError::Closed(())));
+            }
         }
-        let timeout = *timeout.get_or_insert_with(|| Timeout::after(wait_for_room));
-        if timeout.has_passed() {
-            return Err(AddError::Full(()));
-        }
-        locked.sleep(Wish::Room(hash), timeout);
     }
 }
 

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use super::lock::Locked;
 use super::shared::Shared;
 use crate::state::Stage;
+use crate::sync;
 use crate::sync::thread::{self, JoinHandle};
 use crate::time::{Clock, Listener};
 use crate::util::thread_name::thread_name;
@@ -39,8 +40,8 @@ impl<K> Drop for Owner<K> {
         let mut locked = Locked::new(&self.shared);
         locked.state.abandon(&self.shared.clock.now());
         // Nobody asked for a shutdown, so the tokens must not stop other pools.
-        (locked.announced, locked.is_abandoned) = (Stage::Halted, true);
-        locked.wake_delay_thread(WakeUp::Abandoned);
+        (locked.announced, locked.is_abandoned, locked.alarm) = (Stage::Halted, true, None);
+        sync::notify(&self.shared.delay_thread, WakeUp::Abandoned);
         drop(locked);
         // A key that the delay thread dropped may have held the last handle.
         let is_another = |other: &JoinHandle<()>| other.thread().id() != thread::current().id();
@@ -63,16 +64,11 @@ fn keep_time<K>(shared: &Shared<K>) {
     }
 }
 
-/// Does all that is due, on the calling thread.
-pub(super) fn catch_up<K>(mut locked: Locked<'_, K>) {
-    let clock = &locked.shared.clock;
-    while locked.state.catch_up(&clock.now()) {
-        locked.let_others_in();
-    }
-}
-
 impl<K: Send> Listener for Shared<K> {
     fn catch_up(&self) {
-        catch_up(Locked::new(self));
+        let mut locked = Locked::new(self);
+        while locked.state.catch_up(&self.clock.now()) {
+            locked.let_others_in();
+        }
     }
 }

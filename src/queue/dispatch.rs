@@ -90,6 +90,7 @@ impl<K> Dispatcher<K> {
         if has_keys && self.batches.is_some() {
             locked.state.count_batch(keys);
         }
+        locked.unlock();
         has_keys
     }
 

@@ -7,13 +7,12 @@ use std::marker::PhantomData;
 use std::panic::{RefUnwindSafe, UnwindSafe};
 use std::time::Duration;
 
-use super::delay::catch_up;
 use super::error::BuildError;
 use super::handle::Queue;
 use super::label::{Hashed, value_of};
 use super::lock::Locked;
-use crate::state::{GroupId, GroupLimits, GroupStats, State};
-use crate::time::Now;
+use crate::state::{GroupId, GroupLimits, GroupStats, KEYS_PER_LOCK, State};
+use crate::time::{Clock, Now};
 
 /// Limits, pauses and shows the groups of a queue, from
 /// [`QueueBuilder::build_grouped`](crate::QueueBuilder::build_grouped).
@@ -127,9 +126,15 @@ impl<G: Hash + Eq + Clone + Send + Sync + 'static, K> Groups<G, K> {
         Q: Hash + Eq + ?Sized,
     {
         if let (mut locked, Some(id)) = self.find(group) {
-            locked.state.resume_group(id, &self.queue.shared.clock.now());
-            // Its retries may have waited only because it was skipped.
-            catch_up(locked);
+            let clock = &self.queue.shared.clock;
+            locked.state.resume_group(id, &clock.now());
+            // Its retries may have waited only because it was skipped. If there are many, the delay
+            // thread goes on with them, but a manual clock has none.
+            while locked.state.expire(KEYS_PER_LOCK, &clock.now())
+                && matches!(clock, Clock::Manual(_))
+            {
+                locked.let_others_in();
+            }
         }
     }
 
@@ -170,7 +175,7 @@ impl<G: Hash + Eq + Clone + Send + Sync + 'static, K> Groups<G, K> {
     fn change(&self, group: G, change: impl FnOnce(&mut State<K>, GroupId, &Now<'_>)) {
         let mut label = Hashed::new(group, &self.hasher);
         let mut locked = self.queue.lock();
-        let id = locked.state.group_for(&mut label);
+        let id = locked.state.group_for(label.label());
         change(&mut locked.state, id, &self.queue.shared.clock.now());
     }
 }

@@ -4,7 +4,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use super::lock::Locked;
 use super::shared::Shared;
-use crate::state::RunId;
+use crate::state::{RunId, Started};
 
 /// Stands for "it is interrupted", which is final.
 const INTERRUPTED: u64 = u64::MAX;
@@ -16,14 +16,14 @@ const INTERRUPTED: u64 = u64::MAX;
 /// and handing a key out costs nothing.
 pub(crate) struct RunHandle {
     pub id: RunId,
-    /// The count when it last asked.
+    /// The count when it began, or when it last asked.
     asked_at: AtomicU64,
 }
 
 impl RunHandle {
     #[inline]
-    pub fn new(id: RunId) -> Self {
-        Self { id, asked_at: AtomicU64::new(0) }
+    pub fn new<T>(run: &Started<T>) -> Self {
+        Self { id: run.run, asked_at: AtomicU64::new(run.interruptions) }
     }
 
     #[inline]

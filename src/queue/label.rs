@@ -2,20 +2,20 @@
 
 use std::hash::Hash;
 
-use crate::state::{Label, StoredLabel};
+use crate::state::{Label, LabelValue, StoredLabel};
 use crate::util::contain::Contained;
 
 /// A `fair_by` function, with the type of its result erased. All its methods call user code.
 pub(super) trait Labeller<K>: Send + Sync {
     /// Gives the key back through `then`, with a label that lives on the stack.
-    fn label(&self, key: K, then: &mut dyn FnMut(K, &mut dyn Label));
+    fn label(&self, key: K, then: &mut dyn FnMut(K, Label<'_>));
     fn new_list(&self) -> Box<dyn LabelList<K> + '_>;
 }
 
 /// The labels of many keys, made before the lock is taken.
 pub(super) trait LabelList<K> {
     fn push(&mut self, key: &K);
-    fn get(&mut self, index: usize) -> &mut dyn Label;
+    fn get(&mut self, index: usize) -> Label<'_>;
     fn clear(&mut self);
 }
 
@@ -29,9 +29,9 @@ where
     G: Hash + Eq + Send + Sync + 'static,
     F: Fn(&K) -> G + Send + Sync,
 {
-    fn label(&self, key: K, then: &mut dyn FnMut(K, &mut dyn Label)) {
+    fn label(&self, key: K, then: &mut dyn FnMut(K, Label<'_>)) {
         let mut label = Hashed::new((self.group_of)(&key), &self.hasher);
-        then(key, &mut label);
+        then(key, label.label());
     }
 
     fn new_list(&self) -> Box<dyn LabelList<K> + '_> {
@@ -48,8 +48,8 @@ where
         self.1.push(Hashed::new((self.0.group_of)(key), &self.0.hasher));
     }
 
-    fn get(&mut self, index: usize) -> &mut dyn Label {
-        &mut self.1[index]
+    fn get(&mut self, index: usize) -> Label<'_> {
+        self.1[index].label()
     }
 
     fn clear(&mut self) {
@@ -63,25 +63,26 @@ pub(super) struct Hashed<G> {
     value: Contained<G>,
 }
 
-impl<G: Hash> Hashed<G> {
+impl<G: Hash + Eq + Send + Sync + 'static> Hashed<G> {
     #[inline]
     pub fn new(value: G, hasher: &ahash::RandomState) -> Self {
         let value = Contained::new(value);
         Self { hash: hasher.hash_one(&*value) as u32, value }
     }
+
+    #[inline]
+    pub fn label(&mut self) -> Label<'_> {
+        Label { hash: self.hash, value: &mut self.value }
+    }
 }
 
-impl<G: Eq + Send + Sync + 'static> Label for Hashed<G> {
-    fn hash(&self) -> u32 {
-        self.hash
-    }
-
+impl<G: Eq + Send + Sync + 'static> LabelValue for Contained<G> {
     fn matches(&self, stored: &StoredLabel) -> bool {
-        value_of::<G>(stored) == &*self.value
+        value_of::<G>(stored) == &**self
     }
 
     fn store(&mut self) -> StoredLabel {
-        Box::new(self.value.take())
+        Box::new(self.take())
     }
 }
 

@@ -69,8 +69,9 @@ impl<K: Hash + Eq + Clone + Send + Sync + 'static> Queue<K> {
     #[inline]
     fn take_until(&self, timeout: Timeout) -> Result<Task<K>, TakeError> {
         let demand = Demand { wish: Wish::Keys(Identity::NONE, 0), most: 1, linger: None, timeout };
-        let mut started = None;
-        take(&mut self.lock(), &demand, || true, K::clone, |run| started = Some(run))?;
+        let (mut locked, mut started) = (self.lock(), None);
+        take(&mut locked, &demand, || true, K::clone, |run| started = Some(run))?;
+        locked.unlock();
         Ok(Task::new(Arc::clone(&self.shared), started.expect("a key was taken")))
     }
 

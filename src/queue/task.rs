@@ -48,15 +48,9 @@ pub struct Task<K> {
 impl<K> Task<K> {
     #[inline]
     pub(super) fn new(queue: Arc<Shared<K>>, started: Started<K>) -> Self {
-        let Started { run, key, retries, priority, .. } = started;
-        Self {
-            key: Contained::new(key),
-            queue,
-            run: RunHandle::new(run),
-            has_verdict: false,
-            retries,
-            priority,
-        }
+        let run = RunHandle::new(&started);
+        let Started { key, retries, priority, .. } = started;
+        Self { key: Contained::new(key), queue, run, has_verdict: false, retries, priority }
     }
 
     /// The key to work on.
@@ -87,6 +81,7 @@ impl<K> Task<K> {
     }
 
     /// Success. Resets the retry count.
+    #[inline]
     pub fn done(mut self) {
         self.end(Verdict::Done);
     }
@@ -159,10 +154,12 @@ impl<K> Task<K> {
         locked.state.finish(self.run.id, verdict, &self.queue.clock.now());
     }
 
-    #[inline]
+    #[inline(always)]
     fn end(&mut self, verdict: Verdict) {
         self.has_verdict = true;
-        Locked::new(&self.queue).state.finish(self.run.id, verdict, &self.queue.clock.now());
+        let mut locked = Locked::new(&self.queue);
+        locked.state.finish(self.run.id, verdict, &self.queue.clock.now());
+        locked.unlock();
     }
 
     #[cold]

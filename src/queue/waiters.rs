@@ -7,10 +7,13 @@
 //! a second key left beside a second sleeper. It cannot last: the thread that was woken lets go of
 //! the lock too, and sees that key and that sleeper when it does.
 
+use std::sync::Arc;
+
 use super::identity::Identity;
 use super::sleepers::{Sleepers, Tag};
 use crate::state::{Linger, RunId, Stage, State};
-use crate::time::{Now, Time};
+use crate::sync::Condvar;
+use crate::time::{Clock, Time};
 use crate::util::wake_up::WakeUp;
 
 /// What a thread sleeps for.
@@ -49,8 +52,10 @@ struct LingeringPool {
 
 #[derive(Default)]
 pub(super) struct Waiters {
-    /// How many threads are inside a sleep, but for the delay thread.
-    pub count: usize,
+    /// How many threads are inside a sleep, but for the delay thread, plus how many pools linger.
+    count: usize,
+    /// Of those threads, how many wait for anything but keys. Usually none does.
+    others: usize,
     takers: Sleepers,
     producers: Sleepers,
     handlers: Sleepers,
@@ -64,8 +69,26 @@ pub(super) struct Waiters {
 }
 
 impl Waiters {
+    /// Lists a sleeper, and returns its serial. It must [`leave`](Self::leave) afterwards.
+    pub fn join(&mut self, wish: Wish, condvar: &Arc<Condvar>) -> u64 {
+        self.count += 1;
+        self.others += usize::from(!matches!(wish, Wish::Keys(..)));
+        let (list, tag) = self.list(wish);
+        list.join(tag, condvar)
+    }
+
+    pub fn is_asleep(&mut self, wish: Wish, serial: u64) -> bool {
+        self.list(wish).0.is_asleep(serial)
+    }
+
+    pub fn leave(&mut self, wish: Wish, serial: u64) {
+        self.count -= 1;
+        self.others -= usize::from(!matches!(wish, Wish::Keys(..)));
+        self.list(wish).0.leave(serial);
+    }
+
     /// The list for a wish, and the tag that it has there.
-    pub fn list(&mut self, wish: Wish) -> (&mut Sleepers, Tag) {
+    fn list(&mut self, wish: Wish) -> (&mut Sleepers, Tag) {
         match wish {
             Wish::Keys(pool, worker) => {
                 let lingering = self.lingering.iter_mut().find(|other| other.pool == pool);
@@ -79,29 +102,39 @@ impl Waiters {
     }
 
     pub fn add_lingering_pool(&mut self, pool: Identity, linger: Linger) {
+        self.count += 1;
         self.lingering.push(LingeringPool { pool, linger, workers: Sleepers::default() });
     }
 
     pub fn remove_lingering_pool(&mut self, pool: Identity) {
+        self.count -= 1;
         self.lingering.retain(|other| other.pool != pool);
+        debug_assert!(self.linger_ends.is_none() || !self.lingering.is_empty());
     }
 
     /// Whether [`wake`](Self::wake) may have anything to do.
     #[inline]
     pub fn need_a_look(&self) -> bool {
-        self.count > 0 || self.linger_ends.is_some()
+        self.count > 0
     }
 
-    /// Wakes whoever has cause to wake, and sets `linger_ends`.
+    /// Wakes whoever has cause to wake. Returns whether `linger_ends` has changed.
     #[inline]
-    pub fn wake<K>(&mut self, state: &State<K>, now: &Now<'_>) {
-        self.linger_ends = None;
+    pub fn wake<K>(&mut self, state: &State<K>, clock: &Clock) -> bool {
         if state.is_closed() {
             self.wake_for_close(state);
         }
-        if state.can_start() && !self.takers.is_any_waking() {
-            self.wake_one_taker(state, now);
+        if self.others > 0 {
+            self.wake_producer_and_watchers(state);
         }
+        if !self.takers.is_any_waking() && !self.takers.is_empty() && state.can_start() {
+            self.takers.wake_first(WakeUp::KeyCanStart);
+        }
+        !self.lingering.is_empty() && self.wake_lingering_worker(state, clock)
+    }
+
+    #[inline(never)]
+    fn wake_producer_and_watchers<K>(&mut self, state: &State<K>) {
         if !self.producers.is_empty() && !self.producers.is_any_waking() && state.has_room() {
             self.producers.wake_first(WakeUp::Room);
         }
@@ -131,26 +164,25 @@ impl Waiters {
         !self.producers.is_empty()
     }
 
-    #[inline]
-    fn wake_one_taker<K>(&mut self, state: &State<K>, now: &Now<'_>) {
-        if !self.takers.is_empty() {
-            self.takers.wake_first(WakeUp::KeyCanStart);
-        } else if !self.lingering.is_empty() {
-            self.wake_one_lingering_worker(state, now);
-        }
-    }
-
+    /// Wakes one if its batch is due, and otherwise notes when one will be. Returns whether that
+    /// time has changed.
     #[inline(never)]
-    fn wake_one_lingering_worker<K>(&mut self, state: &State<K>, now: &Now<'_>) {
-        if self.lingering.iter().any(|pool| pool.workers.is_any_waking()) {
-            return;
+    fn wake_lingering_worker<K>(&mut self, state: &State<K>, clock: &Clock) -> bool {
+        let old = self.linger_ends.take();
+        // A taker that is waking will look again when it lets go of the lock.
+        let is_any_waking = self.takers.is_any_waking()
+            || self.lingering.iter().any(|pool| pool.workers.is_any_waking());
+        if state.can_start() && !is_any_waking {
+            let idle = self.lingering.iter_mut().filter(|pool| !pool.workers.is_empty());
+            let batches = idle.map(|pool| (state.batch_due_at(&pool.linger), &mut pool.workers));
+            match batches.min_by_key(|&(at, _)| at) {
+                Some((at, workers)) if at <= clock.now().get() => {
+                    workers.wake_first(WakeUp::BatchIsDue)
+                }
+                later => self.linger_ends = later.map(|(at, _)| at),
+            }
         }
-        let idle = self.lingering.iter_mut().filter(|pool| !pool.workers.is_empty());
-        let soonest = idle.map(|pool| (state.batch_due_at(&pool.linger), pool)).min_by_key(|x| x.0);
-        match soonest {
-            Some((at, pool)) if at <= now.get() => pool.workers.wake_first(WakeUp::BatchIsDue),
-            later => self.linger_ends = later.map(|(at, _)| at),
-        }
+        self.linger_ends != old
     }
 
     #[cold]

@@ -163,7 +163,7 @@ impl<K> State<K> {
         self.meter.stats.added += 1;
         if is_ready {
             self.meter.became_due(id, now);
-            self.edit_lanes(id, now, |ready, lanes| ready.push(lanes, id, priority, now));
+            self.push(id, group, priority, now);
         } else {
             self.update_group_of(id, now);
             self.ask(id, request.when, now);

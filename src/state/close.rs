@@ -54,7 +54,7 @@ impl<K> State<K> {
     }
 
     fn has_unpaused_key_due(&self) -> bool {
-        !self.is_paused() && self.ready.len() + self.reruns_due > self.groups.totals().paused_due
+        !self.is_paused() && self.ready.len() + self.reruns_due > self.groups.held_back().paused_due
     }
 
     /// Pauses the queue for `time`, or until it is resumed. Of two pauses, the longer holds.

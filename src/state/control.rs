@@ -27,6 +27,12 @@ impl<K> State<K> {
         self.outbox.has_news = true;
     }
 
+    /// How many runs have ever been interrupted.
+    #[inline]
+    pub fn interruptions(&self) -> u64 {
+        self.meter.counts.interrupted
+    }
+
     pub fn is_interrupted(&self, run: RunId) -> bool {
         self.runs[run.0].is_interrupted
     }

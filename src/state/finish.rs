@@ -85,13 +85,12 @@ impl<K> State<K> {
     /// Ends a run.
     #[inline(always)]
     pub fn finish(&mut self, run_id: RunId, verdict: Verdict, now: &Now<'_>) {
-        let run = self.runs.remove(run_id.0);
-        let id = run.id;
+        let Run { id, since, retry_priority, .. } = self.runs.remove(run_id.0);
         let Phase::Running(next) = self.keys[id].phase else {
             unreachable!("the key of a run is running")
         };
         let is_removed = next == NextRun::Removed;
-        self.meter.finished(verdict, is_removed, run.since, now);
+        self.meter.finished(verdict, is_removed, since, now);
         if let Some(group) = self.group_of(id) {
             // Both `evict` and `keep` go on to update the group.
             self.groups[group].running -= 1;
@@ -109,7 +108,7 @@ impl<K> State<K> {
             (NextRun::Removed, _) | (NextRun::NotAsked, Verdict::Done | Verdict::GiveUp { .. }) => {
                 self.evict(id, now);
             }
-            _ => self.keep((run_id, run), next == NextRun::Due, verdict, now),
+            _ => self.keep((run_id, id, retry_priority), next == NextRun::Due, verdict, now),
         }
     }
 
@@ -123,8 +122,13 @@ impl<K> State<K> {
 
     /// Puts back a key that its verdict, or an add during its run, wants run again.
     #[inline(never)]
-    fn keep(&mut self, (run_id, run): (RunId, Run), is_due: bool, verdict: Verdict, now: &Now<'_>) {
-        let id = run.id;
+    fn keep(
+        &mut self,
+        (run_id, id, retry_priority): (RunId, Id, i32),
+        is_due: bool,
+        verdict: Verdict,
+        now: &Now<'_>,
+    ) {
         self.keys[id].phase = Phase::Delayed;
         self.count_rerun(id, -i8::from(is_due), now);
         self.edit_data(id, |data| {
@@ -133,7 +137,7 @@ impl<K> State<K> {
             }
             // A run that is wanted again for its own sake keeps its priority.
             if !matches!(verdict, Verdict::Done | Verdict::GiveUp { .. }) {
-                data.priority = data.priority.max(run.retry_priority);
+                data.priority = data.priority.max(retry_priority);
             }
         });
 

@@ -22,11 +22,10 @@ impl<K> State<K> {
     }
 
     /// Finds a group, which calls user code, or else makes it. The caller goes on to change it.
-    #[inline]
-    pub fn group_for(&mut self, label: &mut dyn Label) -> GroupId {
-        let hash = label.hash();
-        let known = self.groups.find(hash, |stored| label.matches(stored));
-        known.unwrap_or_else(|| self.groups.insert(hash, label.store()))
+    #[inline(always)]
+    pub fn group_for(&mut self, Label { hash, value }: Label<'_>) -> GroupId {
+        let known = self.groups.find(hash, |stored| value.matches(stored));
+        known.unwrap_or_else(|| self.groups.insert(hash, value.store()))
     }
 
     pub fn set_limits(&mut self, id: GroupId, own: GroupLimits, now: &Now<'_>) {
@@ -112,6 +111,29 @@ impl<K> State<K> {
         self.update_group(id, now);
     }
 
+    /// Puts a ready key at the end of its lane in a group.
+    #[inline(always)]
+    pub(super) fn push_in_group(&mut self, id: GroupId, key: Id, priority: i32, now: &Now<'_>) {
+        let group = &mut self.groups[id];
+        let joins_known_lane = group.lanes.len() > 0 && priority <= group.lanes.top().0;
+        self.ready.push(&mut group.lanes, key, priority, now);
+        // Otherwise the group's place is as it was, and nothing else counts its keys.
+        if !joins_known_lane || group.was_held_back || self.ready.lists_ages() {
+            self.update_group(id, now);
+        }
+    }
+
+    /// Counts a key out of its group, and so ends its run there if it had one.
+    #[inline(always)]
+    pub(super) fn leave_group(&mut self, id: GroupId, now: &Now<'_>) {
+        let group = &mut self.groups[id];
+        group.keys -= 1;
+        // Otherwise one key fewer changes nothing.
+        if group.keys == 0 || group.was_held_back {
+            self.update_group(id, now);
+        }
+    }
+
     pub(super) fn update_group_of(&mut self, key: Id, now: &Now<'_>) {
         if let Some(group) = self.group_of(key) {
             self.update_group(group, now);
@@ -124,7 +146,7 @@ impl<K> State<K> {
         let group = &self.groups[id];
         debug_assert!(group.lanes.len() + group.running <= group.keys);
         let is_empty = group.keys == 0;
-        if group.depends_on_time() {
+        if group.controls.is_some() && (is_empty || group.depends_on_time()) {
             self.update_controls(id, now);
         }
         self.groups.refresh(id, &mut self.ready);

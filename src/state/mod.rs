@@ -30,7 +30,7 @@ pub(crate) use self::add::{Place, Refusal, Request, When};
 pub(crate) use self::close::Stage;
 pub(crate) use self::finish::{Failed, Fate, Judgement, Verdict};
 use self::groups::Groups;
-pub(crate) use self::groups::{GroupId, Label, StoredLabel};
+pub(crate) use self::groups::{GroupId, Label, LabelValue, StoredLabel};
 pub use self::groups::{GroupLimits, GroupStats};
 use self::meter::Meter;
 #[cfg(feature = "prometheus")]
@@ -93,6 +93,8 @@ pub(crate) struct State<K> {
     /// Under `strict_backoff`, the time that a `reschedule` asked for during a run.
     rescheduled: BTreeMap<RunId, Time>,
     run_rate: Option<RunRate>,
+    /// Whether this lock hold has found more due than one hold may visit.
+    is_behind: bool,
 
     stage: Stage,
     /// `NEVER` while the queue is open. No pause ends after this.
@@ -110,7 +112,7 @@ impl<K> State<K> {
     pub fn new(mut settings: Settings) -> Self {
         settings.debounce = settings.debounce.filter(|debounce| !debounce.quiet.is_zero());
         settings.cooldown = settings.cooldown.filter(|gap| !gap.is_zero());
-        Self {
+        let mut state = Self {
             keys: Table::new(),
             data: Column::default(),
             ready: Ready::new(settings.serve_oldest_every.is_some()),
@@ -127,6 +129,7 @@ impl<K> State<K> {
             tickets: BTreeMap::new(),
             rescheduled: BTreeMap::new(),
             run_rate: settings.run_rate.map(RunRate::new),
+            is_behind: false,
             stage: Stage::Open,
             closed_at: Time::NEVER,
             close_when_idle: false,
@@ -134,7 +137,9 @@ impl<K> State<K> {
             capacity: settings.capacity.map_or(MAX_KEYS, |keys| keys.min(MAX_KEYS)),
             capacity_lifts: 0,
             settings,
-        }
+        };
+        state.clear_news();
+        state
     }
 
     /// How many keys are held.
@@ -146,12 +151,15 @@ impl<K> State<K> {
     /// Whether a run was interrupted, or the stage or the next deadline may have changed.
     #[inline]
     pub fn has_news(&self) -> bool {
-        // Whether anything waits for the run rate changes with nearly every operation.
-        self.outbox.has_news | self.schedule.has_changed | self.run_rate.is_some()
+        self.outbox.has_news || self.schedule.has_changed
     }
 
+    /// The lock's guard calls this as it lets go, if there is news.
     pub fn clear_news(&mut self) {
-        (self.outbox.has_news, self.schedule.has_changed) = (false, false);
+        // Whether a key waits for the run rate changes with nearly every operation.
+        self.outbox.has_news = self.run_rate.is_some();
+        self.schedule.has_changed = false;
+        self.is_behind = false;
     }
 
     /// Takes the keys out of a state that is about to be dropped.
@@ -166,8 +174,8 @@ impl<K> State<K> {
         debug_assert!(self.reruns_due <= self.runs.len());
         debug_assert!(self.rescheduled.len() <= self.runs.len());
         debug_assert!(self.tickets.len() <= self.len());
-        debug_assert!(self.startable() <= self.ready.len());
-        debug_assert!(self.groups.totals().paused_due <= self.ready.len() + self.reruns_due);
+        debug_assert!(self.groups.held_back().ready <= self.ready.len());
+        debug_assert!(self.groups.held_back().paused_due <= self.ready.len() + self.reruns_due);
         debug_assert_eq!(self.stage == Stage::Open, self.closed_at == Time::NEVER);
     }
 }

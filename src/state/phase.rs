@@ -2,7 +2,7 @@
 
 use super::ready::{Lanes, Ready};
 use super::store::{Id, Table};
-use super::{RunId, State};
+use super::{GroupId, RunId, State};
 use crate::time::Now;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -80,8 +80,16 @@ impl<K> State<K> {
     pub(super) fn enqueue(&mut self, id: Id, now: &Now<'_>) {
         debug_assert!(self.schedule.soonest(id).is_none(), "a ready key has no request");
         self.keys[id].phase = Phase::Ready;
-        let priority = self.data.value(id).priority;
-        self.edit_lanes(id, now, |ready, lanes| ready.push(lanes, id, priority, now));
+        self.push(id, self.group_of(id), self.data.value(id).priority, now);
+    }
+
+    /// Puts a ready key at the end of its lane.
+    #[inline(always)]
+    pub(super) fn push(&mut self, id: Id, group: Option<GroupId>, priority: i32, now: &Now<'_>) {
+        match group {
+            None => self.ready.push(&mut self.lanes, id, priority, now),
+            Some(group) => self.push_in_group(group, id, priority, now),
+        }
     }
 
     /// Takes back a key's next run, whether due or not. The caller gives it a new one, or evicts it.
@@ -110,7 +118,6 @@ impl<K> State<K> {
     }
 
     /// Changes the lanes that a key belongs to: its group's, or the queue's.
-    #[inline(always)]
     pub(super) fn edit_lanes(
         &mut self,
         id: Id,
@@ -130,8 +137,7 @@ impl<K> State<K> {
     pub(super) fn evict(&mut self, id: Id, now: &Now<'_>) {
         debug_assert!(self.schedule.soonest(id).is_none() && !self.tickets.contains_key(&id));
         if let Some(group) = self.group_of(id) {
-            self.groups[group].keys -= 1;
-            self.update_group(group, now);
+            self.leave_group(group, now);
         }
         if self.settings.cooldown.is_some() && self.cooldowns.get(id).is_some() {
             self.keys[id].phase = Phase::Cooling;

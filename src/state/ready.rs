@@ -130,6 +130,7 @@ pub(super) struct Ready {
     nodes: Column<Node>,
     /// Keys of this age or later are also listed by age, for `serve_oldest_every` and lingering.
     listed_from: u64,
+    listed: usize,
     age_links: Column<Link>,
     /// How many pools linger. While any does, `since` has the time when each key became ready.
     lingering_pools: usize,
@@ -144,6 +145,16 @@ impl Ready {
     #[inline]
     pub fn len(&self) -> usize {
         self.len
+    }
+
+    /// How many keys are listed by age.
+    pub fn listed(&self) -> usize {
+        self.listed
+    }
+
+    #[inline]
+    pub fn lists_ages(&self) -> bool {
+        self.listed_from != u64::MAX
     }
 
     #[inline]
@@ -192,9 +203,8 @@ impl Ready {
 
     #[inline(always)]
     pub fn remove(&mut self, lanes: &mut Lanes, id: Id, priority: i32) {
-        if self.age(id) >= self.listed_from {
-            lanes.by_age.remove(&mut self.age_links, id);
-            lanes.listed -= 1;
+        if lanes.listed > 0 {
+            self.unlist_by_age(lanes, id);
         }
         self.leave(lanes, id, priority);
         self.len -= 1;
@@ -263,10 +273,20 @@ impl Ready {
     }
 
     #[inline(never)]
+    fn unlist_by_age(&mut self, lanes: &mut Lanes, id: Id) {
+        if self.age(id) >= self.listed_from {
+            lanes.by_age.remove(&mut self.age_links, id);
+            lanes.listed -= 1;
+            self.listed -= 1;
+        }
+    }
+
+    #[inline(never)]
     fn list_by_age(&mut self, lanes: &mut Lanes, id: Id, now: &Now<'_>) {
         let link = lanes.by_age.push(&mut self.age_links, id);
         self.age_links.set(id, link);
         lanes.listed += 1;
+        self.listed += 1;
         if self.lingering_pools > 0 {
             self.since.set(id, now.get());
         }

@@ -32,6 +32,8 @@ pub(crate) struct Started<T> {
     pub priority: i32,
     /// How long the key was due, if the queue times that.
     pub waited: Option<Duration>,
+    /// How many runs had been interrupted before this one began.
+    pub interruptions: u64,
 }
 
 /// How long a pool waits for a full batch.
@@ -64,7 +66,7 @@ impl<K> State<K> {
     /// How many ready keys are in groups that nothing holds back.
     #[inline]
     pub(super) fn startable(&self) -> usize {
-        if self.settings.has_groups { self.groups.totals().startable } else { self.ready.len() }
+        self.ready.len() - self.groups.held_back().ready
     }
 
     /// Whether a key could start, but for the run rate.
@@ -97,11 +99,7 @@ impl<K> State<K> {
         if is_full || self.close_when_idle || self.is_closed() {
             return Time::ZERO;
         }
-        let listed = if self.settings.has_groups {
-            self.groups.totals().startable_listed
-        } else {
-            self.lanes.listed() as usize
-        };
+        let listed = self.ready.listed() - self.groups.held_back().listed;
         // A key that is not listed by age was ready before any pool lingered.
         let oldest = self.oldest_startable().filter(|_| listed == self.startable());
         oldest.map_or(Time::ZERO, |id| self.ready.since(id)).max(linger.pool_started)
@@ -196,7 +194,14 @@ impl<K> State<K> {
         if !self.tickets.is_empty() {
             self.give_tickets_to_run(id);
         }
-        Started { run: RunId(run), key, retries, priority, waited }
+        Started {
+            run: RunId(run),
+            key,
+            retries,
+            priority,
+            waited,
+            interruptions: self.interruptions(),
+        }
     }
 
     /// Loads what finishing the next few keys will need. In a large table each of those is a cache

@@ -78,9 +78,12 @@ impl<K> State<K> {
         }
     }
 
-    /// For a group that has been paused. After a close, that is for good.
+    /// For a group that has been paused. After a close, that is for good. This visits the keys that
+    /// have tickets or those of the group, whichever are fewer.
     pub(super) fn close_tickets_of_group(&mut self, group: GroupId) {
-        if self.is_closed() && !self.tickets.is_empty() {
+        if self.tickets.len() <= self.groups[group].keys as usize {
+            self.close_all_tickets();
+        } else if self.is_closed() {
             let running = self.runs.iter().map(|(_, run)| run.id);
             let due = self.ready.keys_in(&self.groups[group].lanes).chain(running);
             let ids: Vec<Id> = due.filter(|id| self.tickets.contains_key(id)).collect();

@@ -38,8 +38,8 @@ impl<K> State<K> {
     /// A request without a delay is due in the step that makes it, unless many others are due too.
     /// Then it comes after them, when the delay thread gets there.
     pub(super) fn expire_if_zero(&mut self, delay: Duration, now: &Now<'_>) {
-        if delay.is_zero() {
-            self.expire(KEYS_PER_LOCK, now);
+        if delay.is_zero() && !self.is_behind {
+            self.is_behind = self.expire(KEYS_PER_LOCK, now);
         }
     }
 

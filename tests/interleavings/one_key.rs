@@ -11,7 +11,7 @@ use crate::state::{RunId, Verdict};
 /// Gives a verdict, and starts the next run.
 fn next_run(pool: &Dispatcher<u32>, last: Option<(RunId, Verdict)>) -> RunHandle {
     let mut next = None;
-    pool.exchange(0, last, || true, |run| next = Some(RunHandle::new(run.run)));
+    pool.exchange(0, last, || true, |run| next = Some(RunHandle::new(&run)));
     next.unwrap()
 }
 

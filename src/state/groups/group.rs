@@ -15,8 +15,12 @@ pub(crate) type GroupId = Id;
 pub(crate) type StoredLabel = Box<dyn Any + Send + Sync>;
 
 /// A `fair_by` value that is still on its caller's stack, so that a known group costs no allocation.
-pub(crate) trait Label {
-    fn hash(&self) -> u32;
+pub(crate) struct Label<'a> {
+    pub hash: u32,
+    pub value: &'a mut dyn LabelValue,
+}
+
+pub(crate) trait LabelValue {
     /// This calls user code.
     fn matches(&self, stored: &StoredLabel) -> bool;
     /// Moves the value to the heap. It is the last call.
@@ -56,7 +60,7 @@ pub(crate) struct Group {
     pub controls: Option<Box<Controls>>,
 
     // How the group stood when it was last refreshed.
-    pub(super) was_held_back: bool,
+    pub was_held_back: bool,
     counted: [u32; 3],
     pub(super) listed_age: Option<u64>,
     pub(super) rank: Option<Rank>,
@@ -90,13 +94,13 @@ pub(crate) enum Urgency {
     Sweep,
 }
 
-/// Sums over all groups.
+/// Sums over the groups that a limit or a pause holds back.
 #[derive(Default)]
-pub(crate) struct Totals {
-    /// Ready keys of groups that are not held back, and how many of them are listed by age.
-    pub startable: usize,
-    pub startable_listed: usize,
-    /// Ready keys and due re-runs of paused groups.
+pub(crate) struct HeldBack {
+    /// Their ready keys, and how many of those are listed by age.
+    pub ready: usize,
+    pub listed: usize,
+    /// The ready keys and due re-runs of the paused ones.
     pub paused_due: usize,
 }
 
@@ -128,12 +132,12 @@ impl Group {
         self.controls.get_or_insert_default()
     }
 
-    /// Whether a pause, a token or the end of the group may call for a look at the clock.
+    /// Whether a pause or a token may call for a look at the clock.
     #[inline]
     pub fn depends_on_time(&self) -> bool {
-        self.controls.as_ref().is_some_and(|controls| {
-            self.is_paused || self.lacks_token || self.keys == 0 || controls.timer.is_some()
-        })
+        self.controls
+            .as_ref()
+            .is_some_and(|controls| self.is_paused || self.lacks_token || controls.timer.is_some())
     }
 
     #[inline]
@@ -141,17 +145,23 @@ impl Group {
         self.is_paused || self.lacks_token || self.running >= self.max_running
     }
 
-    /// Replaces this group's share of the totals.
+    /// Where it belongs in the turns, if it is not held back.
     #[inline]
-    pub(super) fn recount(&mut self, totals: &mut Totals) {
+    pub(super) fn rank_of_top_lane(&self) -> Option<Rank> {
+        let (priority, turn) = self.lanes.top();
+        (self.lanes.len() > 0).then_some((Reverse(priority), turn))
+    }
+
+    /// Replaces this group's share of the sums.
+    pub(super) fn recount(&mut self, sums: &mut HeldBack) {
         let (ready, listed) = (self.lanes.len(), self.lanes.listed());
         let new = match (self.was_held_back, self.is_paused) {
-            (false, _) => [ready, listed, 0],
-            (true, false) => [0, 0, 0],
-            (true, true) => [0, 0, ready + self.reruns_due],
+            (false, _) => [0, 0, 0],
+            (true, false) => [ready, listed, 0],
+            (true, true) => [ready, listed, ready + self.reruns_due],
         };
         let old = std::mem::replace(&mut self.counted, new);
-        let sums = [&mut totals.startable, &mut totals.startable_listed, &mut totals.paused_due];
+        let sums = [&mut sums.ready, &mut sums.listed, &mut sums.paused_due];
         for (n, sum) in sums.into_iter().enumerate() {
             *sum = *sum - old[n] as usize + new[n] as usize;
         }

@@ -4,13 +4,12 @@ mod group;
 mod limits;
 mod turns;
 
-use std::cmp::Reverse;
 use std::collections::BTreeSet;
 use std::ops::{Index, IndexMut};
 
 pub use self::group::GroupStats;
-pub(super) use self::group::{Group, Timer, Totals, Urgency};
-pub(crate) use self::group::{GroupId, Label, StoredLabel};
+pub(super) use self::group::{Group, HeldBack, Timer, Urgency};
+pub(crate) use self::group::{GroupId, Label, LabelValue, StoredLabel};
 pub use self::limits::GroupLimits;
 use self::turns::Turns;
 use super::ready::Ready;
@@ -23,7 +22,7 @@ pub(super) struct Groups {
     records: Slab<Group>,
     index: HashIndex,
     turns: Turns,
-    totals: Totals,
+    held_back: HeldBack,
     /// The groups that can start, by the age of their oldest key, if ages are listed.
     by_age: BTreeSet<(u64, GroupId)>,
     /// One set for each [`Urgency`], by time and then by serial.
@@ -41,7 +40,7 @@ impl Groups {
             records: Slab::default(),
             index: HashIndex::default(),
             turns: Turns::default(),
-            totals: Totals::default(),
+            held_back: HeldBack::default(),
             by_age: BTreeSet::new(),
             timers: Default::default(),
             serial: 0,
@@ -51,8 +50,8 @@ impl Groups {
     }
 
     #[inline]
-    pub fn totals(&self) -> &Totals {
-        &self.totals
+    pub fn held_back(&self) -> &HeldBack {
+        &self.held_back
     }
 
     #[inline]
@@ -65,7 +64,7 @@ impl Groups {
     }
 
     /// This calls `matches`, which is user code, and changes nothing.
-    #[inline]
+    #[inline(always)]
     pub fn find(&self, hash: u32, matches: impl Fn(&StoredLabel) -> bool) -> Option<GroupId> {
         self.index.find(hash, |id| {
             let group = &self.records[id];
@@ -96,7 +95,7 @@ impl Groups {
         self.by_age.first().map(|&(_, id)| &self.records[id])
     }
 
-    /// Brings the turns and the totals in line with a group that has changed.
+    /// Brings the turns and the sums in line with a group that has changed.
     ///
     /// Only a group's top lane is in the turns, so holding it back is one step, however many keys
     /// and priorities it has.
@@ -104,19 +103,17 @@ impl Groups {
     pub fn refresh(&mut self, id: GroupId, ready: &mut Ready) {
         let group = &mut self.records[id];
         let is_held_back = group.must_wait();
-        if group.was_held_back && !is_held_back {
-            ready.end_turn(&mut group.lanes);
+        if is_held_back || group.was_held_back {
+            if !is_held_back {
+                ready.end_turn(&mut group.lanes);
+            }
+            group.was_held_back = is_held_back;
+            group.recount(&mut self.held_back);
         }
-        group.was_held_back = is_held_back;
-        group.recount(&mut self.totals);
-
-        let oldest = group.lanes.oldest_listed().filter(|_| !is_held_back).map(|id| ready.age(id));
-        if oldest != group.listed_age {
-            relist(&mut self.by_age, id, std::mem::replace(&mut group.listed_age, oldest), oldest);
+        if ready.lists_ages() {
+            relist(&mut self.by_age, id, group, ready);
         }
-
-        let (priority, turn) = group.lanes.top();
-        let rank = (!is_held_back && group.lanes.len() > 0).then_some((Reverse(priority), turn));
+        let rank = group.rank_of_top_lane().filter(|_| !is_held_back);
         if rank != group.rank {
             self.turns.place(&mut self.records, id, rank);
         }
@@ -145,12 +142,17 @@ impl Groups {
     }
 }
 
+/// Keeps a group in `by_age` for as long as it can start.
 #[inline(never)]
-fn relist(by_age: &mut BTreeSet<(u64, GroupId)>, id: GroupId, old: Option<u64>, new: Option<u64>) {
-    if let Some(age) = old {
-        by_age.remove(&(age, id));
+fn relist(by_age: &mut BTreeSet<(u64, GroupId)>, id: GroupId, group: &mut Group, ready: &Ready) {
+    let oldest = group.lanes.oldest_listed().filter(|_| !group.was_held_back);
+    let age = oldest.map(|key| ready.age(key));
+    if age != group.listed_age {
+        if let Some(old) = std::mem::replace(&mut group.listed_age, age) {
+            by_age.remove(&(old, id));
+        }
+        by_age.extend(age.map(|age| (age, id)));
     }
-    by_age.extend(new.map(|age| (age, id)));
 }
 
 impl Index<GroupId> for Groups {

@@ -37,7 +37,7 @@ impl Turns {
     }
 
     /// Moves a group to `rank`, or with `None` takes it out.
-    #[inline]
+    #[inline(always)]
     pub fn place(&mut self, groups: &mut Slab<Group>, id: GroupId, rank: Option<Rank>) {
         let group = &mut groups[id];
         match std::mem::replace(&mut group.rank, rank) {

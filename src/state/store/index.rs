@@ -13,82 +13,103 @@ const AVERAGE: usize = 1750;
 
 /// Finds ids by their hash. It keeps no hashes, so some methods ask for them through `hash_of`.
 pub(crate) struct HashIndex {
-    tables: Vec<HashTable<Id>>,
+    /// The first table is kept apart, so that a small index needs no look-up to find it.
+    first: HashTable<Id>,
+    others: Vec<HashTable<Id>>,
     /// One less than the number of tables, rounded up to a power of two.
     mask: usize,
     len: usize,
+    /// The number of tables suits any `len` from the first of these to the second.
+    bounds: (usize, usize),
 }
 
 impl HashIndex {
     #[inline]
-    pub fn find(&self, hash: u32, mut matches: impl FnMut(Id) -> bool) -> Option<Id> {
-        self.tables[self.table_of(hash)].find(widen(hash), |&id| matches(id)).copied()
+    pub fn len(&self) -> usize {
+        self.len
     }
 
-    #[inline]
+    #[inline(always)]
+    pub fn find(&self, hash: u32, mut matches: impl FnMut(Id) -> bool) -> Option<Id> {
+        let table = self.place_of(hash).map_or(&self.first, |place| &self.others[place]);
+        table.find(widen(hash), |&id| matches(id)).copied()
+    }
+
+    #[inline(always)]
     pub fn insert(&mut self, hash: u32, id: Id, hash_of: impl Fn(Id) -> u32) {
         self.put(hash, id, &hash_of);
         self.len += 1;
-        if self.len > self.tables.len() * AVERAGE {
+        if self.len > self.bounds.1 {
             self.split(&hash_of);
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn remove(&mut self, hash: u32, id: Id, hash_of: impl Fn(Id) -> u32) {
-        let table = self.table_of(hash);
-        let entry = self.tables[table].find_entry(widen(hash), |&other| other == id);
+        let entry = self.table_of(hash).find_entry(widen(hash), |&other| other == id);
         entry.expect("the id is indexed").remove();
         self.len -= 1;
-        if self.len < (self.tables.len() - 1) * (AVERAGE / 4) {
+        if self.len < self.bounds.0 {
             self.merge(&hash_of);
         }
     }
 
     pub fn renumber(&mut self, hash: u32, from: Id, to: Id) {
-        let table = self.table_of(hash);
-        let id = self.tables[table].find_mut(widen(hash), |&id| id == from);
+        let id = self.table_of(hash).find_mut(widen(hash), |&id| id == from);
         *id.expect("the id is indexed") = to;
     }
 
-    #[inline]
-    fn table_of(&self, hash: u32) -> usize {
+    /// Which of `others` a hash belongs to, if any.
+    #[inline(always)]
+    fn place_of(&self, hash: u32) -> Option<usize> {
+        if self.mask == 0 {
+            return None;
+        }
         // The low bits pick the bucket within a table, so other bits pick the table.
         let table = hash.rotate_right(12) as usize & self.mask;
         // A table that does not exist yet is still part of the one it will be split from.
-        if table < self.tables.len() { table } else { table & (self.mask >> 1) }
+        let table = if table <= self.others.len() { table } else { table & (self.mask >> 1) };
+        table.checked_sub(1)
     }
 
-    #[inline]
+    #[inline(always)]
+    fn table_of(&mut self, hash: u32) -> &mut HashTable<Id> {
+        self.place_of(hash).map_or(&mut self.first, |place| &mut self.others[place])
+    }
+
+    #[inline(always)]
     fn put(&mut self, hash: u32, id: Id, hash_of: &impl Fn(Id) -> u32) {
-        let table = self.table_of(hash);
-        self.tables[table].insert_unique(widen(hash), id, |&id| widen(hash_of(id)));
+        self.table_of(hash).insert_unique(widen(hash), id, |&id| widen(hash_of(id)));
     }
 
     #[cold]
     fn split(&mut self, hash_of: &impl Fn(Id) -> u32) {
-        let new = self.tables.len();
-        self.tables.push(HashTable::with_capacity(2 * AVERAGE));
-        self.mask = self.tables.len().next_power_of_two() - 1;
-        self.redistribute(new & (self.mask >> 1), hash_of);
+        self.others.push(HashTable::with_capacity(2 * AVERAGE));
+        self.count_tables();
+        let place = (self.others.len() & (self.mask >> 1)).checked_sub(1);
+        let old = place.map_or(&mut self.first, |place| &mut self.others[place]);
+        let ids = old.drain().collect();
+        self.put_all(ids, hash_of);
     }
 
     #[cold]
     fn merge(&mut self, hash_of: &impl Fn(Id) -> u32) {
-        let last = self.tables.pop().expect("there are several tables");
-        trim(&mut self.tables);
-        self.mask = self.tables.len().next_power_of_two() - 1;
-        self.put_all(last.into_iter().map(|id| (hash_of(id), id)).collect(), hash_of);
+        let last = self.others.pop().expect("there are several tables");
+        trim(&mut self.others);
+        self.count_tables();
+        self.put_all(last.into_iter().collect(), hash_of);
     }
 
-    fn redistribute(&mut self, table: usize, hash_of: &impl Fn(Id) -> u32) {
-        let ids = self.tables[table].drain().map(|id| (hash_of(id), id)).collect();
-        self.put_all(ids, hash_of);
+    fn count_tables(&mut self) {
+        let tables = self.others.len() + 1;
+        self.mask = tables.next_power_of_two() - 1;
+        self.bounds = ((tables - 1) * (AVERAGE / 2), tables * AVERAGE);
     }
 
-    /// Takes a list, because each hash is a cache miss, and those are quicker back to back.
-    fn put_all(&mut self, ids: Vec<(u32, Id)>, hash_of: &impl Fn(Id) -> u32) {
-        for (hash, id) in ids {
+    fn put_all(&mut self, ids: Vec<Id>, hash_of: &impl Fn(Id) -> u32) {
+        // Each hash is a cache miss. In a loop that does nothing else, many are waited for together.
+        let hashes: Vec<u32> = ids.iter().map(|&id| hash_of(id)).collect();
+        for (hash, id) in hashes.into_iter().zip(ids) {
             self.put(hash, id, hash_of);
         }
     }
@@ -96,7 +117,7 @@ impl HashIndex {
 
 impl Default for HashIndex {
     fn default() -> Self {
-        Self { tables: vec![HashTable::new()], mask: 0, len: 0 }
+        Self { first: HashTable::new(), others: Vec::new(), mask: 0, len: 0, bounds: (0, AVERAGE) }
     }
 }
 

@@ -107,7 +107,7 @@ impl<T> Default for Slab<T> {
 impl<T> Index<Id> for Slab<T> {
     type Output = T;
 
-    #[inline]
+    #[inline(always)]
     fn index(&self, id: Id) -> &T {
         let records = self.pages[id as usize / PAGE].records.as_ref();
         records.and_then(|records| records[id as usize % PAGE].as_ref()).expect("the id is in use")
@@ -115,7 +115,7 @@ impl<T> Index<Id> for Slab<T> {
 }
 
 impl<T> IndexMut<Id> for Slab<T> {
-    #[inline]
+    #[inline(always)]
     fn index_mut(&mut self, id: Id) -> &mut T {
         let records = self.pages[id as usize / PAGE].records.as_mut();
         records.and_then(|records| records[id as usize % PAGE].as_mut()).expect("the id is in use")

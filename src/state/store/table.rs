@@ -39,7 +39,6 @@ type Slots<K, P> = Column<Slot<Entry<K, P>>>;
 pub(crate) struct Table<K, P> {
     slots: Slots<K, P>,
     index: HashIndex,
-    len: usize,
     /// No slot from here on is in use.
     end: Id,
     /// The first slot of the free list.
@@ -54,12 +53,12 @@ impl<K, P> Table<K, P> {
 
     pub fn new() -> Self {
         let (slots, index) = Default::default();
-        Self { slots, index, len: 0, end: 0, free: NONE, scanned: NONE }
+        Self { slots, index, end: 0, free: NONE, scanned: NONE }
     }
 
     #[inline]
     pub fn len(&self) -> usize {
-        self.len
+        self.index.len()
     }
 
     /// Every id in use is below this.
@@ -78,7 +77,7 @@ impl<K, P> Table<K, P> {
         })
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn find<Q: Eq + ?Sized>(&self, hash: u32, key: &Q) -> Option<Id>
     where
         K: Borrow<Q>,
@@ -87,20 +86,18 @@ impl<K, P> Table<K, P> {
     }
 
     /// Inserts a key that is not in the table.
-    #[inline]
+    #[inline(always)]
     pub fn insert(&mut self, new: Entry<K, P>) -> Id {
         let hash = new.hash;
         let id = self.occupy(new);
         self.index.insert(hash, id, |id| entry(&self.slots, id).hash);
-        self.len += 1;
         id
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn remove(&mut self, id: Id) -> K {
         let removed = self.vacate(id);
         self.index.remove(removed.hash, id, |id| entry(&self.slots, id).hash);
-        self.len -= 1;
         removed.key
     }
 
@@ -116,7 +113,7 @@ impl<K, P> Table<K, P> {
     /// Whether [`compact_step`](Self::compact_step) has work to do.
     #[inline]
     pub fn needs_compacting(&self) -> bool {
-        self.scanned != NONE || (self.end > SMALL && self.end as usize / SPARSE > self.len)
+        self.scanned != NONE || (self.end > SMALL && self.end as usize / SPARSE > self.len())
     }
 
     /// Does a little of the compacting. If that moves an entry, returns its old id and its new one.
@@ -152,7 +149,7 @@ impl<K, P> Table<K, P> {
         matches!(self.slots[id], Slot::Used(_))
     }
 
-    #[inline]
+    #[inline(always)]
     fn occupy(&mut self, entry: Entry<K, P>) -> Id {
         if self.free == NONE {
             self.end += 1;
@@ -167,7 +164,7 @@ impl<K, P> Table<K, P> {
         id
     }
 
-    #[inline]
+    #[inline(always)]
     fn vacate(&mut self, id: Id) -> Entry<K, P> {
         let slot = std::mem::replace(&mut self.slots[id], Slot::Free(self.free));
         if id < self.scanned {
