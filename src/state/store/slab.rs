@@ -8,7 +8,7 @@ use super::column::{Id, new_page, trim};
 const PAGE: usize = u64::BITS as usize;
 
 /// So many pages stay when they are empty, so that a small queue need not allocate.
-const KEPT_PAGES: usize = 8;
+const KEPT_PAGES: usize = 2;
 
 struct Page<T> {
     /// One bit for each record.
