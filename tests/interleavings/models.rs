@@ -25,7 +25,7 @@ pub fn join<T, const N: usize>(threads: [JoinHandle<T>; N]) -> [T; N] {
     threads.map(|thread| thread.join().unwrap())
 }
 
-fn finish(task: Task<u32>) -> u32 {
+pub fn finish(task: Task<u32>) -> u32 {
     let key = *task.key();
     task.done();
     key

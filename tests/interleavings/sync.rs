@@ -45,7 +45,7 @@ pub fn nanos() -> u64 {
     now().as_nanos() as u64
 }
 
-fn now() -> Duration {
+pub fn now() -> Duration {
     WORLD.with_borrow(|world| world.now)
 }
 
