@@ -27,6 +27,8 @@ struct Entry {
 struct Totals {
     added: AtomicU64,
     merged: AtomicU64,
+    /// Accepted adds whose call does not say whether they merged.
+    added_or_merged: AtomicU64,
     removed: AtomicU64,
     started: AtomicU64,
     succeeded: AtomicU64,
@@ -49,20 +51,25 @@ impl Ledger {
         key: Key,
         add: impl FnOnce() -> Result<Added, AddError<Key>>,
     ) -> Result<Added, AddError<Key>> {
-        let settlements = self.update(key, |entry| {
-            entry.adds_in_progress += 1;
-            entry.settlements
-        });
+        let settlements = self.begin_add(key);
         let result = add();
-        self.update(key, |entry| {
-            entry.adds_in_progress -= 1;
-            entry.owed_a_run |= result.is_ok() && entry.settlements == settlements;
-        });
+        self.end_add(key, settlements, result.is_ok());
         match result {
             Ok(Added::New) => count(&self.totals.added),
             Ok(_) => count(&self.totals.merged),
             Err(_) => {}
         }
+        result
+    }
+
+    /// Like [`add`](Self::add), for a call that also returns how many of the keys it accepted.
+    pub fn add_many<R>(&self, keys: &[Key], add: impl FnOnce() -> (usize, R)) -> R {
+        let settlements: Vec<_> = keys.iter().map(|&key| self.begin_add(key)).collect();
+        let (accepted, result) = add();
+        for (index, (&key, settlements)) in keys.iter().zip(settlements).enumerate() {
+            self.end_add(key, settlements, index < accepted);
+        }
+        self.totals.added_or_merged.fetch_add(accepted as u64, Relaxed);
         result
     }
 
@@ -122,10 +129,13 @@ impl Ledger {
         }
 
         let totals = &self.totals;
+        let beyond = |by_queue: u64, by_ledger: &AtomicU64| {
+            by_queue.checked_sub(by_ledger.load(Relaxed)).expect("the queue counts every add")
+        };
+        let other_adds = beyond(stats.added, &totals.added) + beyond(stats.merged, &totals.merged);
         let other_ends = stats.retried + stats.postponed + stats.cancelled;
         for (name, by_queue, by_ledger) in [
-            ("added", stats.added, &totals.added),
-            ("merged", stats.merged, &totals.merged),
+            ("other adds", other_adds, &totals.added_or_merged),
             ("removed", stats.removed, &totals.removed),
             ("started", stats.started, &totals.started),
             ("succeeded", stats.succeeded, &totals.succeeded),
@@ -134,6 +144,20 @@ impl Ledger {
         ] {
             assert_eq!(by_queue, by_ledger.load(Relaxed), "the count of {name}");
         }
+    }
+
+    fn begin_add(&self, key: Key) -> u64 {
+        self.update(key, |entry| {
+            entry.adds_in_progress += 1;
+            entry.settlements
+        })
+    }
+
+    fn end_add(&self, key: Key, settlements: u64, is_accepted: bool) {
+        self.update(key, |entry| {
+            entry.adds_in_progress -= 1;
+            entry.owed_a_run |= is_accepted && entry.settlements == settlements;
+        });
     }
 
     fn update<R>(&self, key: Key, change: impl FnOnce(&mut Entry) -> R) -> R {

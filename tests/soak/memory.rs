@@ -1,6 +1,8 @@
 //! Samples of the live heap, and the check that they stay flat.
 
 use std::alloc::System;
+use std::thread;
+use std::time::{Duration, Instant};
 
 use cap::Cap;
 
@@ -30,4 +32,23 @@ pub fn assert_flat(name: &str, operations: u64, mut work: impl FnMut() -> u64) {
     let early = samples[..quarter].iter().max().copied();
     let late = samples[3 * quarter..].iter().min().copied();
     assert!(late <= early.map(|bytes| bytes + SLACK), "{name}: the heap grew: {samples:?}");
+}
+
+/// What an empty queue may keep: room for 2,048 keys, with every control in use.
+const KEPT: usize = 256 * 1024;
+
+/// Like [`assert_flat`], for work whose memory comes back only some time after it has ended.
+pub fn assert_given_back(name: &str, operations: u64, mut work: impl FnMut() -> u64) {
+    let mut done = work();
+    let most = ALLOCATOR.allocated() + KEPT;
+    while done < operations {
+        done += work();
+    }
+    let patience = Instant::now() + Duration::from_secs(30);
+    while ALLOCATOR.allocated() > most && Instant::now() < patience {
+        thread::sleep(Duration::from_millis(10));
+    }
+    let live = ALLOCATOR.allocated();
+    println!("{name}: {done:>11} operations, {live:>8} live heap bytes");
+    assert!(live <= most, "{name}: the heap grew to {live} bytes, beyond {most}");
 }

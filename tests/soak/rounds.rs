@@ -7,8 +7,9 @@ use std::sync::mpsc::{self, TryRecvError};
 use requeue::{PoolBuilder, PoolError, PoolErrorKind, Report, StopToken, ThreadPool};
 
 use crate::ledger::Key;
-use crate::traffic::{Traffic, controls, short_delay};
+use crate::traffic::short_delay;
 use crate::watchdog::Watchdog;
+use crate::workload::Workload;
 
 /// The most calls that one producer makes in a round.
 const LENGTH: u64 = 200;
@@ -50,40 +51,33 @@ pub const ENDINGS: [Ending; 15] = [
     Ending::HandlerPanics,
 ];
 
-/// Runs and audits one pool with random settings, and returns the number of operations.
-pub fn round(ending: Ending) -> u64 {
+/// Runs and audits one pool, and returns the number of operations.
+pub fn round(ending: Ending, traffic: &Arc<impl Workload>) -> u64 {
     let _watchdog = Watchdog::start();
-    let traffic = Traffic::new(controls(fastrand::bool));
     let trigger = StopToken::new();
     // Disconnects when the pool drops its handler, which no worker can then be running.
     let (handler_alive, handler_dropped) = mpsc::channel::<()>();
-    let handler = Arc::clone(&traffic);
-    let pool = prepare(traffic.pool(), ending, &trigger)
-        .spawn(move |&key, context| {
-            let _held = &handler_alive;
-            handler.handle(key, context)
-        })
-        .expect("the pool starts");
+    let pool = traffic.spawn(|pool| prepare(pool, ending, &trigger), handler_alive);
 
     let report = traffic.alongside(LENGTH, || {
         traffic.produce(fastrand::u64(..LENGTH), Some(&pool));
-        end(pool, ending, &trigger, &traffic)
+        end(pool, ending, &trigger, &**traffic)
     });
 
     if ending == Ending::Detached || report.as_ref().is_some_and(|report| report.timed_out) {
         handler_dropped.recv().expect_err("nothing is sent");
     }
     assert_eq!(handler_dropped.try_recv(), Err(TryRecvError::Disconnected));
-    assert!(traffic.queue.is_closed());
+    assert!(traffic.queue().is_closed());
 
     let unfinished = match report {
         Some(report) if !report.timed_out => report.unfinished,
-        _ => traffic.queue.snapshot(),
+        _ => traffic.queue().snapshot(),
     };
     if let Ending::Finish | Ending::FeedReturns = ending {
         assert_eq!(unfinished, []);
     }
-    traffic.ledger.audit(&unfinished, &traffic.queue.stats());
+    traffic.audit(&unfinished, &traffic.queue().stats());
     traffic.operations()
 }
 
@@ -114,11 +108,11 @@ fn end(
     pool: ThreadPool<Key>,
     ending: Ending,
     trigger: &StopToken,
-    traffic: &Traffic,
+    traffic: &impl Workload,
 ) -> Option<Report<Key>> {
     match ending {
-        Ending::Close => traffic.queue.close(),
-        Ending::CloseNow => traffic.queue.close_now(),
+        Ending::Close => traffic.queue().close(),
+        Ending::CloseNow => traffic.queue().close_now(),
         Ending::Stopping => pool.stopping().stop(),
         Ending::HandlerPanics => traffic.produce(u64::MAX, None),
         _ => trigger.stop(),

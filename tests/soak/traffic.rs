@@ -8,16 +8,14 @@ use std::thread;
 use std::time::Duration;
 
 use requeue::{
-    AddError, AddOptions, Added, Backoff, Failure, PoolBuilder, Queue, QueueBuilder, Rate,
-    RunContext, ThreadPool,
+    AddError, AddOptions, Added, Backoff, Failure, KeyInfo, Queue, QueueBuilder, Rate, RunContext,
+    Stats, ThreadPool,
 };
 
 use crate::ledger::{Key, Ledger};
+use crate::workload::{Builder, Workload};
 
-/// The threads that call the queue at once. One of them also resizes and ends the pool.
-pub const PRODUCERS: u64 = 6;
-
-const SHORT: Duration = Duration::from_micros(200);
+pub const SHORT: Duration = Duration::from_micros(200);
 
 pub struct Traffic {
     pub queue: Queue<Key>,
@@ -25,50 +23,34 @@ pub struct Traffic {
     operations: AtomicU64,
 }
 
-impl Traffic {
-    pub fn new(builder: QueueBuilder<Key>) -> Arc<Self> {
-        let backoff = Backoff::exponential(SHORT / 4, SHORT).jitter(0.5);
-        let queue = builder.backoff(backoff).build();
-        Arc::new(Self {
-            queue: queue.expect("the settings are valid"),
-            ledger: Ledger::default(),
-            operations: AtomicU64::new(0),
-        })
+impl Workload for Traffic {
+    fn queue(&self) -> &Queue<Key> {
+        &self.queue
     }
 
-    /// The calls that producers have made so far.
-    pub fn operations(&self) -> u64 {
-        self.operations.load(Relaxed)
-    }
-
-    pub fn pool(self: &Arc<Self>) -> PoolBuilder<'static, Key> {
-        let traffic = Arc::clone(self);
-        ThreadPool::builder(&self.queue)
+    fn spawn(
+        self: &Arc<Self>,
+        prepare: impl FnOnce(Builder) -> Builder,
+        held: impl Send + Sync + 'static,
+    ) -> ThreadPool<Key> {
+        let (hook, handler) = (Arc::clone(self), Arc::clone(self));
+        let pool = ThreadPool::builder(&self.queue)
             .workers(most_workers())
             .max_retries(2)
-            .on_finish(move |run| traffic.ledger.ended(*run.key, &run.outcome))
+            .on_finish(move |run| hook.ledger.ended(*run.key, &run.outcome));
+        let pool = prepare(pool).spawn(move |&key, context| {
+            let _held = &held;
+            handler.ledger.started(key);
+            handler.act(key, context)
+        });
+        pool.expect("the pool starts")
     }
 
-    /// Runs `lead` on this thread, while the other producers make up to `operations` calls each.
-    pub fn alongside<R>(&self, operations: u64, lead: impl FnOnce() -> R) -> R {
-        thread::scope(|scope| {
-            for _ in 1..PRODUCERS {
-                scope.spawn(|| self.produce(operations, None));
-            }
-            lead()
-        })
-    }
-
-    /// Makes random calls, until it has made enough or the queue closes.
-    pub fn produce(&self, operations: u64, resize: Option<&ThreadPool<Key>>) {
+    fn produce(&self, operations: u64, resize: Option<&ThreadPool<Key>>) {
         for _ in 0..operations {
-            self.operations.fetch_add(1, Relaxed);
-            let key = self.nearby_key();
+            let key = self.next_key();
             match (fastrand::u8(..100), resize) {
-                (0, Some(pool)) => {
-                    let resized = pool.set_workers(fastrand::usize(1..=most_workers()));
-                    assert!(resized.is_ok() || self.queue.is_closed(), "{resized:?}");
-                }
+                (0, Some(pool)) => self.resize(pool),
                 (1, _) => self.check_stats(),
                 (2..10, _) => self.remove(key - key % 4),
                 _ => match self.ledger.add(key, || self.add(key)) {
@@ -80,8 +62,37 @@ impl Traffic {
         }
     }
 
-    pub fn handle(&self, key: Key, context: &RunContext<Key>) -> Result<(), Failure> {
-        self.ledger.started(key);
+    fn operations(&self) -> u64 {
+        self.operations.load(Relaxed)
+    }
+
+    fn audit(&self, unfinished: &[KeyInfo<Key>], stats: &Stats) {
+        self.ledger.audit(unfinished, stats);
+    }
+}
+
+impl Traffic {
+    pub fn new(builder: QueueBuilder<Key>) -> Arc<Self> {
+        Arc::new(Self::on(builder.backoff(backoff()).build().expect("the settings are valid")))
+    }
+
+    pub fn on(queue: Queue<Key>) -> Self {
+        Self { queue, ledger: Ledger::default(), operations: AtomicU64::new(0) }
+    }
+
+    /// Counts a producer's call, and returns the key for it.
+    pub fn next_key(&self) -> Key {
+        self.operations.fetch_add(1, Relaxed);
+        self.nearby_key()
+    }
+
+    pub fn resize(&self, pool: &ThreadPool<Key>) {
+        let resized = pool.set_workers(fastrand::usize(1..=most_workers()));
+        assert!(resized.is_ok() || self.queue.is_closed(), "{resized:?}");
+    }
+
+    /// What a handler does, once the ledger knows of its run.
+    pub fn act(&self, key: Key, context: &RunContext<Key>) -> Result<(), Failure> {
         match fastrand::u8(..100) {
             0..10 => return Err("failed".into()),
             10..12 => return Err(Failure::permanent("failed for good")),
@@ -112,7 +123,7 @@ impl Traffic {
         self.operations() / 2 + fastrand::u64(..8)
     }
 
-    fn add(&self, key: Key) -> Result<Added, AddError<Key>> {
+    pub fn add(&self, key: Key) -> Result<Added, AddError<Key>> {
         let queue = &self.queue;
         let options = AddOptions::new().priority(fastrand::i32(-2..=2));
         match fastrand::u8(..20) {
@@ -134,7 +145,7 @@ impl Traffic {
         }
     }
 
-    fn check_stats(&self) {
+    pub fn check_stats(&self) {
         let stats = self.queue.stats();
         let ended =
             stats.succeeded + stats.retried + stats.given_up + stats.postponed + stats.cancelled;
@@ -156,10 +167,14 @@ pub fn controls(mut choose: impl FnMut() -> bool) -> QueueBuilder<Key> {
     chosen.fold(Queue::builder(), |builder, control| control(builder))
 }
 
+pub fn backoff() -> Backoff {
+    Backoff::exponential(SHORT / 4, SHORT).jitter(0.5)
+}
+
 pub fn short_delay() -> Duration {
     SHORT * fastrand::u32(..=4) / 4
 }
 
-fn most_workers() -> usize {
+pub fn most_workers() -> usize {
     thread::available_parallelism().map_or(1, NonZero::get) + 6
 }

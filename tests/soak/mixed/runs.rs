@@ -1,0 +1,131 @@
+//! The handlers and the hook.
+
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
+use std::time::{Duration, Instant};
+
+use requeue::{BatchContext, Failure, Outcome, Run, RunContext};
+
+use super::Mixed;
+use super::settings::group_of;
+use super::starts::{ComingPause, Starts};
+use crate::ledger::Key;
+use crate::traffic::short_delay;
+
+/// What is known of the worker with one number.
+pub struct Worker {
+    /// Its next hand-out comes after this.
+    last_hook: Instant,
+    /// What its last runs asked for with `postpone_group`, by their keys.
+    pauses: Vec<(Key, ComingPause)>,
+}
+
+impl Default for Worker {
+    fn default() -> Self {
+        Self { last_hook: Instant::now(), pauses: Vec::new() }
+    }
+}
+
+/// Tells the hook how long a pause was asked for.
+#[derive(Debug, thiserror::Error)]
+#[error("too many requests")]
+struct Throttled(Duration);
+
+fn throttled() -> Failure {
+    let time = short_delay() * 5;
+    Failure::postpone_group(Throttled(time), time)
+}
+
+impl Mixed {
+    pub(super) fn handle(&self, key: Key, context: &RunContext<Key>) -> Result<(), Failure> {
+        self.started(context.worker(), &[key]);
+        self.act(key, context)
+    }
+
+    pub(super) fn handle_batch(
+        &self,
+        keys: &[Key],
+        context: &BatchContext<Key>,
+    ) -> Result<(), Failure> {
+        self.started(context.worker(), keys);
+        if Some(keys.len()) > self.settings.batches {
+            self.check(keys[0], Err("is in a batch that is too large"));
+        }
+        match fastrand::u8(..100) {
+            0..5 => return Err("the batch failed".into()),
+            5 => return Err(throttled()),
+            6..8 => {
+                context.fail(0, Failure::permanent("failed for good"));
+                // Unlike `panic!`, this prints nothing.
+                resume_unwind(Box::new("the handler panicked"))
+            }
+            _ => {}
+        }
+        for (index, &key) in keys.iter().enumerate() {
+            // A panic would fail the earlier keys too, whose requeues the ledger already expects.
+            let act = AssertUnwindSafe(|| self.act(key, context.context_of(index)));
+            if let Err(failure) = catch_unwind(act).unwrap_or_else(|_| Err("panicked".into())) {
+                context.fail(index, failure);
+            }
+        }
+        Ok(())
+    }
+
+    pub(super) fn ended(&self, run: &Run<'_, Key>) {
+        let key = *run.key;
+        self.plain.ledger.ended(key, &run.outcome);
+        self.check(key, self.keys.ended(key, &run.outcome));
+        self.lasting_group(key).into_iter().for_each(Starts::ended);
+
+        let mut worker = self.workers[run.worker].lock();
+        worker.last_hook = Instant::now();
+        if let Outcome::Postponed(failure) | Outcome::Removed(failure) = run.outcome {
+            let asked = failure.error().downcast_ref::<Throttled>().zip(self.paused_with(key));
+            worker.pauses.extend(asked.map(|(time, starts)| (key, starts.expect_pause(time.0))));
+        }
+    }
+
+    fn act(&self, key: Key, context: &RunContext<Key>) -> Result<(), Failure> {
+        self.check(key, self.keys.check_stop(key, context));
+        if fastrand::u8(..100) == 0 {
+            return Err(throttled());
+        }
+        let result = self.plain.act(key, context);
+        self.check(key, self.keys.check_stop(key, context));
+        result
+    }
+
+    /// Checks one hand-out against every rule.
+    fn started(&self, worker: usize, keys: &[Key]) {
+        let Worker { last_hook: earliest, pauses } =
+            std::mem::take(&mut *self.workers[worker].lock());
+        for (asker, pause) in pauses {
+            let holds = self.paused_with(asker).is_some_and(|starts| starts.confirm(&pause));
+            let is_paused = |&key: &Key| self.groups.is_none() || group_of(key) == group_of(asker);
+            if holds && keys.iter().any(is_paused) {
+                self.check(asker, Err("did not pause its group"));
+            }
+        }
+        // A batch is one hand-out for the whole queue, which has no limit to keep count for.
+        self.check(keys[0], self.whole.started(earliest));
+        self.whole.ended();
+
+        for &key in keys {
+            self.plain.ledger.started(key);
+            self.check(key, self.lasting_group(key).map_or(Ok(()), |it| it.started(earliest)));
+            let last_hook = self.keys.started(key, earliest);
+            let is_cooling = last_hook.is_some_and(|at| at.elapsed() < self.settings.cooldown);
+            if is_cooling && !self.plain.queue.is_closed() {
+                self.check(key, Err("started during its cooldown"));
+            }
+        }
+    }
+
+    fn lasting_group(&self, key: Key) -> Option<&Starts> {
+        self.groups.as_ref().and(self.lasting.get(group_of(key) as usize))
+    }
+
+    /// What `postpone_group` pauses for this key.
+    fn paused_with(&self, key: Key) -> Option<&Starts> {
+        if self.groups.is_some() { self.lasting_group(key) } else { Some(&self.whole) }
+    }
+}
