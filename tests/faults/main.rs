@@ -13,8 +13,13 @@ mod stack;
 #[path = "../support/watchdog.rs"]
 mod watchdog;
 
+mod add_all;
+mod batches;
 mod callbacks;
 mod destructors;
+mod failures;
+mod group;
+mod group_traits;
 mod key;
 mod key_traits;
 mod logger;
@@ -23,4 +28,5 @@ mod reentry;
 mod refused_threads;
 mod reporting;
 mod scene;
+mod sweeps;
 mod tour;

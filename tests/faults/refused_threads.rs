@@ -1,9 +1,10 @@
 //! Threads that the system refuses, and numbers of workers that the library does.
 
+use std::error::Error;
 use std::process::Command;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::sync::{Arc, Barrier};
-use std::{env, fs, thread};
+use std::{env, fs, io, thread};
 
 use requeue::{PoolBuilder, PoolError, PoolErrorKind, Queue, ThreadPool};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
@@ -133,6 +134,16 @@ fn a_refused_delay_thread_or_pool_thread_is_an_error() {
         assert_eq!(error.kind(), PoolErrorKind::Spawn);
         assert!(!queue.is_closed());
         assert_eq!(scene.account_for_held(&queue), [0, 1, 2]);
+    });
+}
+
+#[test]
+fn the_error_for_a_refused_delay_thread_has_the_systems_error_as_its_source() {
+    in_own_process(|scene| {
+        leave_bytes(DEFAULT_STACK / 2);
+        let error = scene.builder().build().unwrap_err();
+        let source = error.source().and_then(|source| source.downcast_ref::<io::Error>());
+        assert!(source.is_some_and(|source| source.raw_os_error().is_some()), "{error:?}");
     });
 }
 

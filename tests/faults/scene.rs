@@ -30,6 +30,11 @@ pub enum Site {
     FairBy,
     Display,
     Logger,
+    GroupHash,
+    GroupEq,
+    GroupClone,
+    GroupDrop,
+    FailureDrop,
 }
 
 type Action = Arc<dyn Fn() + Send + Sync>;
