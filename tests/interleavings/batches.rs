@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use crate::groups::grouped;
 use crate::models::{SECOND, batches_of, drain, full, join, run_one, spawn};
-use crate::queue::{AddError, Batches, Dispatcher, Queue};
+use crate::queue::{AddError, AddOptions, Batches, Dispatcher, Queue, Ticket};
 use crate::state::GroupLimits;
 use crate::sync::thread::{self, JoinHandle};
 use crate::sync::{advance, until_asleep};
@@ -27,6 +27,12 @@ fn sizes<const N: usize>(queue: &Queue<u32>, workers: [JoinHandle<Vec<usize>>; N
     queue.wait_idle().unwrap();
     queue.close();
     join(workers).concat()
+}
+
+/// Adds a key. A wait for its ticket does not take the queue's lock, unlike `wait_idle`, whose unlock
+/// would make up for a lost alarm.
+fn track(queue: &Queue<u32>, key: u32) -> Ticket {
+    queue.add_tracked(key, AddOptions::new()).unwrap()
 }
 
 pub fn add_all_wakes_a_taker_before_it_waits_for_room() {
@@ -61,18 +67,12 @@ pub fn a_close_makes_add_all_hand_back_exactly_the_rest() {
 
 pub fn lingering_workers_make_one_batch_when_the_time_is_up() {
     let queue = Queue::new();
-    let batches = Batches { max_keys: 3, linger: SECOND };
-    let pool = Arc::new(Dispatcher::new(queue.clone(), Some(batches)));
-    let workers = [0, 1].map(|number| {
-        let pool = Arc::clone(&pool);
-        thread::spawn(move || batches_of(&pool, number, || true))
-    });
-    queue.add(1).unwrap();
-    queue.add(2).unwrap();
+    let pool = lingering(&queue, 3, SECOND);
+    let workers = [0, 1].map(|number| worker(&pool, number));
+    let [first, _] = [1, 2].map(|key| track(&queue, key));
     advance(SECOND);
-    queue.wait_idle().unwrap();
-    queue.close();
-    assert_eq!(join(workers).concat(), [2]);
+    first.wait().unwrap();
+    assert_eq!(sizes(&queue, workers), [2]);
 }
 
 pub fn each_full_batch_wakes_a_lingering_worker() {
@@ -112,18 +112,20 @@ pub fn the_key_that_a_plain_taker_leaves_lingers_only_for_its_time() {
     let queue = Queue::new();
     let worker = worker(&lingering(&queue, 3, SECOND), 0);
     let taker = spawn(&queue, |queue| queue.take().unwrap());
-    queue.add_all([1, 2]).unwrap();
+    let [_, left] = [1, 2].map(|key| track(&queue, key));
     let [task] = join([taker]);
-    task.done();
     advance(SECOND);
+    left.wait().unwrap();
+    task.done();
     assert_eq!(sizes(&queue, [worker]), [1]);
 }
 
 pub fn of_two_lingering_pools_the_one_that_is_due_first_wakes() {
     let queue = Queue::new();
     let [slow, quick] = [9 * SECOND, SECOND].map(|time| worker(&lingering(&queue, 2, time), 0));
-    queue.add(1).unwrap();
+    let ticket = track(&queue, 1);
     advance(SECOND);
+    ticket.wait().unwrap();
     assert_eq!(sizes(&queue, [quick]), [1]);
     assert_eq!(join([slow]), [[0; 0]]);
 }
@@ -164,9 +166,11 @@ pub fn a_surplus_lingering_worker_passes_its_batch_on() {
     // It sleeps first, so it is the first to be woken.
     until_asleep(2);
     let stays = worker(&pool, 0);
-    queue.add(1).unwrap();
-    advance(SECOND);
+    let ticket = track(&queue, 1);
+    let clock = thread::spawn(|| advance(SECOND));
     needed.store(1, SeqCst);
     pool.recall_workers(1);
+    ticket.wait().unwrap();
+    join([clock]);
     assert_eq!(sizes(&queue, [leaves, stays]), [1]);
 }

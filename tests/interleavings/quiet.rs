@@ -141,7 +141,7 @@ pub fn an_interruption_wakes_only_its_own_handler() {
     let pool = pool(&queue);
     let [first, second] = [(); 2].map(|()| {
         let mut run = None;
-        pool.exchange(0, None, || true, |handout| run = Some(RunHandle::new(handout.run)));
+        pool.exchange(0, None, || true, |handout| run = Some(RunHandle::new(&handout)));
         spawn(&queue, move |queue| queue.sleep_in(&run.unwrap(), Duration::MAX))
     });
     until_asleep(3);
