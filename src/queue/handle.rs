@@ -44,7 +44,7 @@ pub struct Queue<K> {
 }
 
 impl<K> Queue<K> {
-    /// The name given to [`QueueBuilder::name`].
+    /// The name given to [`QueueBuilder::name`](crate::QueueBuilder::name).
     pub fn name(&self) -> &str {
         &self.shared.name
     }
