@@ -8,28 +8,41 @@ mod rig;
 #[path = "../support/watchdog.rs"]
 mod watchdog;
 
+mod add_all;
 mod backoff;
 #[cfg(target_os = "linux")]
 mod blocking;
 mod capacity;
 mod closing;
+mod cooldown;
 mod debounce;
 mod debug;
 mod delays;
 mod enqueuer;
 mod fairness;
+mod group_settings;
+mod grouped;
+mod groups;
 mod inspection;
+mod interruption;
 mod keys;
 mod merging;
 mod object_key;
+mod pausing;
 mod postpone;
 mod priority;
 mod rates;
 mod real_time;
+mod real_time_controls;
 mod remove;
 mod reschedule;
+mod restore;
 mod retries;
+mod retry_turns;
+mod set_priority;
 mod settings;
+mod strict_backoff;
+mod tickets;
 mod waits;
 
 use requeue::Task;

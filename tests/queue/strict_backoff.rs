@@ -1,0 +1,103 @@
+//! `strict_backoff`: each failure counts, whatever is added.
+
+use requeue::{AddOptions, Added, Backoff, QueueBuilder, TakeError};
+
+use crate::rig::*;
+
+fn strict(queue: QueueBuilder<Key>) -> QueueBuilder<Key> {
+    queue.strict_backoff().backoff(Backoff::exponential(secs(1), HOUR))
+}
+
+fn requests() -> [AddOptions; 5] {
+    [plain(), after(0), after(1), limited(), plain().interrupt()]
+}
+
+#[test]
+fn a_run_that_adds_its_own_key_and_fails_runs_once_while_time_stands_still() {
+    let q = Rig::with(strict);
+    let mut a = q.start("a");
+    for (retries, wait) in [(1, 1), (2, 2), (3, 4)] {
+        q.put("a");
+        a.retry();
+        a = q.next_in(secs(wait), "a");
+        assert_eq!(a.retries(), retries);
+    }
+    a.done();
+}
+
+#[test]
+fn no_request_during_the_run_or_after_it_hastens_the_retry() {
+    for request in requests() {
+        for q in [Rig::with(strict), Rig::with(|q| strict(q).debounce(ms(2), ms(2)))] {
+            let a = q.start("a");
+            q.put_with("a", request.clone());
+            a.retry();
+            assert_eq!(q.put_with("a", request.clone().priority(2)), Added::Merged);
+            assert_eq!(q.held(), "a in 1s priority=2");
+            q.next_in(secs(1), "a").done();
+            assert_eq!(q.held(), "");
+        }
+    }
+}
+
+#[test]
+fn a_close_does_not_hasten_the_retry() {
+    let q = Rig::with(strict);
+    let a = q.start("a");
+    q.put("a");
+    q.close();
+    a.retry();
+    assert_eq!((q.held().as_str(), q.refusal()), ("a in 1s", TakeError::Closed));
+}
+
+#[test]
+fn a_reschedule_after_the_run_moves_the_retry() {
+    let q = Rig::with(strict);
+    q.start("a").retry();
+    q.put_with("a", plain().reschedule());
+    assert_eq!(q.held(), "a ready");
+}
+
+#[test]
+fn a_reschedule_during_the_run_hastens_the_retry_to_its_own_time() {
+    for (request, held) in [
+        (plain(), "a ready"),
+        (after(300), "a in 300ms"),
+        (after(5000), "a in 2s"),
+        (limited(), "a in 2s"),
+    ] {
+        let q = Rig::with(strict);
+        let a = q.start("a");
+        q.put_with("a", request.reschedule());
+        q.put("a");
+        a.retry_after(secs(2));
+        assert_eq!(q.held(), held);
+    }
+}
+
+#[test]
+fn an_add_during_a_run_that_is_given_up_waits_for_the_first_delay() {
+    for (request, held) in
+        [(plain(), "a in 1s"), (after(1000), "a in 1s"), (after(1001), "a in 1.001s")]
+    {
+        let q = Rig::with(strict);
+        q.put_with("a", plain().retries(5));
+        let a = q.next("a");
+        q.put_with("a", request);
+        a.give_up();
+        assert_eq!(q.held(), held);
+    }
+}
+
+#[test]
+fn a_key_that_succeeded_or_has_left_is_as_prompt_as_ever() {
+    let q = Rig::with(strict);
+    let a = q.start("a");
+    q.put("a");
+    a.done();
+    q.next("a").give_up();
+    q.start("a").retry();
+    q.remove(&"a");
+    q.put("a");
+    assert_eq!(q.held(), "a ready");
+}
