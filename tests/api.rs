@@ -4,15 +4,18 @@ use std::cell::Cell;
 use std::error::Error;
 use std::fmt::{Debug, Display};
 use std::hash::Hash;
+use std::marker::PhantomPinned;
 use std::panic::{RefUnwindSafe, UnwindSafe};
 use std::str::FromStr;
 use std::time::Duration;
 
+use requeue::prometheus::Collector;
 use requeue::{
-    AddError, AddOptions, Added, Backoff, BoxError, BuildError, EnqueueError, Enqueuer, Failure,
-    KeyInfo, KeyState, ManualClock, ObjectKey, Outcome, ParseKeyError, PoolBuilder, PoolError,
-    PoolErrorKind, Queue, QueueBuilder, Rate, Report, Run, RunContext, Stats, StopToken, Stopped,
-    TakeError, Task, ThreadPool, WaitError,
+    AddError, AddOptions, Added, Backoff, BatchBuilder, BatchContext, BoxError, BuildError,
+    DelayReason, EnqueueError, Enqueuer, Failure, GroupLimits, GroupStats, Groups, KeyInfo,
+    KeyState, ManualClock, ObjectKey, Outcome, ParseKeyError, PoolBuilder, PoolError,
+    PoolErrorKind, PoolStatus, Queue, QueueBuilder, Rate, Report, Run, RunContext, Stats,
+    StopToken, Stopped, TakeError, Task, ThreadPool, Ticket, TicketError, WaitError,
 };
 use static_assertions::{assert_impl_all, assert_not_impl_any, assert_type_eq_all};
 
@@ -52,12 +55,42 @@ assert_not_impl_any!(Failure: Error);
 assert_type_eq_all!(BoxError, Box<dyn Error + Send + Sync>);
 assert_type_eq_all!(<ObjectKey as FromStr>::Err, ParseKeyError);
 
+// Groups, tickets and batches.
+each!([Groups<String, String>, Ticket, Collector]: [Debug, Clone]);
+each!([Groups<Bare, Bare>]: [Clone]);
+each!([BatchBuilder<'static, String>, BatchContext<String>]: [Debug]);
+each!([GroupLimits, GroupStats]: [Debug, Copy, Default, Eq]);
+each!([DelayReason, KeyState, PoolStatus, PoolErrorKind]: [Debug, Copy, Eq, Hash]);
+each!([TicketError]: [Error, Clone]);
+each!([AddError<Vec<Bare>>]: [Error, Clone, Eq]);
+assert_not_impl_any!(TicketError: Eq);
+
+/// A key that is neither `Unpin` nor unwind safe.
+#[allow(dead_code)]
+struct Odd(PhantomPinned, Box<dyn Fn() + Send + Sync>);
+
+// Every auto trait of every type. A new private field can take one away without a word.
+each!([
+    AddError<String>, AddOptions, Added, BuildError, DelayReason, GroupLimits, GroupStats,
+    Groups<Odd, Odd>, KeyInfo<String>, KeyState, ObjectKey, ParseKeyError, PoolErrorKind, PoolStatus,
+    Queue<Odd>, Rate, Report<String>, Stats, StopToken, Stopped, TakeError, Task<String>, Ticket,
+    WaitError,
+]: [Send, Sync, Unpin, UnwindSafe, RefUnwindSafe]);
+each!([Task<Odd>]: [Send, Sync, UnwindSafe, RefUnwindSafe]);
+each!([RunContext<Odd>, BatchContext<Odd>]: [Send, Sync, Unpin, UnwindSafe]);
+each!([
+    Backoff, Collector, EnqueueError<String>, Enqueuer<str, Odd>, Failure, ManualClock,
+    Outcome<'static>, PoolError, QueueBuilder<Odd>, Run<'static, Odd>, ThreadPool<Odd>, TicketError,
+]: [Send, Sync, Unpin]);
+each!([PoolBuilder<'static, Odd>, BatchBuilder<'static, Odd>]: [Send, Unpin]);
+
 /// Compiles only while the key's bounds are on the impls and not on the types.
 #[allow(dead_code)]
 struct Unbounded<'a, K>(
     (Queue<K>, QueueBuilder<K>, Task<K>, Enqueuer<str, K>),
     (ThreadPool<K>, PoolBuilder<'a, K>, RunContext<K>, Run<'a, K>),
     (Report<K>, KeyInfo<K>, AddError<K>, EnqueueError<K>),
+    (Groups<K, K>, BatchBuilder<'a, K>, BatchContext<K>),
 );
 
 /// Compiles only while ignoring each of these values is a warning.
@@ -77,6 +110,7 @@ mod must_use {
 
     must_use!(task: Task<u8>, pool: ThreadPool<u8>, report: Report<u8>, options: AddOptions);
     must_use!(queue_builder: QueueBuilder<u8>, pool_builder: PoolBuilder<'static, u8>);
+    must_use!(limits: GroupLimits, batch_builder: BatchBuilder<'static, u8>);
 }
 
 #[test]
@@ -116,6 +150,46 @@ fn each_error_names_its_cause_in_one_lowercase_line() {
         (no_room.unwrap_err().into(), "capacity"),
         (no_workers.unwrap_err().into(), "workers"),
     ];
+    assert_each_names_its_cause(errors);
+}
+
+#[test]
+fn so_does_each_error_of_groups_tickets_and_batches() {
+    let limited = |limits| Queue::<u8>::builder().fair_by(|key| *key).group_limits(limits).build();
+    let no_groups = Queue::<u8>::builder().group_limits(GroupLimits::new().weight(2)).build();
+    let no_keys = ThreadPool::builder(&Queue::<u8>::new()).batches(0).run(|_, _| Ok(()));
+    let failure = Failure::permanent(anyhow::anyhow!("reset").context("cannot send"));
+    assert_each_names_its_cause([
+        (TicketError::GaveUp(Some(failure.into())).into(), "given up: cannot send: reset"),
+        (TicketError::GaveUp(None).into(), "given up"),
+        (TicketError::Removed.into(), "removed"),
+        (TicketError::Closed.into(), "closed"),
+        (TicketError::Timeout.into(), "time"),
+        (TicketError::WouldDeadlock.into(), "worker"),
+        (limited(GroupLimits::new().max_running(0)).unwrap_err().into(), "max_running"),
+        (limited(GroupLimits::new().weight(0)).unwrap_err().into(), "weight"),
+        (no_groups.unwrap_err().into(), "group_limits"),
+        (no_keys.unwrap_err().into(), "max_keys"),
+    ]);
+}
+
+#[test]
+fn a_pools_types_name_their_queue_when_debugged() {
+    let queue = Queue::<u8>::builder().name("uploads").build().unwrap();
+    let builder = || ThreadPool::builder(&queue).workers(3);
+    for (text, detail) in [
+        (format!("{:?}", builder()), "workers: 3"),
+        (format!("{:?}", builder().batches(7)), "max_keys: 7"),
+        (format!("{:?}", RunContext::for_test(&queue, 4)), "retries: 4"),
+        (format!("{:?}", BatchContext::for_test(&queue, &[0, 0])), "keys: 2"),
+        (format!("{:?}", builder().spawn(|_, _| Ok(())).unwrap()), "workers: 3"),
+    ] {
+        assert!(text.contains("uploads") && text.contains(detail), "{text}");
+    }
+}
+
+#[track_caller]
+fn assert_each_names_its_cause<const N: usize>(errors: [(BoxError, &str); N]) {
     for (error, cause) in errors {
         let message = format!("{:#}", anyhow::Error::from_boxed(error));
         assert_eq!(message.matches(cause).count(), 1, "{message}");

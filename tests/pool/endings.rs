@@ -245,14 +245,20 @@ fn shutdown_timeout_stops_after_a_shorter_grace_period() {
 #[test]
 fn shutdown_timeout_otherwise_stops_after_nine_tenths_of_its_time() {
     for grace in [None, Some(HOUR)] {
-        let scene = Scene::new();
-        let pool = scene.spawn(grace, Duration::MAX);
-        let start = Instant::now();
-        // Whether the last tenth is enough for the worker depends on the machine's load.
-        let _report = pool.shutdown_timeout(ms(50)).unwrap();
-        assert!(start.elapsed() >= ms(45));
-        scene.journal.wait_for("exit");
-        scene.check(None, STOPPED, LEFT_BY_A_STOP);
+        let ends_in_time = |timeout| {
+            let scene = Scene::new();
+            let pool = scene.spawn(grace, Duration::MAX);
+            let start = Instant::now();
+            let report = pool.shutdown_timeout(timeout).unwrap();
+            let elapsed = start.elapsed();
+            assert!(elapsed >= timeout * 9 / 10);
+            scene.journal.wait_for("exit");
+            scene.check(None, STOPPED, LEFT_BY_A_STOP);
+            elapsed < timeout && !report.timed_out
+        };
+        // On a busy machine the last tenth may be too short for the worker, so a longer one is tried.
+        // After a drain that takes the whole time, no try can succeed.
+        assert!([100, 200, 400, 800, 1600, 3200, 6400].map(ms).into_iter().any(ends_in_time));
     }
 }
 

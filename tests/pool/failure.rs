@@ -114,3 +114,15 @@ fn it_converts_to_the_error_that_main_returns() {
     let error: Box<dyn Error> = Failure::permanent(not_found()).into();
     assert_eq!(error.to_string(), "no such pod");
 }
+
+#[test]
+fn the_alternate_format_prints_every_cause_and_no_marker() {
+    let error = || anyhow::anyhow!("reset").context("cannot send");
+    let failure = Failure::postpone_group(error(), HOUR);
+    assert_eq!(format!("{failure}"), "cannot send");
+    assert_eq!(format!("{failure:#}"), "cannot send: reset");
+
+    let wrapped = anyhow::Error::new(Failure::permanent(error()).into_error()).context("upload");
+    assert_eq!(format!("{:#}", Failure::from(wrapped)), "upload: cannot send: reset");
+    assert_eq!(format!("{:#}", Failure::from(requeue::TakeError::Closed)), "the queue is closed");
+}

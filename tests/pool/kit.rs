@@ -6,20 +6,32 @@ use std::sync::{Arc, Mutex};
 use std::thread;
 
 use requeue::{
-    Backoff, BoxError, Failure, PoolBuilder, PoolError, PoolErrorKind, Report, RunContext,
-    StopToken, ThreadPool,
+    Backoff, BatchContext, BoxError, Failure, Groups, PoolBuilder, PoolError, PoolErrorKind, Queue,
+    QueueBuilder, Report, Run, RunContext, StopToken, ThreadPool,
 };
 
 pub use crate::rig::*;
 pub use crate::watchdog::{Watchdog, until};
 
 pub type Context = RunContext<Key>;
+pub type Batch = BatchContext<Key>;
 pub type Builder = PoolBuilder<'static, Key>;
 pub type Ended = Result<Report<Key>, PoolError>;
 
 /// A queue whose retries are due at once.
 pub fn eager() -> Rig {
     Rig::with(|q| q.backoff(Backoff::constant(ZERO)))
+}
+
+/// A queue whose groups are the keys' first letters.
+pub fn grouped(
+    settings: impl FnOnce(QueueBuilder<Key>) -> QueueBuilder<Key>,
+) -> (Rig, Groups<char, Key>) {
+    let mut q = Rig::new();
+    let builder = settings(Queue::builder().manual_clock(&q.clock));
+    let (queue, groups) = builder.build_grouped(|key| key.chars().next().unwrap()).unwrap();
+    q.queue = queue;
+    (q, groups)
 }
 
 /// A pool of one worker, so that runs have one order.
@@ -70,6 +82,33 @@ pub struct Journal(Arc<Mutex<Vec<String>>>);
 impl Journal {
     pub fn note(&self, event: impl ToString) {
         self.0.lock().unwrap().push(event.to_string());
+    }
+
+    /// A hook that notes each run's key and outcome, as in "a Retrying".
+    pub fn outcomes(&self) -> impl Fn(&Run<'_, Key>) + use<> {
+        let journal = self.clone();
+        move |run| {
+            let outcome = format!("{:?}", run.outcome);
+            journal.note(format!("{} {}", run.key, outcome.split('(').next().unwrap()));
+        }
+    }
+
+    /// A handler that notes each key.
+    pub fn keys(&self) -> impl Fn(&Key, &Context) -> Result<(), Failure> + use<> {
+        let journal = self.clone();
+        move |key, _| {
+            journal.note(key);
+            Ok(())
+        }
+    }
+
+    /// A handler that notes each batch, as in "a b".
+    pub fn batches(&self) -> impl Fn(&[Key], &Batch) -> Result<(), Failure> + use<> {
+        let journal = self.clone();
+        move |keys, _| {
+            journal.note(keys.join(" "));
+            Ok(())
+        }
     }
 
     pub fn text(&self) -> String {

@@ -11,21 +11,35 @@ mod stack;
 mod watchdog;
 
 mod adding;
+mod batch_endings;
+mod batch_failures;
+mod batches;
+mod blocked_destructors;
 mod checks;
 mod context;
 mod endings;
 mod failure;
 mod finishing;
+#[cfg(target_os = "linux")]
+mod floods;
+mod groups;
 mod hooks;
+mod interruption;
 mod kit;
+mod lingering;
 mod own_threads;
 mod resizing;
 mod retries;
 mod routines;
 mod settings;
+mod status;
 mod stop_races;
 mod stop_token;
 #[cfg(target_os = "linux")]
 mod threads;
+mod tickets;
+mod wait_times;
+#[cfg(target_os = "linux")]
+mod wake_ups;
 mod worker_state;
 mod workers;

@@ -5,7 +5,7 @@ use std::io;
 use std::sync::Barrier;
 
 use anyhow::Context as _;
-use requeue::{BoxError, PoolErrorKind, Queue, StopToken};
+use requeue::{BoxError, KeyInfo, PoolErrorKind, Queue, StopToken};
 
 use crate::kit::*;
 
@@ -125,10 +125,52 @@ fn the_queues_own_closed_is_no_error_however_it_is_wrapped() {
 #[test]
 fn another_queues_closed_is_an_error() {
     for refusal in REFUSALS {
-        let (q, other) = (Rig::new(), closed());
-        let pool = solo(&q).routine("relay", |_| refusal(&other));
-        assert_error(pool.run(succeed), PoolErrorKind::Routine, &["closed"]);
+        // Before a shutdown, and during one.
+        for q in [Rig::new(), closed()] {
+            let other = closed();
+            let pool = solo(&q).routine("relay", |_| refusal(&other));
+            assert_error(pool.run(succeed), PoolErrorKind::Routine, &["closed"]);
+        }
     }
+}
+
+/// The calls that give a `Closed` and are not among the `REFUSALS`.
+const OTHER_REFUSALS: [Refusal; 7] = [
+    |queue| Ok(queue.take_timeout(HOUR).map(drop)?),
+    |queue| Ok(queue.add_ref(&"a").map(drop)?),
+    |queue| Ok(queue.add_all(["a", "b"]).map(drop)?),
+    |queue| Ok(queue.add_tracked("a", plain()).map(drop)?),
+    |queue| Ok(queue.restore(KeyInfo::new("a")).map(drop)?),
+    |queue| Ok(queue.wait_idle_timeout(HOUR)?),
+    |queue| Ok(queue.wait_idle_timeout(ZERO)?),
+];
+
+#[test]
+fn a_closed_counts_as_that_of_the_queue_that_last_gave_the_routine_one() {
+    for (n, refusal) in REFUSALS.into_iter().chain(OTHER_REFUSALS).enumerate() {
+        let (q, other) = (closed(), closed());
+        let ignoring = |ignored: &Rig, returned: &Rig| {
+            let (ignored, returned) = (ignored.queue.clone(), returned.queue.clone());
+            let routine = move |_: &StopToken| {
+                ignored.add("a").unwrap_err();
+                refusal(&returned)
+            };
+            solo(&q).routine("relay", routine).run(succeed)
+        };
+        let ended = ignoring(&other, &q);
+        assert!(ended.is_ok(), "refusal {n}: {ended:?}");
+        assert_error(ignoring(&q, &other), PoolErrorKind::Routine, &["relay", "closed"]);
+    }
+}
+
+#[test]
+fn a_closed_that_a_routines_own_thread_passes_on_counts_as_its_queues() {
+    let q = closed();
+    let routine = |_: &StopToken| {
+        let added = std::thread::scope(|scope| scope.spawn(|| q.add("a")).join().unwrap());
+        Ok(added.map(drop)?)
+    };
+    assert_eq!(left(solo(&q).routine("lister", routine).run(succeed)), "later in 10ms");
 }
 
 #[test]

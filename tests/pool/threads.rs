@@ -106,3 +106,63 @@ fn an_idle_queue_or_pool_wakes_no_thread() {
         }
     });
 }
+
+#[test]
+fn routines_with_similar_or_equal_names_get_distinct_thread_names() {
+    for queue in ["q", "image-garbage-collector"] {
+        let (q, journal) = (Rig::with(|q| q.name(queue)), Journal::default());
+        let note_name = || journal.note(thread::current().name().unwrap());
+        let routines = ["watcher-pods", "watcher-nodes", "watch-a-ingress", "watch-b-ingress"];
+        let routines = routines.into_iter().chain(["same", "same", "pool", "delay"]);
+        let pool = routines.fold(solo(&q).feed(nothing_more), |pool, name| {
+            pool.routine(name, |_| {
+                note_name();
+                Ok(())
+            })
+        });
+        assert_eq!(left(pool.run(succeed)), "");
+        let text = journal.text();
+        let names: std::collections::BTreeSet<_> = text.split(", ").collect();
+        assert_eq!(names.len(), 8, "{text}");
+        let is_reserved = |name: &str| name.ends_with("-pool") || name.ends_with("-delay");
+        assert!(names.iter().all(|name| name.len() <= 15 && !is_reserved(name)), "{text}");
+    }
+}
+
+/// A thread keeps its stack until it is joined.
+#[test]
+fn threads_that_end_while_the_pool_runs_are_joined_in_the_background() {
+    let q = Rig::with(|q| q.name("gone"));
+    let (journal, releases) = (Journal::default(), [(); 3].map(|()| StopToken::new()));
+    let (notes, gates) = (journal.clone(), releases.clone());
+    let init = move |worker: usize| {
+        let gate = gates[worker].clone();
+        at_thread_exit(move || gate.wait());
+        notes.note(worker);
+        Ok(())
+    };
+    let pool = ThreadPool::builder(&q).workers(3).spawn_init(init, |(), _, _| Ok(())).unwrap();
+    until(|| journal.sorted() == "0, 1, 2");
+    pool.set_workers(2).unwrap();
+    expect_threads("gone-", &["gone-0", "gone-1", "gone-2", "gone-join", "gone-pool"]);
+    releases[2].stop();
+    expect_threads("gone-", &["gone-0", "gone-1", "gone-pool"]);
+    pool.set_workers(1).unwrap();
+    expect_threads("gone-", &["gone-0", "gone-1", "gone-join", "gone-pool"]);
+    releases.iter().for_each(StopToken::stop);
+    drop(pool);
+    expect_threads("gone-", &[]);
+}
+
+#[test]
+fn the_thread_that_keeps_a_grace_period_ends_with_the_pool() {
+    let (q, token) = (Rig::with(|q| q.name("timed")), StopToken::new());
+    let task = q.start("a");
+    q.put("a");
+    let pool = solo(&q).stop_on(&token).grace_period(HOUR).spawn(succeed).unwrap();
+    token.stop();
+    expect_threads("timed-", &["timed-0", "timed-grace", "timed-pool"]);
+    task.done();
+    assert_eq!(left(pool.join()), "");
+    expect_threads("timed-", &[]);
+}

@@ -5,7 +5,7 @@ use std::sync::Once;
 
 use log::kv::{self, VisitSource};
 use log::{Level, LevelFilter, Log, Metadata, Record};
-use parking_lot::Mutex;
+use parking_lot::{Mutex, RwLock};
 
 use crate::watchdog::{Watchdog, until};
 
@@ -28,6 +28,9 @@ struct Logger(Mutex<Vec<Line>>);
 
 static LOGGER: Logger = Logger(Mutex::new(Vec::new()));
 
+/// While this is locked for writing, the logger blocks.
+static OUTPUT: RwLock<()> = RwLock::new(());
+
 impl Log for Logger {
     fn enabled(&self, _: &Metadata) -> bool {
         true
@@ -42,6 +45,7 @@ impl Log for Logger {
         };
         record.key_values().visit(&mut line).unwrap();
         self.0.lock().push(line);
+        drop(OUTPUT.read());
     }
 
     fn flush(&self) {}
@@ -69,4 +73,9 @@ pub fn capture_at<T>(level: LevelFilter, work: impl FnOnce() -> T) -> Vec<Line> 
 /// Inside `capture`, waits for another thread to log `words`.
 pub fn until_logged(words: &str) {
     until(|| LOGGER.0.lock().iter().any(|line| line.message.contains(words)));
+}
+
+/// Inside `capture`, makes the logger block after each line, like a full pipe, until the result drops.
+pub fn block() -> impl Sized {
+    OUTPUT.write()
 }

@@ -1,7 +1,10 @@
 //! What the Prometheus collector exports.
 
-#[path = "support/watchdog.rs"]
+#[path = "../support/watchdog.rs"]
 mod watchdog;
+
+mod controls;
+mod shared_names;
 
 use std::io::Write;
 use std::process::{Command, Stdio};
@@ -266,8 +269,13 @@ fn promtool_accepts_the_output() {
         queue.add(1).unwrap();
         queue.try_take().unwrap().retry();
     }
+    assert_promtool_accepts(&rig.scrape());
+}
+
+#[track_caller]
+fn assert_promtool_accepts(page: &str) {
     let mut promtool =
         Command::new("promtool").args(["check", "metrics"]).stdin(Stdio::piped()).spawn().unwrap();
-    promtool.stdin.take().unwrap().write_all(rig.scrape().as_bytes()).unwrap();
+    promtool.stdin.take().unwrap().write_all(page.as_bytes()).unwrap();
     assert!(promtool.wait().unwrap().success());
 }

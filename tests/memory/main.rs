@@ -1,8 +1,12 @@
 //! Memory follows the keys held now. The allocator counts for the whole process, so these tests
 //! have a binary of their own and take turns.
 
-#[path = "support/watchdog.rs"]
+#[path = "../support/watchdog.rs"]
 mod watchdog;
+
+mod allocations;
+mod bursts;
+mod lapsing;
 
 use std::alloc::System;
 use std::hash::Hash;
@@ -34,6 +38,11 @@ impl Meter {
     fn growth(&self) -> usize {
         ALLOCATOR.allocated().saturating_sub(self.baseline)
     }
+
+    #[track_caller]
+    fn assert_under(&self, limit: usize) {
+        assert!(self.growth() < limit, "{} bytes are left", self.growth());
+    }
 }
 
 /// Checks how many bytes `work` leaves allocated while its queue is still alive.
@@ -50,7 +59,7 @@ fn leaves_under<K: Hash + Eq + Clone + Send + Sync + 'static>(
     let queue = builder.manual_clock(&clock).build().unwrap();
     let meter = Meter { baseline: ALLOCATOR.allocated(), clock };
     work(&queue, &meter);
-    assert!(meter.growth() < limit, "{} bytes are left", meter.growth());
+    meter.assert_under(limit);
 }
 
 #[test]

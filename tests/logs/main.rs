@@ -1,11 +1,15 @@
 //! What an operator reads: levels, key-values, causes, and one line for each event.
 
-#[path = "support/logger.rs"]
+#[path = "../support/logger.rs"]
 mod logger;
-#[path = "support/rig.rs"]
+#[path = "../support/rig.rs"]
 mod rig;
-#[path = "support/watchdog.rs"]
+#[path = "../support/watchdog.rs"]
 mod watchdog;
+
+mod batches;
+mod blocked;
+mod outcomes;
 
 use std::fmt;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};

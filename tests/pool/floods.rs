@@ -1,0 +1,107 @@
+//! Many keys that come due together do not keep the queue's lock from others.
+
+use std::hash::{Hash, Hasher};
+use std::thread::{self, JoinHandle};
+
+use requeue::{Backoff, ManualClock, Queue, StopToken, Task};
+
+use crate::kit::*;
+use crate::procfs::blocked;
+
+const FLOOD: u32 = 3000;
+const KEYS_PER_LOCK: usize = 256;
+
+/// A number. With tokens, comparing it fires the first and waits for the second.
+#[derive(Clone, Debug)]
+struct Gated(u32, Option<[StopToken; 2]>);
+
+impl Hash for Gated {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.0.hash(state);
+    }
+}
+
+impl PartialEq for Gated {
+    fn eq(&self, other: &Self) -> bool {
+        if let Some([inside, go_on]) = self.1.as_ref().or(other.1.as_ref()) {
+            inside.stop();
+            go_on.wait();
+        }
+        self.0 == other.0
+    }
+}
+
+impl Eq for Gated {}
+
+/// A queue with `keys` keys that are due in an hour.
+fn flooded(clock: &ManualClock, keys: u32) -> Queue<Gated> {
+    let builder = Queue::builder().manual_clock(clock).backoff(Backoff::constant(ZERO));
+    let queue = builder.build().unwrap();
+    queue.add_all_with((0..keys).map(|n| Gated(n, None)), plain().after(HOUR)).unwrap();
+    queue
+}
+
+/// Holds the queue's lock until the token fires.
+fn lock(queue: &Queue<Gated>) -> StopToken {
+    let (queue, [inside, go_on]) = (queue.clone(), [StopToken::new(), StopToken::new()]);
+    let key = Gated(0, Some([inside.clone(), go_on.clone()]));
+    thread::spawn(move || queue.info(&key));
+    inside.wait();
+    go_on
+}
+
+/// Moves the time, and returns once the work that this causes waits for a lock.
+fn advance_until_blocked(clock: &ManualClock) -> JoinHandle<()> {
+    let clock = clock.clone();
+    blocked(move || clock.advance(HOUR))
+}
+
+#[test]
+fn a_request_without_a_delay_leaves_most_of_the_flood_to_the_clock() {
+    type Request = fn(&Queue<Gated>, Task<Gated>);
+    let requests: [Request; 5] = [
+        |_, task| task.requeue_after(ZERO),
+        |_, task| task.retry(),
+        |_, task| task.postpone(ZERO),
+        |_, task| task.postpone_group(ZERO),
+        |queue, task| {
+            queue.add_rate_limited(task.key().clone()).unwrap();
+            task.done();
+        },
+    ];
+    for (n, request) in requests.into_iter().enumerate() {
+        let (_watchdog, clock) = (Watchdog::start(), ManualClock::new());
+        // The clock gets to this queue first, and is held up there.
+        let earlier = flooded(&clock, 1);
+        let queue = flooded(&clock, FLOOD);
+        queue.add(Gated(FLOOD, None)).unwrap();
+        let task = queue.try_take().unwrap();
+        let unlock = lock(&earlier);
+        let advance = advance_until_blocked(&clock);
+        assert_eq!(queue.info(&Gated(0, None)).unwrap().due_in, ZERO);
+
+        request(&queue, task);
+        let ready = queue.stats().ready;
+        assert!(ready <= KEYS_PER_LOCK, "request {n} made {ready} keys ready");
+        unlock.stop();
+        advance.join().unwrap();
+        assert_eq!(queue.stats().ready, FLOOD as usize + 1);
+    }
+}
+
+#[test]
+fn a_thread_that_waits_for_the_lock_gets_it_after_one_share_of_the_flood() {
+    for _ in 0..5 {
+        let (_watchdog, clock) = (Watchdog::start(), ManualClock::new());
+        let queue = flooded(&clock, FLOOD);
+        let unlock = lock(&queue);
+        let advance = advance_until_blocked(&clock);
+        let reader = queue.clone();
+        let reader = blocked(move || reader.stats().ready);
+        unlock.stop();
+        let ready = reader.join().unwrap();
+        assert!(ready <= KEYS_PER_LOCK, "it waited for {ready} keys");
+        advance.join().unwrap();
+        assert_eq!(queue.stats().ready, FLOOD as usize);
+    }
+}
