@@ -112,13 +112,15 @@ fn one_paused_group_can_fill_the_capacity() {
 
 #[test]
 fn wait_settled_ignores_paused_keys_but_wait_idle_does_not() {
-    let pauses: [fn(&Rig, &requeue::Groups<char, Key>); 2] =
-        [|q, _| q.pause(), |_, groups| groups.pause(&'a')];
-    for pause in pauses {
+    for is_whole_queue in [true, false] {
         let (q, groups) = grouped();
         let a1 = q.start("a1");
         q.put("a1 a2");
-        pause(&q, &groups);
+        if is_whole_queue {
+            q.pause()
+        } else {
+            groups.pause(&'a')
+        }
         assert_eq!(q.wait_settled_timeout(ZERO), Err(WaitError::Timeout));
         a1.done();
         assert_eq!(q.wait_settled_timeout(ZERO), Ok(()));

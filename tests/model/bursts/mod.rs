@@ -3,7 +3,7 @@
 //!
 //! The index of keys splits above 1,750, and merges again. When under a quarter of over 2,048 slots
 //! are used, each key that leaves moves a few others to lower slots. The records of runs and of
-//! groups give pages back above 512.
+//! groups give back all but their first few pages.
 
 mod roles;
 
