@@ -7,7 +7,7 @@ mod spans {
     use std::fmt::Debug;
 
     use tracing::level_filters::LevelFilter;
-    use tracing::{Span, info_span};
+    use tracing::{Dispatch, Id, Span, info_span};
 
     use crate::pool::announce::{Announcer, EndedRun, Subject};
     use crate::util::contain::{Contained, catch_and_log};
@@ -42,11 +42,31 @@ mod spans {
 
     /// A subscriber is user code, so its panics are contained.
     #[inline]
-    fn enter(span: impl FnOnce() -> Span) -> Option<Contained<tracing::span::EnteredSpan>> {
+    fn enter(span: impl FnOnce() -> Span) -> Option<Entered> {
         if LevelFilter::current() < LevelFilter::INFO {
             return None;
         }
-        catch_and_log("the tracing subscriber", || Contained::new(span().entered()))
+        let entered = Entered(Contained::new(catch_and_log(SUBSCRIBER, span)?));
+        entered.tell(Dispatch::enter);
+        Some(entered)
+    }
+
+    const SUBSCRIBER: &str = "the tracing subscriber";
+
+    /// Unlike `EnteredSpan`, it never closes the span while a panic of the subscriber unwinds. A second
+    /// panic there would abort the process.
+    struct Entered(Contained<Span>);
+
+    impl Entered {
+        fn tell(&self, step: fn(&Dispatch, &Id)) {
+            catch_and_log(SUBSCRIBER, || self.0.with_subscriber(|(id, to)| step(to, id)));
+        }
+    }
+
+    impl Drop for Entered {
+        fn drop(&mut self) {
+            self.tell(Dispatch::exit);
+        }
     }
 }
 
