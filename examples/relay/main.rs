@@ -1,0 +1,250 @@
+//! Keeps the table `documents` of one PostgreSQL database in step in another. Any number of relays
+//! share the work, and take over from one that is killed, frozen or cut off.
+//!
+//! ```text
+//! cargo run --release --example relay -- --from URL --to URL [--lease SECONDS]
+//! ```
+//!
+//! The rows are split into shards, which relays lease from the source. Each lease has a queue of row
+//! ids and a pool, and losing the lease closes that queue at once. No queue is ever saved: every
+//! lease starts by adding all of its shard's ids. docs/beyond-one-process.md explains the design.
+//!
+//! All use of `requeue` is in this file.
+
+mod args;
+mod catch_up;
+mod database;
+mod error;
+mod leases;
+mod schema;
+mod source;
+mod target;
+
+use std::ops::Range;
+use std::process::ExitCode;
+use std::sync::{Arc, OnceLock};
+use std::time::{Duration, Instant};
+
+use requeue::{AddOptions, Backoff, BatchContext, BoxError, Failure, Queue, StopToken, ThreadPool};
+use service_support::process::{exit_code, on_stop_signal};
+
+use args::{Args, parse_url};
+use catch_up::CatchUp;
+use database::Database;
+use error::{Cause, warn_sparingly};
+use leases::{Lease, Leases};
+use source::Changes;
+use target::{Fence, Write};
+
+/// The priority of a row that has just changed.
+const CHANGED: i32 = 0;
+/// The priority of one that is most likely in step already.
+const CATCH_UP: i32 = -1;
+/// While this many of a shard's rows are ready, no more are fetched.
+const ENOUGH_READY: usize = 10_000;
+/// The connections to each database that all shards share.
+const CONNECTIONS: usize = 3;
+
+const POLL: Duration = Duration::from_millis(200);
+const SECOND: Duration = Duration::from_secs(1);
+
+struct Databases {
+    source: Database,
+    target: Database,
+}
+
+/// The work on one shard, for as long as one lease lasts.
+struct Shard {
+    lease: Arc<Lease>,
+    pool: ThreadPool<i64>,
+}
+
+fn main() -> ExitCode {
+    env_logger::init_from_env(env_logger::Env::new().default_filter_or("warn,relay=info"));
+    exit_code("relay", run(&Args::parse_or_exit()))
+}
+
+fn run(args: &Args) -> anyhow::Result<()> {
+    let (from, to) = (parse_url("--from", &args.from)?, parse_url("--to", &args.to)?);
+    let stop = StopToken::new();
+    let on_signal = stop.clone();
+    on_stop_signal(move || on_signal.stop())?;
+
+    let open = |connections| Databases {
+        source: Database::new("source", &from, args.lease, connections),
+        target: Database::new("target", &to, args.lease, connections),
+    };
+    // Leases have connections of their own, so that a renewal never waits behind a batch.
+    let Databases { source, target } = open(1);
+    let mut leases = Leases::start(source, target, args.lease)?;
+    let databases = Arc::new(open(CONNECTIONS));
+
+    let mut shards: Vec<Shard> = Vec::new();
+    while let Some(held) = leases.next(stop.receiver())? {
+        let before = numbers(&shards);
+        let is_held = |shard: &Shard| held.iter().any(|lease| lease.id == shard.lease.id);
+        let lost: Vec<_>;
+        (shards, lost) = shards.into_iter().partition(is_held);
+        for Shard { pool, .. } in lost {
+            // Not `close`, and not a drop: they would run the ready rows, which are no longer ours.
+            pool.queue().close_now();
+            // Its worker may hang in a call to a database, so nothing waits for it.
+            pool.detach();
+        }
+        // A pool that has stopped by itself gives its lease back, so that the shard starts afresh.
+        for shard in shards.iter().filter(|shard| shard.pool.stopping().is_stopped()) {
+            shard.lease.end();
+        }
+        for lease in held {
+            if !shards.iter().any(|shard| shard.lease.id == lease.id) {
+                shards.push(start(lease, &databases, args.batch.into(), &stop)?);
+            }
+        }
+        if numbers(&shards) != before {
+            log::info!("holding {} shard(s): {:?}", shards.len(), numbers(&shards));
+        }
+    }
+
+    // The token has closed every queue. A call that hangs must not hold up the stop.
+    let (deadline, mut left) = (Instant::now() + 2 * SECOND, 0);
+    for Shard { pool, .. } in shards {
+        let time_left = deadline.saturating_duration_since(Instant::now());
+        left += pool.shutdown_timeout(time_left)?.unfinished.len();
+    }
+    leases.leave(2 * SECOND);
+    log::info!("stopped with {left} row(s) queued; the next relay checks every row of its shards");
+    Ok(())
+}
+
+fn numbers(shards: &[Shard]) -> Vec<i32> {
+    let mut numbers: Vec<_> = shards.iter().map(|shard| shard.lease.shard).collect();
+    numbers.sort_unstable();
+    numbers
+}
+
+fn start(
+    lease: Arc<Lease>,
+    databases: &Arc<Databases>,
+    batch: usize,
+    stop: &StopToken,
+) -> anyhow::Result<Shard> {
+    let queue = Queue::builder()
+        .name(format!("shard-{}", lease.shard))
+        // A row that changes all the time is written at most twice a second.
+        .cooldown(SECOND / 2)
+        // However many rows change, the catch-up gets on.
+        .serve_oldest_every(4)
+        // The jitter splits up a batch that one locked row has failed.
+        .backoff(Backoff::exponential(SECOND / 2, 30 * SECOND).jitter(0.5))
+        .build()?;
+    let fence = Arc::new(OnceLock::new());
+
+    let feeder = {
+        let (queue, lease) = (queue.clone(), lease.clone());
+        let (databases, fence) = (databases.clone(), fence.clone());
+        move |stopping: &StopToken| {
+            let result = feed(&queue, &lease, &databases, &fence, stopping);
+            if let (Err(error), false) = (result, queue.is_closed()) {
+                warn_sparingly(format!("giving a shard back: {error}"));
+            }
+            queue.close_now();
+            lease.end();
+            Ok(())
+        }
+    };
+    let databases = databases.clone();
+    let pool = ThreadPool::builder(&queue)
+        .workers(1)
+        // A refused row is tried again, since the target's rule may be what gets corrected.
+        .retry_forever()
+        .stop_on(stop)
+        .routine("feed", feeder)
+        .batches(batch)
+        .spawn(move |ids, ctx| {
+            let fence = fence.get().expect("the fence is set before the first add");
+            copy(ids, 0..ids.len(), ctx, &databases, fence)
+        })?;
+    Ok(Shard { lease, pool })
+}
+
+/// Sets the fence, and then adds the shard's rows: each of them once, and again when it changes.
+fn feed(
+    queue: &Queue<i64>,
+    lease: &Lease,
+    Databases { source, target }: &Databases,
+    fence: &OnceLock<Fence>,
+    stopping: &StopToken,
+) -> Result<(), BoxError> {
+    let ours = target::set_fence(target, lease.shard)?;
+    fence.get_or_init(|| ours);
+
+    let mut catch_up = CatchUp::new(lease.shard, source, target);
+    let mut pause = Duration::ZERO;
+    while !stopping.wait_timeout(pause) {
+        pause = POLL;
+        if queue.stats().ready >= ENOUGH_READY {
+            continue;
+        }
+        let Changes::Rows(ids) = source::take_changes(source, lease)? else {
+            // Listing the target again would miss a batch that is on its way there. A new lease
+            // has a new fence, which keeps that batch out.
+            log::info!("shard {}: the source was truncated", lease.shard);
+            break;
+        };
+        if ids.len() == source::MOST_CHANGES {
+            pause = Duration::ZERO;
+        }
+        queue.add_all_with(ids, AddOptions::new().priority(CHANGED))?;
+        if let Some(ids) = catch_up.next_page()? {
+            queue.add_all_with(ids, AddOptions::new().priority(CATCH_UP))?;
+            pause = Duration::ZERO;
+        }
+    }
+    Ok(())
+}
+
+/// The handler: makes the rows `ids[part]` in the target what they are in the source now.
+fn copy(
+    ids: &[i64],
+    part: Range<usize>,
+    ctx: &BatchContext<i64>,
+    databases: &Databases,
+    fence: &Fence,
+) -> Result<(), Failure> {
+    let stopped = || Err(Failure::postpone("the shard's work has stopped", SECOND));
+    if ctx.should_stop() {
+        return stopped();
+    }
+    let rows = &ids[part.clone()];
+    let written = source::read(&databases.source, rows).and_then(|bodies| {
+        target::write(&databases.target, fence, rows, &bodies, || ctx.should_stop())
+    });
+    let error = match written {
+        Ok(Write::Done) => return Ok(()),
+        Ok(Write::Stopped) => return stopped(),
+        Ok(Write::FencedOut) => {
+            log::warn!("{}: dropped a batch, as the target has a newer fence", ctx.queue().name());
+            ctx.queue().close_now();
+            return stopped();
+        }
+        Err(error) => error,
+    };
+    match error.cause {
+        Cause::Row if rows.len() == 1 => {
+            ctx.fail(part.start, format!("row {} is refused by {error}", rows[0]));
+            Ok(())
+        }
+        // The error does not say which row it was, so each half is tried alone.
+        Cause::Row => {
+            let middle = part.start + rows.len() / 2;
+            copy(ids, part.start..middle, ctx, databases, fence)?;
+            copy(ids, middle..part.end, ctx, databases, fence)
+        }
+        Cause::Lock => Err(error.into()),
+        // Other rows would fail too, so the whole queue pauses.
+        Cause::Outage | Cause::Setup => {
+            warn_sparingly(format!("waiting for {error}"));
+            Err(Failure::postpone_group(error, SECOND))
+        }
+    }
+}

@@ -1,0 +1,46 @@
+#!/usr/bin/env bash
+# Prints the rows a second at which one relay copies 100,000 rows into an empty table.
+#
+#     bash examples/relay/measure.sh postgres://USER@HOST:PORT BATCH...
+#
+# It creates the databases relay_measure_from and relay_measure_to on that server, and drops them.
+set -euo pipefail
+cd "$(dirname "$0")/../.."
+server=${1:?give the URL of a server, with no database, and then the sizes of batches}
+shift
+rows=100000
+from=$server/relay_measure_from
+to=$server/relay_measure_to
+
+sql() { psql -XAtq -v ON_ERROR_STOP=1 "$1" -c "$2"; }
+
+# Runs in a subshell, which cleans up only what it has made.
+measure() (
+    sql "$server/postgres" "create database relay_measure_from"
+    undo='sql "$server/postgres" "drop database relay_measure_from (force)"'
+    trap 'eval "$undo"' EXIT
+    sql "$server/postgres" "create database relay_measure_to"
+    undo+='; sql "$server/postgres" "drop database relay_measure_to (force)"'
+    sql "$from" "create table documents (id bigint primary key, body text);
+        insert into documents select n, repeat(md5(n::text), 4) from generate_series(1, $rows) n;
+        analyze documents"
+    sql "$to" "create table documents (id bigint primary key, body text)"
+
+    began=$(sql "$to" "select clock_timestamp()")
+    "${CARGO_TARGET_DIR:-target}/release/examples/relay" --from "$from" --to "$to" --batch "$1" &
+    undo="kill $! && wait $! || true; $undo"
+    # Counting takes the server's time, so it pauses for a twentieth of the time so far.
+    sql "$to" "set statement_timeout = '10min'; do \$\$ begin
+        while (select count(*) from documents) < $rows loop
+            perform pg_sleep_for((clock_timestamp() - '$began') / 20);
+        end loop;
+    end \$\$;
+    select 'batches of $1: ' || round($rows / extract(epoch from clock_timestamp() - '$began'))
+        || ' rows a second'"
+)
+
+cargo build --quiet --release --example relay
+export RUST_LOG=warn
+for batch in "$@"; do
+    measure "$batch"
+done

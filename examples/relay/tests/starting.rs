@@ -1,0 +1,129 @@
+//! Arguments, databases that cannot be used, and the first start.
+
+use rustix::process::Signal;
+use test_support::process::Process;
+
+use crate::relay::{self, LONG_LEASE, SHORT_LEASE};
+use crate::server::{PASSWORD, Server, two_databases};
+
+/// No server can be behind this socket.
+const NOWHERE: &str = "postgres://relay:hunter2@%2Fdev%2Fnull/documents";
+
+#[track_caller]
+fn assert_refused(from: &str, to: &str, why: &str) {
+    let mut relay = Process::start(&mut relay::command(&["--from", from, "--to", to]));
+    assert_eq!(relay.wait().code(), Some(1));
+    let output = relay.output();
+    assert!(output.contains(why) && output.lines().count() == 1, "{output}");
+    assert!(!output.contains(PASSWORD), "{output}");
+}
+
+#[test]
+fn a_bad_url_is_one_line_without_the_password() {
+    for (url, why) in [
+        ("postgres://me:hunter2@%2Fdev%2Fnull:port/db", "invalid value for option `port`"),
+        ("postgres://me:hunter2/db", "invalid value for option `port`"),
+        ("postgress://me:hunter2@%2Fdev%2Fnull/db?a=b", "expected postgres://"),
+        ("postgres://me@%2Fdev%2Fnull/db?hunter2=", "expected postgres://"),
+        ("postgres://me:a@%2Fdev%2Fnull/hunter2@%2Fdev%2Fnull/db", "write an @"),
+        ("postgres://me@%2Fdev%2Fnull/db&password=hunter2", "an option is in the place of a name"),
+        ("postgres://me:hunter2@%2Fdev%2Fnull/db?sslmode=require", "this program has no TLS"),
+        ("postgres://me:hunter2@/db", "it names no host"),
+        ("", "it names no host"),
+    ] {
+        assert_refused(url, NOWHERE, &format!("--from is not a usable URL: {why}"));
+        assert_refused(NOWHERE, url, &format!("--to is not a usable URL: {why}"));
+    }
+}
+
+#[test]
+fn a_wrong_argument_is_named_but_a_url_is_not_printed() {
+    for (arguments, why) in [
+        (&[NOWHERE][..], "unexpected argument"),
+        (&["--lease", NOWHERE], "--lease"),
+        (&["--lease", "0"], "1..=3600"),
+        (&["--batch", "501"], "1..=500"),
+        (&["--form", NOWHERE], "'--form'"),
+    ] {
+        let mut command = relay::command(&["--from", NOWHERE, "--to", NOWHERE]);
+        let mut relay = Process::start(command.args(arguments));
+        assert_eq!(relay.wait().code(), Some(2));
+        let output = relay.output();
+        assert!(output.contains(why) && !output.contains(PASSWORD), "{output}");
+    }
+}
+
+#[test]
+fn a_stop_before_the_databases_answer_is_a_failure() {
+    let mut relay = Process::start(&mut relay::command(&["--from", NOWHERE, "--to", NOWHERE]));
+    relay.line_after("waiting for the source: error connecting to server");
+    relay.signal(Signal::INT);
+    assert_eq!(relay.wait().code(), Some(1));
+    assert!(relay.output().contains("stopped before both databases were ready"));
+}
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn a_database_that_cannot_be_used_is_refused_and_the_source_is_not_touched() {
+    let (server, source, target) = two_databases();
+    let (from, to) = (source.url(), target.url());
+    assert_refused(&from, &format!("{from}?application_name=other"), "the same database");
+    assert_refused(&from, &to.replace(PASSWORD, "hunter22"), "the target: password authentication");
+    assert_refused(&from.replace(":hunter2", ""), &to, "password missing");
+    assert_refused(&server.database("typo").url(), &to, "the source: database \"typo\" does not");
+
+    target.run("alter table documents drop constraint documents_pkey");
+    assert_refused(&from, &to, "the target: there is no unique");
+    target.run("alter table documents alter id type integer");
+    assert_refused(&from, &to, "the target: the table documents needs the columns");
+    assert!(source.value::<bool>("select to_regnamespace('document_relay') is null"));
+}
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn relays_that_start_together_create_what_is_missing_and_share_the_shards() {
+    let server = Server::new();
+    let (source, target) = (server.create("source"), server.create("target"));
+    let mut relays: Vec<_> = (0..5).map(|_| relay::start(source, target, LONG_LEASE)).collect();
+    source.wait_for_shares("4,3,3,3,3");
+    source.run("insert into documents select n, 'a' from generate_series(1, 100) n");
+    target.wait_to_equal(source);
+
+    // A relay that is stopped gives its shards back.
+    relay::stop(relays.remove(0));
+    source.wait_for_shares("4,4,4,4");
+}
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn a_database_that_is_down_is_waited_for() {
+    let (mut server, source, target) = two_databases();
+    source.run("insert into documents values (1, 'a')");
+    server.stop();
+    // Also: spaces around a URL, and the password from the environment.
+    let [from, to] =
+        [source, target].map(|it| format!(" {}\r\n", it.url().replace(":hunter2", "")));
+    let mut command = relay::command(&["--from", &from, "--to", &to]);
+    let relay = Process::start(command.env("PGPASSWORD", PASSWORD));
+    relay.line_after("waiting for the source");
+    server.start();
+    target.wait_to_equal(source);
+    relay::stop(relay);
+}
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn a_relay_with_another_target_waits_for_the_first_to_end() {
+    let (server, source, target) = two_databases();
+    let other = server.create("other");
+    let first = relay::start(source, target, LONG_LEASE);
+    source.wait_for_shares("16");
+    let second = relay::start(source, other, SHORT_LEASE);
+    second.line_after("waiting for relays that copy this source to another target");
+    source.run("insert into documents select n, 'a' from generate_series(1, 100) n");
+    target.wait_to_equal(source);
+    assert_eq!(other.value::<i64>("select count(*) from documents"), 0);
+
+    relay::stop(first);
+    other.wait_to_equal(source);
+}
