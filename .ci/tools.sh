@@ -29,6 +29,11 @@ if ! { command -v cc && command -v openssl && command -v python3; }; then
     apt-get install -y -qq build-essential openssl python3
 fi
 
+if ! { [ -x "$(pg_config --bindir)/initdb" ] && id postgres; }; then
+    apt-get update -qq
+    DEBIAN_FRONTEND=noninteractive apt-get install -y -qq postgresql
+fi
+
 # Unpacked and not installed, since installing it would start a Prometheus server.
 if [ ! -x "$tools/prometheus/usr/bin/promtool" ]; then
     apt-get update -qq

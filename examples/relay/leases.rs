@@ -126,19 +126,23 @@ impl Renewer {
         loop {
             let is_starting = self.target_identity.is_none();
             match self.renew() {
+                // Sending fails only when the program is ending.
+                Ok(renewal) => _ = report.send(Ok(renewal)),
                 // A mistake in the setup ends a relay that is starting. One that has run waits for
                 // the repair.
                 Err(error)
-                    if !is_starting || matches!(error.cause, Cause::Outage | Cause::Lock) =>
+                    if is_starting && !matches!(error.cause, Cause::Outage | Cause::Lock) =>
                 {
-                    warn_sparingly(format!("waiting for {error}"));
+                    return drop(report.send(Err(error)));
                 }
-                // This fails only when the program is ending.
-                renewal => _ = report.send(renewal),
+                Err(error) => warn_sparingly(format!("waiting for {error}")),
             }
             if leave.recv_timeout(period) == Err(RecvTimeoutError::Disconnected) {
                 break;
             }
+        }
+        if self.target_identity.is_none() {
+            return;
         }
         let delete = "delete from document_relay.relays where name = $1";
         if let Err(error) = self.source.with(|client| client.execute(delete, &[&self.name])) {

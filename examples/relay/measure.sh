@@ -1,14 +1,15 @@
 #!/usr/bin/env bash
-# Prints the rows a second at which one relay copies 100,000 rows into an empty table.
+# Prints the rows a second at which one relay copies ROWS rows into an empty table.
 #
-#     bash examples/relay/measure.sh postgres://USER@HOST:PORT BATCH...
+#     bash examples/relay/measure.sh postgres://USER@HOST:PORT ROWS BATCH...
 #
 # It creates the databases relay_measure_from and relay_measure_to on that server, and drops them.
 set -euo pipefail
 cd "$(dirname "$0")/../.."
-server=${1:?give the URL of a server, with no database, and then the sizes of batches}
-shift
-rows=100000
+: "${3:?give the URL of a server with no database, a number of rows, and sizes of batches}"
+server=${1%/}
+rows=$2
+shift 2
 from=$server/relay_measure_from
 to=$server/relay_measure_to
 
