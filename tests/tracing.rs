@@ -5,6 +5,7 @@ mod rig;
 #[path = "support/watchdog.rs"]
 mod watchdog;
 
+use std::cell::Cell;
 use std::sync::Once;
 use std::{io, thread};
 
@@ -31,6 +32,13 @@ impl io::Write for Output {
     }
 }
 
+thread_local! {
+    /// How many spans this thread has entered and not left.
+    static DEPTH: Cell<usize> = const { Cell::new(0) };
+}
+
+/// Keeps `DEPTH`.
+///
 /// Panics on the workers of a queue whose name is "!" and the letters of some of its methods.
 struct Faulty;
 
@@ -48,6 +56,7 @@ impl<S: Subscriber> Layer<S> for Faulty {
     }
 
     fn on_enter(&self, _: &Id, _: Context<'_, S>) {
+        DEPTH.set(DEPTH.get() + 1);
         Self::call('e');
     }
 
@@ -56,6 +65,7 @@ impl<S: Subscriber> Layer<S> for Faulty {
     }
 
     fn on_exit(&self, _: &Id, _: Context<'_, S>) {
+        DEPTH.set(DEPTH.get() - 1);
         Self::call('x');
     }
 
@@ -148,6 +158,32 @@ fn a_queues_name_cannot_forge_a_line_through_the_span() {
     assert!(report.unwrap().is_complete());
     let run = r#"INFO run{queue=forged\nERROR worker=0 key="a" retries=0}: handler"#;
     assert_lines("forged", &[r"INFO forged\nERROR: starting", run, r"INFO forged\nERROR: stopped"]);
+}
+
+#[test]
+fn a_worker_leaves_each_span_before_its_next_run() {
+    let q = queue("depth");
+    q.put("a b");
+    let report = pool(&q).stop_on_panic().run(|_, _| {
+        assert_eq!(DEPTH.get(), 1);
+        Ok(())
+    });
+    assert!(report.unwrap().is_complete());
+}
+
+#[test]
+fn there_is_a_span_too_when_more_than_information_is_wanted() {
+    let q = queue("verbose");
+    q.put("a");
+    // The most verbose of all subscribers sets the level of the process.
+    let verbose = tracing::Dispatch::new(tracing_subscriber::registry());
+    let report = pool(&q).run(|_, _| {
+        assert!(tracing::Span::current().field("key").is_some());
+        Ok(())
+    });
+    drop(verbose);
+    tracing::callsite::rebuild_interest_cache();
+    assert!(report.unwrap().is_complete());
 }
 
 /// A subscriber whose lock is poisoned panics in several methods, one after another.

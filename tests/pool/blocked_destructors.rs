@@ -111,9 +111,10 @@ fn shutdown_timeout_waits_for_none_of_them() {
             Ok(())
         });
         q.add_tracked("a", plain()).unwrap().wait().unwrap();
-        let report = pool.unwrap().shutdown_timeout(ms(30)).unwrap();
-        assert!(report.timed_out && report.unfinished.is_empty(), "{place}: {report:?}");
+        q.close();
         trap.entered.wait();
+        let report = pool.unwrap().shutdown_timeout(ms(10)).unwrap();
+        assert!(report.timed_out && report.unfinished.is_empty(), "{place}: {report:?}");
         trap.release.stop();
     }
 }

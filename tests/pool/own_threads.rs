@@ -77,3 +77,19 @@ fn a_worker_cannot_wait_for_its_queue_but_may_for_another_queue_or_pool() {
     });
     assert!(ended.unwrap().is_complete());
 }
+
+#[test]
+fn shutdown_timeout_there_cuts_a_longer_grace_period_short() {
+    let (q, token, journal) = (Rig::new(), requeue::StopToken::new(), Journal::default());
+    let (hand_over, handed) = crossbeam_channel::bounded::<ThreadPool<Key>>(1);
+    q.put("a");
+    let notes = journal.clone();
+    let pool = solo(&q).stop_on(&token).grace_period(HOUR).spawn(move |_, ctx| {
+        would_deadlock(handed.recv()?.shutdown_timeout(ms(10)));
+        notes.note(ctx.sleep(HOUR).is_err());
+        Ok(())
+    });
+    token.stop();
+    hand_over.send(pool.unwrap()).unwrap();
+    journal.wait_for("true");
+}

@@ -106,3 +106,30 @@ fn resizing_a_pool_that_has_ended_does_no_harm() {
     pool.set_workers(4).unwrap();
     assert!(pool.join().unwrap().is_complete());
 }
+
+#[test]
+fn a_worker_that_is_wanted_again_while_it_leaves_is_replaced() {
+    /// Fires the first token when it is dropped, and waits for the second.
+    struct SlowState([StopToken; 2]);
+    impl Drop for SlowState {
+        fn drop(&mut self) {
+            self.0[0].stop();
+            self.0[1].wait();
+        }
+    }
+
+    let (q, journal) = (Rig::new(), Journal::default());
+    let [leaving, release] = [StopToken::new(), StopToken::new()];
+    let (tokens, notes) = ([leaving.clone(), release.clone()], journal.clone());
+    let init = move |worker| {
+        notes.note(worker);
+        Ok(SlowState(tokens.clone()))
+    };
+    let pool = ThreadPool::builder(&q).workers(2).spawn_init(init, |_, _, _| Ok(())).unwrap();
+    until(|| journal.sorted() == "0, 1");
+    pool.set_workers(1).unwrap();
+    leaving.wait();
+    pool.set_workers(2).unwrap();
+    release.stop();
+    until(|| journal.sorted() == "0, 1, 1");
+}

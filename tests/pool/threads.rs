@@ -136,31 +136,44 @@ fn threads_that_end_while_the_pool_runs_are_joined_in_the_background() {
     let (journal, releases) = (Journal::default(), [(); 3].map(|()| StopToken::new()));
     let (notes, gates) = (journal.clone(), releases.clone());
     let init = move |worker: usize| {
-        let gate = gates[worker].clone();
-        at_thread_exit(move || gate.wait());
+        let (gate, last_notes) = (gates[worker].clone(), notes.clone());
+        at_thread_exit(move || {
+            last_notes.note(format!("exit {worker}"));
+            gate.wait();
+        });
         notes.note(worker);
         Ok(())
     };
     let pool = ThreadPool::builder(&q).workers(3).spawn_init(init, |(), _, _| Ok(())).unwrap();
     until(|| journal.sorted() == "0, 1, 2");
-    pool.set_workers(2).unwrap();
-    expect_threads("gone-", &["gone-0", "gone-1", "gone-2", "gone-join", "gone-pool"]);
+    for workers in [2, 1] {
+        pool.set_workers(workers).unwrap();
+        journal.wait_for(&format!("exit {workers}"));
+        expect_threads("gone-", &["gone-0", "gone-1", "gone-2", "gone-join", "gone-pool"]);
+    }
     releases[2].stop();
-    expect_threads("gone-", &["gone-0", "gone-1", "gone-pool"]);
-    pool.set_workers(1).unwrap();
     expect_threads("gone-", &["gone-0", "gone-1", "gone-join", "gone-pool"]);
-    releases.iter().for_each(StopToken::stop);
+    // The pool still answers, though one of its two joins is not over.
+    pool.set_workers(1).unwrap();
+    releases[1].stop();
+    expect_threads("gone-", &["gone-0", "gone-pool"]);
+    releases[0].stop();
     drop(pool);
     expect_threads("gone-", &[]);
 }
 
 #[test]
-fn the_thread_that_keeps_a_grace_period_ends_with_the_pool() {
+fn one_thread_keeps_the_grace_period_of_all_tokens_and_ends_with_the_pool() {
     let (q, token) = (Rig::with(|q| q.name("timed")), StopToken::new());
     let task = q.start("a");
     q.put("a");
-    let pool = solo(&q).stop_on(&token).grace_period(HOUR).spawn(succeed).unwrap();
+    let second = StopToken::new();
+    let pool = solo(&q).stop_on(&token).stop_on(&second).grace_period(HOUR);
+    let pool = pool.spawn(succeed).unwrap();
     token.stop();
+    second.stop();
+    // A second thread would need a moment to take its name.
+    thread::sleep(ms(20));
     expect_threads("timed-", &["timed-0", "timed-grace", "timed-pool"]);
     task.done();
     assert_eq!(left(pool.join()), "");

@@ -75,3 +75,19 @@ fn so_does_an_init_that_fails_after_a_panic() {
     assert_error(ended, PoolErrorKind::Init, &["no database"]);
     assert_eq!(q.held(), "b ready, a in 5ms");
 }
+
+#[test]
+fn after_a_panic_the_same_thread_builds_it_again_but_only_if_keys_can_still_run() {
+    let (q, journal) = (Rig::new(), Journal::default());
+    q.put("a b");
+    q.close();
+    let init = |_| {
+        journal.note(format!("{:?}", std::thread::current().id()));
+        Ok(())
+    };
+    let ended = solo(&q).run_init(init, |(), _, _| panic!("boom"));
+    assert_eq!(left(ended), "a in 5ms, b in 5ms");
+    let threads = journal.text();
+    let (first, rest) = threads.split_once(", ").unwrap();
+    assert_eq!(first, rest);
+}
