@@ -10,7 +10,7 @@ use super::index::HashIndex;
 const SMALL: Id = 2048;
 
 /// Compacting begins when less than one slot in so many is in use.
-const SPARSE: usize = 4;
+const SPARSE: usize = 16;
 
 /// What every key needs. The rest is in columns, by the entry's id.
 pub(crate) struct Entry<K, P> {
