@@ -14,7 +14,8 @@ use crate::state::{Added, KEYS_PER_LOCK};
 
 /// Keys that have been read and hashed, and their groups, in the same order.
 struct Chunk<'a, K> {
-    keys: VecDeque<(K, u32)>,
+    keys: VecDeque<K>,
+    hashes: Vec<u32>,
     labels: Option<Box<dyn LabelList<K> + 'a>>,
 }
 
@@ -63,7 +64,7 @@ impl<K: Hash + Eq + Clone + Send + Sync + 'static> Queue<K> {
     ) -> Result<usize, AddError<Vec<K>>> {
         let (mut keys, mut new) = (keys.into_iter().fuse(), 0);
         let labels = self.shared.labeller.as_ref().map(|labeller| labeller.new_list());
-        let mut chunk = Chunk { keys: VecDeque::new(), labels };
+        let mut chunk = Chunk { keys: VecDeque::new(), hashes: Vec::new(), labels };
         // Each rate-limited add has a delay of its own, which comes from user code.
         let size = if options.rate_limited { 1 } else { KEYS_PER_LOCK };
         loop {
@@ -77,7 +78,7 @@ impl<K: Hash + Eq + Clone + Send + Sync + 'static> Queue<K> {
                 Ok(count) if is_last => return Ok(new + count),
                 Ok(count) => new += count,
                 Err(refusal) => {
-                    let unread = chunk.keys.into_iter().map(|(key, _)| key).chain(keys);
+                    let unread = chunk.keys.into_iter().chain(keys);
                     return Err(refusal.with_key(unread.collect()));
                 }
             }
@@ -86,10 +87,12 @@ impl<K: Hash + Eq + Clone + Send + Sync + 'static> Queue<K> {
 
     fn read_chunk(&self, chunk: &mut Chunk<'_, K>, keys: impl Iterator<Item = K>) {
         chunk.labels.iter_mut().for_each(|labels| labels.clear());
+        chunk.hashes.clear();
         for key in keys {
             let hash = self.shared.hash(&key);
             chunk.labels.iter_mut().for_each(|labels| labels.push(&key));
-            chunk.keys.push_back((key, hash));
+            chunk.hashes.push(hash);
+            chunk.keys.push_back(key);
         }
     }
 
@@ -99,17 +102,18 @@ impl<K: Hash + Eq + Clone + Send + Sync + 'static> Queue<K> {
         chunk: &mut Chunk<'_, K>,
         options: &AddOptions,
     ) -> Result<usize, AddError<()>> {
-        let Some((first, hash)) = chunk.keys.front() else { return Ok(0) };
-        let request = self.request(first, *hash, options);
+        let Some(first) = chunk.keys.front() else { return Ok(0) };
+        let request = self.request(first, chunk.hashes[0], options);
         let mut locked = Locked::patiently(&self.shared);
         let mut new = 0;
-        for index in 0..chunk.keys.len() {
-            let (key, hash) = &chunk.keys[0];
+        locked.state.prepare_for(&chunk.hashes);
+        for (index, &hash) in chunk.hashes.iter().enumerate() {
             let label = chunk.labels.as_mut().map(|labels| labels.get(index));
             let room = options.wait_for_room;
-            let place = wait_for_place(&mut locked, (key, *hash), label, &request, room)?;
+            let place = wait_for_place(&mut locked, (&chunk.keys[0], hash), label, &request, room)?;
             let key = chunk.keys.pop_front().expect("it was just read");
-            new += usize::from(place_key(&mut locked, key, place, &request).1 == Added::New);
+            new +=
+                usize::from(place_key(&mut locked, (key, hash), place, &request).1 == Added::New);
         }
         Ok(new)
     }

@@ -91,6 +91,13 @@ impl<K> State<K> {
         self.data.value(id).retries
     }
 
+    /// Loads what adding keys with these hashes will need.
+    pub fn prepare_for(&self, hashes: &[u32]) {
+        if self.keys.is_large() {
+            self.keys.warm(hashes);
+        }
+    }
+
     /// Decides whether an add is accepted. This calls the key's `Eq`, and changes nothing.
     ///
     /// An add `by_worker` is accepted after a close, so that a handler's fan-out is not lost. It

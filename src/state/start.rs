@@ -173,7 +173,7 @@ impl<K> State<K> {
 
         let waited = self.meter.started(id, since);
         let number = self.meter.stats.started;
-        if number % LOOK_AHEAD as u64 == 0 {
+        if number % LOOK_AHEAD as u64 == 0 && self.keys.is_large() {
             self.look_ahead(id);
         }
         let KeyData { priority, retries } = self.data.value(id);
@@ -204,10 +204,12 @@ impl<K> State<K> {
         }
     }
 
-    /// Loads what finishing the next few keys will need. In a large table each of those is a cache
-    /// miss, and misses that are made together are waited for together.
+    /// Loads what finishing the next few keys will need.
     #[inline(never)]
     fn look_ahead(&self, next: Id) {
-        self.keys.warm(self.ready.lane_from(next).take(LOOK_AHEAD));
+        let mut hashes = [0; LOOK_AHEAD];
+        let places = hashes.iter_mut().zip(self.ready.lane_from(next));
+        let found = places.map(|(hash, id)| *hash = self.keys[id].hash).count();
+        self.keys.warm(&hashes[..found]);
     }
 }

@@ -31,8 +31,7 @@ impl HashIndex {
 
     #[inline(always)]
     pub fn find(&self, hash: u32, mut matches: impl FnMut(Id) -> bool) -> Option<Id> {
-        let table = self.place_of(hash).map_or(&self.first, |place| &self.others[place]);
-        table.find(widen(hash), |&id| matches(id)).copied()
+        self.table(hash).find(widen(hash), |&id| matches(id)).copied()
     }
 
     #[inline(always)]
@@ -46,7 +45,7 @@ impl HashIndex {
 
     #[inline(always)]
     pub fn remove(&mut self, hash: u32, id: Id, hash_of: impl Fn(Id) -> u32) {
-        let entry = self.table_of(hash).find_entry(widen(hash), |&other| other == id);
+        let entry = self.table_mut(hash).find_entry(widen(hash), |&other| other == id);
         entry.expect("the id is indexed").remove();
         self.len -= 1;
         if self.len < self.bounds.0 {
@@ -54,8 +53,20 @@ impl HashIndex {
         }
     }
 
+    /// Brings the buckets for these hashes into the cache, so that using them soon after is quick.
+    ///
+    /// In a large index each is a cache miss. This loop does so little else that the processor waits
+    /// for many of them together.
+    pub fn warm(&self, hashes: &[u32]) {
+        let ids = hashes.iter().filter_map(|&hash| {
+            let table = self.table(hash);
+            table.get_bucket(widen(hash) as usize & (table.num_buckets() - 1))
+        });
+        std::hint::black_box(ids.fold(0, |all, id| all ^ id));
+    }
+
     pub fn renumber(&mut self, hash: u32, from: Id, to: Id) {
-        let id = self.table_of(hash).find_mut(widen(hash), |&id| id == from);
+        let id = self.table_mut(hash).find_mut(widen(hash), |&id| id == from);
         *id.expect("the id is indexed") = to;
     }
 
@@ -73,13 +84,18 @@ impl HashIndex {
     }
 
     #[inline(always)]
-    fn table_of(&mut self, hash: u32) -> &mut HashTable<Id> {
+    fn table(&self, hash: u32) -> &HashTable<Id> {
+        self.place_of(hash).map_or(&self.first, |place| &self.others[place])
+    }
+
+    #[inline(always)]
+    fn table_mut(&mut self, hash: u32) -> &mut HashTable<Id> {
         self.place_of(hash).map_or(&mut self.first, |place| &mut self.others[place])
     }
 
     #[inline(always)]
     fn put(&mut self, hash: u32, id: Id, hash_of: &impl Fn(Id) -> u32) {
-        self.table_of(hash).insert_unique(widen(hash), id, |&id| widen(hash_of(id)));
+        self.table_mut(hash).insert_unique(widen(hash), id, |&id| widen(hash_of(id)));
     }
 
     #[cold]

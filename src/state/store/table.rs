@@ -101,19 +101,21 @@ impl<K, P> Table<K, P> {
         removed.key
     }
 
-    /// Reads the index slot of each id, so that removing it soon after does not miss the cache.
-    pub fn warm(&self, ids: impl Iterator<Item = Id>) {
-        if self.end > SMALL {
-            for id in ids {
-                std::hint::black_box(self.index.find(self[id].hash, |other| other == id));
-            }
-        }
+    /// Whether the table is too large to stay in the cache.
+    #[inline]
+    pub fn is_large(&self) -> bool {
+        self.end > SMALL
+    }
+
+    /// Makes it quick to find, insert or remove keys with these hashes soon after.
+    pub fn warm(&self, hashes: &[u32]) {
+        self.index.warm(hashes);
     }
 
     /// Whether [`compact_step`](Self::compact_step) has work to do.
     #[inline]
     pub fn needs_compacting(&self) -> bool {
-        self.scanned != NONE || (self.end > SMALL && self.end as usize / SPARSE > self.len())
+        self.scanned != NONE || (self.is_large() && self.end as usize / SPARSE > self.len())
     }
 
     /// Does a little of the compacting. If that moves an entry, returns its old id and its new one.
