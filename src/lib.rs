@@ -185,6 +185,8 @@ mod manual {
     #[cfg(feature = "serde")]
     #[doc = include_str!("../docs/recipes.md")]
     mod recipes {}
+    #[doc = include_str!("../docs/beyond-one-process.md")]
+    mod beyond_one_process {}
     #[doc = include_str!("../docs/client-go.md")]
     mod client_go {}
     #[cfg(feature = "prometheus")]

@@ -52,7 +52,8 @@ impl Failure {
     }
 
     /// Says "not now", as after HTTP 429: see [`Task::postpone`](crate::Task::postpone). It does not
-    /// count towards the retry limit.
+    /// count towards the retry limit, so a key can be postponed for ever. Give `delay` a floor, since
+    /// zero runs the key again at once.
     #[doc(alias = "Retry-After", alias = "429")]
     pub fn postpone(reason: impl Into<Failure>, delay: Duration) -> Self {
         Self { remedy: Remedy::Postpone(delay), ..reason.into() }

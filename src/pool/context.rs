@@ -80,7 +80,8 @@ impl<K> RunContext<K> {
     /// Whether the handler should return soon, because the pool is stopping now, or the run has timed
     /// out or is [interrupted](crate::AddOptions::interrupt).
     ///
-    /// Return an error then, so that the key is kept: `ctx.sleep(Duration::ZERO)?` does both.
+    /// Return an error then, so that the work does not count as done: `ctx.sleep(Duration::ZERO)?` does
+    /// both. After a timeout, that error counts towards the retry limit like any other.
     #[doc(alias = "is_cancelled")]
     pub fn should_stop(&self) -> bool {
         self.reason_to_stop().is_some()
@@ -117,8 +118,8 @@ impl<K> RunContext<K> {
         self.deadline
     }
 
-    /// Fires when the pool is stopping now, but not while it drains, or when a run times out or is
-    /// interrupted. Firing it yourself halts the queue, like [`Queue::close_now`].
+    /// Fires only when the pool is stopping now. A drain, a timeout and an interruption do not fire it.
+    /// Firing it yourself halts the queue, like [`Queue::close_now`].
     pub fn stop_token(&self) -> &StopToken {
         self.queue.halted()
     }
@@ -171,7 +172,10 @@ impl<K> fmt::Debug for RunContext<K> {
     }
 }
 
-/// A [`RunContext::sleep`] that ended early. Its source says why.
+/// A [`RunContext::sleep`] that ended early.
+///
+/// Its source says why, as text. Code can tell by [`RunContext::stop_token`] and
+/// [`RunContext::deadline`]: if neither has fired or passed, the run was interrupted.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("the run was stopped")]
 pub struct Stopped(#[source] StopReason);

@@ -72,6 +72,8 @@ pub enum PoolStatus {
 #[must_use = "the report lists the keys that were not finished"]
 pub struct Report<K> {
     /// The keys still held, in the order of [`Queue::snapshot`](crate::Queue::snapshot).
+    ///
+    /// After a timeout that includes every key that still runs, even one that was removed or cancelled.
     pub unfinished: Vec<KeyInfo<K>>,
     /// The queue's stats, of the same moment.
     pub stats: Stats,
@@ -82,7 +84,8 @@ pub struct Report<K> {
 
 impl<K> Report<K> {
     /// Whether all work was done: nothing is unfinished or was given up, and no
-    /// [feed](crate::PoolBuilder::feed) was cut off by a shutdown.
+    /// [feed](crate::PoolBuilder::feed) was cut off by a shutdown. A routine that hangs shows only in
+    /// [`timed_out`](Self::timed_out).
     pub fn is_complete(&self) -> bool {
         self.unfinished.is_empty() && self.stats.given_up == 0 && !self.feed_cut_off
     }

@@ -191,7 +191,8 @@ impl<K: Hash + Eq + Clone + Send + Sync + 'static> Queue<K> {
     ///
     /// A retry counts when it comes due, and adds do not overtake a postponement. Any other `due_in`
     /// is a timer. Without one the key is ready, and is not debounced. Its `state` is ignored. If the
-    /// key is held, this merges like an add with that delay, and never makes the key later.
+    /// key is held, this merges like an add with that delay, and never makes the key later. So
+    /// restore before you add anything else, or a postponement is lost.
     ///
     /// # Errors
     ///

@@ -421,7 +421,7 @@ impl<K: Hash + Eq + Clone + Send + Sync + 'static> QueueBuilder<K> {
     }
 
     /// [`fair_by`](Self::fair_by) and [`build`](Self::build) in one, with a handle that limits, pauses
-    /// and shows the groups.
+    /// and shows the groups. `group` replaces the function of an earlier `fair_by`.
     ///
     /// # Errors
     ///

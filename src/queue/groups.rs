@@ -52,7 +52,7 @@ impl<G: Hash + Eq + Clone + Send + Sync + 'static, K> Groups<G, K> {
     /// [`group_limits`](crate::QueueBuilder::group_limits), so `GroupLimits::new()` takes them away.
     ///
     /// They apply at once to keys that wait. Tokens that are left carry over, up to the new burst,
-    /// and refill at the new rate.
+    /// and refill at the new rate. To free one group of a default limit, give it a huge one.
     ///
     /// # Errors
     ///
@@ -119,7 +119,7 @@ impl<G: Hash + Eq + Clone + Send + Sync + 'static, K> Groups<G, K> {
     }
 
     /// Ends a group's pause of either kind, unless the queue is closed. A pause of the
-    /// [whole queue](Queue::pause) is independent of it.
+    /// [whole queue](Queue::pause) is independent of it, and a key that was postponed stays so.
     pub fn resume<Q>(&self, group: &Q)
     where
         G: Borrow<Q>,

@@ -114,7 +114,7 @@ impl AddOptions {
     /// If that run then fails, it counts as [`cancelled`](crate::Stats::cancelled) and changes no retry
     /// count. The key runs again as this add asks, at the higher of the two priorities. Success and a
     /// panic count as usual, and under [`strict_backoff`](crate::QueueBuilder::strict_backoff) so does
-    /// every failure but [`Stopped`](crate::Stopped).
+    /// every failure but [`Stopped`](crate::Stopped). A permanent failure and a postponement always hold.
     ///
     /// ```
     /// use requeue::{AddOptions, Queue};

@@ -33,6 +33,7 @@ impl<K: Hash + Eq + Clone + Send + Sync + 'static> Queue<K> {
     /// assert_eq!(sum, 3);
     /// # Ok::<(), requeue::BoxError>(())
     /// ```
+    #[doc(alias = "Get")]
     pub fn take(&self) -> Option<Task<K>> {
         self.take_until(Timeout::Never).ok()
     }

@@ -81,6 +81,7 @@ impl<K> Task<K> {
     }
 
     /// Success. Resets the retry count.
+    #[doc(alias = "Forget")]
     #[inline]
     pub fn done(mut self) {
         self.end(Verdict::Done);

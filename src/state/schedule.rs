@@ -20,7 +20,7 @@ pub(crate) struct Debounce {
 #[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 #[non_exhaustive]
 pub enum DelayReason {
-    /// An add with a delay, or a requeue.
+    /// An add with a delay, a requeue, or a worker's add after a close.
     Timer,
     /// The queue's [debounce](crate::QueueBuilder::debounce).
     Debounce,

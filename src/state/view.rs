@@ -35,7 +35,8 @@ pub struct Stats {
     /// Runs that put their key off until later.
     pub postponed: u64,
     /// Runs that failed because they were interrupted, and runs that would have been retried or
-    /// postponed had their key not been removed meanwhile.
+    /// postponed had their key not been removed meanwhile. A hook sees them as `Outcome::Interrupted`
+    /// and `Outcome::Removed`.
     pub cancelled: u64,
     /// Calls of [`remove`](crate::Queue::remove) and [`cancel`](crate::Queue::cancel) that found their
     /// key.

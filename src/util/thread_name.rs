@@ -17,7 +17,9 @@ pub(crate) fn thread_name(queue: &str, role: &str) -> String {
 /// A [`thread_name`] that is not yet `taken`. If need be, it ends in `~2`, `~3` and so on.
 pub(crate) fn distinct_name(queue: &str, role: &str, taken: &mut BTreeSet<String>) -> String {
     let (mut name, mut number) = (thread_name(queue, role), 1);
-    while !taken.insert(name.clone()) {
+    // A role of digits alone could be the number of a worker.
+    let is_number = role.bytes().all(|byte| byte.is_ascii_digit());
+    while (is_number && number == 1) || !taken.insert(name.clone()) {
         number += 1;
         name = thread_name(queue, &format!("{role}~{number}"));
         // With more digits than a shortened role keeps, the number alone tells them apart.

@@ -113,7 +113,7 @@ fn routines_with_similar_or_equal_names_get_distinct_thread_names() {
         let (q, journal) = (Rig::with(|q| q.name(queue)), Journal::default());
         let note_name = || journal.note(thread::current().name().unwrap());
         let routines = ["watcher-pods", "watcher-nodes", "watch-a-ingress", "watch-b-ingress"];
-        let routines = routines.into_iter().chain(["same", "same", "pool", "delay"]);
+        let routines = routines.into_iter().chain(["same", "same", "pool", "delay", "0"]);
         let pool = routines.fold(solo(&q).feed(nothing_more), |pool, name| {
             pool.routine(name, |_| {
                 note_name();
@@ -123,8 +123,9 @@ fn routines_with_similar_or_equal_names_get_distinct_thread_names() {
         assert_eq!(left(pool.run(succeed)), "");
         let text = journal.text();
         let names: std::collections::BTreeSet<_> = text.split(", ").collect();
-        assert_eq!(names.len(), 8, "{text}");
-        let is_reserved = |name: &str| name.ends_with("-pool") || name.ends_with("-delay");
+        assert_eq!(names.len(), 9, "{text}");
+        let is_reserved =
+            |name: &str| ["-pool", "-delay", "-0"].iter().any(|end| name.ends_with(end));
         assert!(names.iter().all(|name| name.len() <= 15 && !is_reserved(name)), "{text}");
     }
 }

@@ -1,4 +1,4 @@
-//! What `webhooks` and `configmap_sync` need, like any service. Nothing here uses `requeue`.
+//! What the example services need, like any other. Nothing here uses `requeue`.
 
 pub mod http;
 pub mod process;
