@@ -1,13 +1,13 @@
 //! Panics in a group's `Hash`, `Eq`, `Clone` and `Drop`, and a `Drop` that calls the queue.
 
-use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::time::Duration;
 
 use requeue::{AddOptions, GroupLimits, Groups, ManualClock, Queue, Rate, Task, ThreadPool};
 
+use crate::each_call::{Toured, make_calls, panic_in_each_call};
 use crate::group::{Group, grouped};
 use crate::key::Key;
-use crate::scene::{INJECTED, Scene, Site, scenario};
+use crate::scene::{Scene, Site, scenario};
 
 const SECOND: Duration = Duration::from_secs(1);
 
@@ -96,63 +96,33 @@ impl Drop for Manual {
     }
 }
 
-/// Makes the calls, and returns the state after each and the number of panics that reached the
-/// caller. Such a call must have changed nothing, and is made again.
-fn tour(scene: &Scene) -> (Vec<String>, usize) {
-    let mut manual = Manual::new(scene);
-    let (mut states, mut panics) = (Vec::new(), 0);
-    for call in CALLS {
-        let before = manual.state();
-        if let Err(panic) = catch_unwind(AssertUnwindSafe(|| call(&mut manual))) {
-            assert_eq!(panic.downcast_ref(), Some(&INJECTED));
-            assert_eq!(manual.state(), before);
-            panics += 1;
-            call(&mut manual);
-        }
-        states.push(manual.state());
-    }
-    (states, panics)
-}
-
-/// Panics in each call of `site` in turn. Every tour must go as it does with no fault.
-fn panic_in_each_call(site: Site, panics_that_reach_the_caller: usize) {
-    let (expected, _) = scenario(tour);
-    for nth in 0.. {
-        let ((states, panics), strikes) = scenario(move |scene| {
-            scene.panic_at(site, move |call| call == nth);
-            (tour(scene), scene.strikes())
-        });
-        if strikes == 0 {
-            return assert!(nth > 0, "the tour never calls {site:?}");
-        }
-        assert_eq!(panics, panics_that_reach_the_caller, "in call {nth}");
-        assert_eq!(states, expected, "after a panic in call {nth}");
-    }
+fn tour(scene: &Scene) -> Toured {
+    make_calls(Manual::new(scene), CALLS, Manual::state)
 }
 
 #[test]
 fn a_panic_in_any_hash_of_a_group_reaches_the_caller_and_changes_nothing() {
-    panic_in_each_call(Site::GroupHash, 1);
+    panic_in_each_call(tour, Site::GroupHash, 1);
 }
 
 #[test]
 fn a_panic_in_any_eq_of_a_group_reaches_the_caller_and_changes_nothing() {
-    panic_in_each_call(Site::GroupEq, 1);
+    panic_in_each_call(tour, Site::GroupEq, 1);
 }
 
 #[test]
 fn a_panic_in_any_clone_of_a_group_reaches_the_caller_and_changes_nothing() {
-    panic_in_each_call(Site::GroupClone, 1);
+    panic_in_each_call(tour, Site::GroupClone, 1);
 }
 
 #[test]
 fn a_panic_in_any_drop_of_a_group_is_caught() {
-    panic_in_each_call(Site::GroupDrop, 0);
+    panic_in_each_call(tour, Site::GroupDrop, 0);
 }
 
 #[test]
 fn a_panic_in_any_drop_of_a_key_is_caught_with_a_cooldown_too() {
-    panic_in_each_call(Site::Drop, 0);
+    panic_in_each_call(tour, Site::Drop, 0);
 }
 
 #[test]

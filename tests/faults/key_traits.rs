@@ -1,70 +1,40 @@
 //! Panics in a key's `Hash`, `Eq`, `Clone` and `Drop`, and in `fair_by`.
 
-use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::time::Duration;
 
 use requeue::{PoolErrorKind, ThreadPool};
 
+use crate::each_call::{Toured, make_calls, panic_in_each_call};
 use crate::scene::{INJECTED, Scene, Site, scenario};
 use crate::tour::{CALLS, Manual, tour_pool};
 
-/// Plays the manual tour, and returns the state after each call and the number of panics that
-/// reached the caller. Such a call must have changed nothing, and is made again.
-fn tour(scene: &Scene) -> (Vec<String>, usize) {
-    let mut manual = Manual::new(scene);
-    let (mut states, mut panics) = (Vec::new(), 0);
-    for call in CALLS {
-        let before = manual.state();
-        if let Err(panic) = catch_unwind(AssertUnwindSafe(|| call(&mut manual))) {
-            assert_eq!(panic.downcast_ref(), Some(&INJECTED));
-            assert_eq!(manual.state(), before);
-            panics += 1;
-            call(&mut manual);
-        }
-        states.push(manual.state());
-    }
-    (states, panics)
-}
-
-/// Panics in each call of `site` in turn. Every tour must go as it does with no fault.
-fn sweep(site: Site, panics_that_reach_the_caller: usize) {
-    let (expected, _) = scenario(tour);
-    for nth in 0.. {
-        let ((states, panics), strikes) = scenario(move |scene| {
-            scene.panic_at(site, move |call| call == nth);
-            (tour(scene), scene.strikes())
-        });
-        if strikes == 0 {
-            return assert!(nth > 0, "the tour never calls {site:?}");
-        }
-        assert_eq!(panics, panics_that_reach_the_caller, "in call {nth}");
-        assert_eq!(states, expected, "after a panic in call {nth}");
-    }
+fn tour(scene: &Scene) -> Toured {
+    make_calls(Manual::new(scene), CALLS, Manual::state)
 }
 
 #[test]
 fn a_panic_in_any_hash_reaches_the_caller_and_changes_nothing() {
-    sweep(Site::Hash, 1);
+    panic_in_each_call(tour, Site::Hash, 1);
 }
 
 #[test]
 fn a_panic_in_any_eq_reaches_the_caller_and_changes_nothing() {
-    sweep(Site::Eq, 1);
+    panic_in_each_call(tour, Site::Eq, 1);
 }
 
 #[test]
 fn a_panic_in_any_clone_reaches_the_caller_and_changes_nothing() {
-    sweep(Site::Clone, 1);
+    panic_in_each_call(tour, Site::Clone, 1);
 }
 
 #[test]
 fn a_panic_in_any_fair_by_reaches_the_caller_and_changes_nothing() {
-    sweep(Site::FairBy, 1);
+    panic_in_each_call(tour, Site::FairBy, 1);
 }
 
 #[test]
 fn a_panic_in_any_drop_is_caught() {
-    sweep(Site::Drop, 0);
+    panic_in_each_call(tour, Site::Drop, 0);
 }
 
 #[test]

@@ -17,6 +17,7 @@ mod add_all;
 mod batches;
 mod callbacks;
 mod destructors;
+mod each_call;
 mod failures;
 mod group;
 mod group_traits;
