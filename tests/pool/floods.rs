@@ -3,7 +3,7 @@
 use std::hash::{Hash, Hasher};
 use std::thread::{self, JoinHandle};
 
-use requeue::{Backoff, ManualClock, Queue, StopToken, Task};
+use requeue::{Backoff, ManualClock, Queue, StopToken, Task, ThreadPool};
 
 use crate::kit::*;
 use crate::procfs::blocked;
@@ -87,6 +87,26 @@ fn a_request_without_a_delay_leaves_most_of_the_flood_to_the_clock() {
         advance.join().unwrap();
         assert_eq!(queue.stats().ready, FLOOD as usize + 1);
     }
+}
+
+#[test]
+fn a_whole_batch_without_delays_takes_one_share_of_the_flood() {
+    let (_watchdog, clock) = (Watchdog::start(), ManualClock::new());
+    let earlier = flooded(&clock, 1);
+    let queue = flooded(&clock, FLOOD);
+    queue.add_all((FLOOD..FLOOD + 5).map(|n| Gated(n, None))).unwrap();
+    let unlock = lock(&earlier);
+    let advance = advance_until_blocked(&clock);
+
+    let pool = ThreadPool::builder(&queue).workers(1).batches(5).spawn(|_, ctx| {
+        ctx.queue().pause();
+        Err("all five are retried at once".into())
+    });
+    until(|| queue.stats().retried == 5);
+    assert_eq!(queue.stats().ready, KEYS_PER_LOCK);
+    unlock.stop();
+    advance.join().unwrap();
+    assert_eq!(pool.unwrap().shutdown().unwrap().stats.ready, FLOOD as usize + 5);
 }
 
 #[test]

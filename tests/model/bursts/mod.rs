@@ -24,7 +24,7 @@ const FILLERS: Range<Key> = 1000..3100;
 const FILLER_PRIORITY: i32 = 10;
 
 /// How many fillers are left when random steps begin and end. Compacting falls between the two.
-const RESTLESS_WHILE_LEFT: Range<usize> = 250..550;
+const RESTLESS_WHILE_LEFT: Range<usize> = 1..200;
 
 /// Shorter than any delay of a survivor.
 const COOLDOWN: Duration = Duration::from_millis(2);
