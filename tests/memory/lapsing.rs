@@ -68,3 +68,13 @@ fn lapsed_pauses_are_swept() {
         queue
     });
 }
+
+#[test]
+fn keys_that_are_removed_before_any_run_leave_no_cooldown() {
+    leaves_under(LITTLE, Queue::builder().cooldown(HOUR), |queue, _| {
+        for key in 0..KEYS / 5 {
+            queue.add(key).unwrap();
+            assert!(queue.remove(&key));
+        }
+    });
+}

@@ -185,3 +185,16 @@ fn a_group_is_named_by_its_borrowed_form() {
     assert_eq!(*queue.try_take().unwrap().key(), "b1");
     assert_eq!(groups.stats("a").ready, 1);
 }
+
+#[test]
+fn a_new_weight_ends_the_turn_only_if_the_group_has_had_that_many_keys() {
+    for (weight, rest) in [(1, "b1 a3 a4"), (2, "b1 a3 a4"), (3, "a3 b1 a4")] {
+        let (q, groups) = grouped();
+        groups.set_limits(&'a', limits().weight(4)).unwrap();
+        q.put("a1 a2 a3 a4 b1");
+        q.next("a1").done();
+        q.next("a2").done();
+        groups.set_limits(&'a', limits().weight(weight)).unwrap();
+        assert_eq!(q.drain(), rest);
+    }
+}

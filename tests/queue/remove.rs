@@ -100,3 +100,20 @@ fn keys_can_be_removed_from_a_closed_queue() {
     assert!(q.remove(&"a") && q.remove(&"b"));
     assert_eq!(q.refusal(), TakeError::Closed);
 }
+
+#[test]
+fn removing_a_key_from_before_a_lingering_pool_leaves_a_later_key_its_own_time() {
+    let q = Rig::new();
+    q.put("early");
+    let pool = requeue::ThreadPool::builder(&q.queue).workers(1).batches(3).linger(secs(2));
+    let _pool = pool.spawn(|_, _| Ok(())).unwrap();
+    q.pass(secs(1));
+    q.put("late");
+    assert!(q.remove(&"early"));
+    q.pass(secs(2) - NANO);
+    // This gives the worker a moment to take the key too early.
+    assert!(q.wait_settled_timeout(ms(10)).is_err());
+    assert_eq!(q.held(), "late ready");
+    q.pass(NANO);
+    q.wait_idle().unwrap();
+}

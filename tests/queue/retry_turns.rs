@@ -75,3 +75,20 @@ fn without_a_retry_rate_a_paused_groups_retries_come_due() {
     q.pass(ms(5));
     assert_eq!(q.held(), "a1 ready retries=1");
 }
+
+#[test]
+fn requests_that_end_together_all_join_the_turns_before_one_gets_a_token() {
+    let (q, _) = grouped_with(|q| q.retry_rate(Rate::new(1, secs(1)).burst(2)));
+    q.put_with("a1 a2 b1", limited().after(secs(5)));
+    q.pass(secs(5));
+    assert_eq!(q.drain(), "a1 b1");
+    q.next_in(secs(1), "a2").done();
+}
+
+#[test]
+fn a_group_that_was_paused_without_keys_gets_its_token_as_the_pause_ends() {
+    let (q, groups) = out_of_tokens();
+    groups.pause_for(&'a', ms(1100));
+    q.put_with("a1", limited());
+    q.next_in(ms(1100), "a1").done();
+}

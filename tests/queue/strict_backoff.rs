@@ -1,6 +1,6 @@
 //! `strict_backoff`: each failure counts, whatever is added.
 
-use requeue::{AddOptions, Added, Backoff, QueueBuilder, TakeError};
+use requeue::{AddOptions, Added, Backoff, QueueBuilder, TakeError, ThreadPool};
 
 use crate::rig::*;
 
@@ -100,4 +100,17 @@ fn a_key_that_succeeded_or_has_left_is_as_prompt_as_ever() {
     q.remove(&"a");
     q.put("a");
     assert_eq!(q.held(), "a ready");
+}
+
+#[test]
+fn a_workers_reschedule_after_the_close_does_not_hasten_the_retry() {
+    let q = Rig::with(strict);
+    q.put("a");
+    let pool = ThreadPool::builder(&q.queue).workers(1).run(|_: &Key, _| {
+        q.close();
+        q.put_with("a", plain().reschedule());
+        Err("down".into())
+    });
+    assert_eq!(pool.unwrap().stats.started, 1);
+    assert_eq!(q.held(), "a in 1s");
 }

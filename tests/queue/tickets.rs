@@ -132,3 +132,13 @@ fn a_refused_add_gives_the_key_back_and_no_ticket() {
     q.close();
     assert_eq!(q.add_tracked("a", plain()).unwrap_err(), AddError::Closed("a"));
 }
+
+#[test]
+fn pausing_a_draining_queue_answers_the_tickets_of_its_ready_keys() {
+    let q = Rig::new();
+    let ticket = track(&q, "a");
+    q.close();
+    assert_eq!(poll(&ticket), WAITING);
+    q.pause();
+    assert_eq!(poll(&ticket), CLOSED);
+}
