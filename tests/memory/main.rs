@@ -134,8 +134,7 @@ fn a_lasting_token_and_clock_keep_nothing_of_pools_that_ended() {
 #[test]
 fn every_feature_gives_its_memory_back_while_many_keys_stay() {
     let builder = Queue::builder().serve_oldest_every(2).debounce(HOUR, HOUR).fair_by(|key| *key);
-    // About 900 KiB are left. The figure varies, since the hashes that fill the indexes are random.
-    leaves_under(4 * SPARE, builder, |queue, meter| {
+    leaves_under(3 * SPARE, builder, |queue, meter| {
         requeue::prometheus::Collector::new().watch(queue);
         for key in 0..KEYS {
             queue.add(key).unwrap();

@@ -2,6 +2,7 @@
 
 use std::any::Any;
 use std::cmp::Reverse;
+use std::num::NonZeroU64;
 
 use super::limits::GroupLimits;
 use crate::state::ready::Lanes;
@@ -42,7 +43,9 @@ pub struct GroupStats {
 }
 
 /// A place in the turns: the highest priority first, and then the lowest turn.
-pub(super) type Rank = (Reverse<i32>, u64);
+///
+/// Turns and ages count from 1, so an optional one takes no more room.
+pub(super) type Rank = (Reverse<i32>, NonZeroU64);
 
 pub(crate) struct Group {
     pub label: StoredLabel,
@@ -62,7 +65,7 @@ pub(crate) struct Group {
     // How the group stood when it was last refreshed.
     pub was_held_back: bool,
     counted: [u32; 3],
-    pub(super) listed_age: Option<u64>,
+    pub(super) listed_age: Option<NonZeroU64>,
     pub(super) rank: Option<Rank>,
     /// Whether it is in the turns' line, and not in their tree.
     pub(super) is_in_line: bool,
@@ -149,7 +152,7 @@ impl Group {
     #[inline]
     pub(super) fn rank_of_top_lane(&self) -> Option<Rank> {
         let (priority, turn) = self.lanes.top();
-        (self.lanes.len() > 0).then_some((Reverse(priority), turn))
+        NonZeroU64::new(turn).filter(|_| self.lanes.len() > 0).map(|turn| (Reverse(priority), turn))
     }
 
     /// Replaces this group's share of the sums.

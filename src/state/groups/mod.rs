@@ -5,6 +5,7 @@ mod limits;
 mod turns;
 
 use std::collections::BTreeSet;
+use std::num::NonZeroU64;
 use std::ops::{Index, IndexMut};
 
 pub use self::group::GroupStats;
@@ -24,7 +25,7 @@ pub(super) struct Groups {
     turns: Turns,
     held_back: HeldBack,
     /// The groups that can start, by the age of their oldest key, if ages are listed.
-    by_age: BTreeSet<(u64, GroupId)>,
+    by_age: BTreeSet<(NonZeroU64, GroupId)>,
     /// One set for each [`Urgency`], by time and then by serial.
     timers: [BTreeSet<(Time, u64, GroupId)>; 2],
     serial: u64,
@@ -144,9 +145,14 @@ impl Groups {
 
 /// Keeps a group in `by_age` for as long as it can start.
 #[inline(never)]
-fn relist(by_age: &mut BTreeSet<(u64, GroupId)>, id: GroupId, group: &mut Group, ready: &Ready) {
+fn relist(
+    by_age: &mut BTreeSet<(NonZeroU64, GroupId)>,
+    id: GroupId,
+    group: &mut Group,
+    ready: &Ready,
+) {
     let oldest = group.lanes.oldest_listed().filter(|_| !group.was_held_back);
-    let age = oldest.map(|key| ready.age(key));
+    let age = oldest.and_then(|key| NonZeroU64::new(ready.age(key)));
     if age != group.listed_age {
         if let Some(old) = std::mem::replace(&mut group.listed_age, age) {
             by_age.remove(&(old, id));

@@ -21,7 +21,7 @@ pub(super) struct Turns {
     /// In the order of rank, and all of one priority.
     line: List,
     /// The rank of the last group that joined `line`.
-    last: Rank,
+    last: Option<Rank>,
     tree: BTreeMap<Rank, GroupId>,
 }
 
@@ -46,8 +46,9 @@ impl Turns {
             None => {}
         }
         let Some(rank) = rank else { return };
-        if self.line.first().is_none() || (rank.0 == self.last.0 && rank.1 > self.last.1) {
-            self.last = rank;
+        let follows = |last: Rank| rank.0 == last.0 && rank.1 > last.1;
+        if self.line.first().is_none() || self.last.is_some_and(follows) {
+            self.last = Some(rank);
             let link = self.line.push(groups, id);
             let group = &mut groups[id];
             (group.link, group.is_in_line) = (link, true);

@@ -105,6 +105,8 @@ impl HashIndex {
         let place = (self.others.len() & (self.mask >> 1)).checked_sub(1);
         let old = place.map_or(&mut self.first, |place| &mut self.others[place]);
         let ids = old.drain().collect();
+        // By chance, it may have had to grow just before its split.
+        old.shrink_to(2 * AVERAGE, |&id| widen(hash_of(id)));
         self.put_all(ids, hash_of);
     }
 
