@@ -23,12 +23,8 @@ pub(super) fn run_batches<K: Clone + Debug>(
     let dispatcher = &worker.control.dispatcher;
     let mut context = BatchContext::new(dispatcher.queue(), worker.number);
     let (mut handouts, mut verdicts) = (Vec::new(), Vec::new());
-    while dispatcher.exchange(
-        worker.number,
-        verdicts,
-        || worker.wants_keys(),
-        |run| handouts.push(run),
-    ) {
+    while dispatcher.exchange_batch(worker.number, verdicts, || worker.wants_keys(), &mut handouts)
+    {
         verdicts = run_batch(worker, &mut handouts, &mut context, &mut handler);
         handouts.shrink_to(KEPT);
         context.shrink_to(KEPT);

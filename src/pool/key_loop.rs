@@ -8,7 +8,7 @@ use super::span;
 use super::worker::Worker;
 use crate::failure::Failure;
 use crate::queue::Handout;
-use crate::state::{RunId, Verdict};
+use crate::state::Verdict;
 use crate::util::contain::Contained;
 use crate::util::panic::{Panic, catch};
 
@@ -18,12 +18,11 @@ pub(super) fn run_keys<K: Clone + Debug>(
 ) {
     let dispatcher = &worker.control.dispatcher;
     let mut context = RunContext::new(dispatcher.queue(), worker.number);
-    let mut verdict = None;
-    loop {
-        let mut next = None;
-        dispatcher.exchange(worker.number, verdict, || worker.wants_keys(), |run| next = Some(run));
-        let Some(handout) = next else { return };
-        verdict = Some(run_key(worker, handout, &mut context, &mut handler));
+    let mut next = dispatcher.exchange(worker.number, None, || worker.wants_keys());
+    while let Some(handout) = next {
+        let run = handout.run;
+        let verdict = run_key(worker, handout, &mut context, &mut handler);
+        next = dispatcher.exchange(worker.number, Some((run, &verdict)), || worker.wants_keys());
     }
 }
 
@@ -33,7 +32,7 @@ fn run_key<K: Clone + Debug>(
     handout: Handout<K>,
     context: &mut RunContext<K>,
     handler: impl FnOnce(&K, &RunContext<K>) -> Result<(), Failure>,
-) -> (RunId, Verdict) {
+) -> Verdict {
     let stopwatch = worker.start_stopwatch();
     context.begin(&handout, stopwatch.deadline);
     let Handout { run: id, retries, waited, .. } = handout;
@@ -49,13 +48,12 @@ fn run_key<K: Clone + Debug>(
         None => Err(clone_panic.expect("there is a key or a panic")),
     };
     let run = EndedRun { id, key, retries, waited, elapsed: worker.stop_stopwatch(&stopwatch, 1) };
-    let verdict = match result {
+    match result {
         Ok(Ok(())) => worker.succeed(&run, context.requeue()),
         Ok(Err(failure)) => worker.fail(&run, failure),
         Err(panic) => {
             let failure = worker.panicked(Subject::Key(key), 1, panic);
             worker.fail(&run, failure)
         }
-    };
-    (id, verdict)
+    }
 }

@@ -13,7 +13,7 @@ mod spans {
     use crate::util::contain::{Contained, catch_and_log};
     use crate::util::logging::Text;
 
-    #[inline]
+    #[inline(always)]
     pub fn enter_run<K: Debug>(
         at: &Announcer<'_, K>,
         key: Option<&K>,
@@ -40,12 +40,14 @@ mod spans {
         })
     }
 
-    /// A subscriber is user code, so its panics are contained.
-    #[inline]
+    #[inline(always)]
     fn enter(span: impl FnOnce() -> Span) -> Option<Entered> {
-        if LevelFilter::current() < LevelFilter::INFO {
-            return None;
-        }
+        if LevelFilter::current() < LevelFilter::INFO { None } else { tell_subscriber(span) }
+    }
+
+    /// A subscriber is user code, so its panics are contained.
+    #[inline(never)]
+    fn tell_subscriber(span: impl FnOnce() -> Span) -> Option<Entered> {
         let entered = Entered(Contained::new(catch_and_log(SUBSCRIBER, span)?));
         entered.tell(Dispatch::enter);
         Some(entered)

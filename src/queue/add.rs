@@ -9,11 +9,13 @@ use super::handle::Queue;
 use super::identity::ThisThread;
 use super::lock::Locked;
 use super::options::AddOptions;
+use super::shared::Shared;
 use super::ticket::Ticket;
 use super::waiters::Wish;
 use crate::state::{
-    Added, DelayReason, GroupId, Id, KeyInfo, Label, Place, Refusal, Request, State, When,
+    Added, DelayReason, GroupId, Id, KeyInfo, Label, Place, Refusal, Request, TicketLatch, When,
 };
+use crate::sync::Role;
 use crate::time::Timeout;
 use crate::util::wake_up::WakeUp;
 
@@ -40,7 +42,7 @@ impl<K: Hash + Eq + Clone + Send + Sync + 'static> Queue<K> {
     /// # Ok::<(), requeue::BoxError>(())
     /// ```
     pub fn add(&self, key: K) -> Result<Added, AddError<K>> {
-        self.add_one((self.shared.hash(&key), key), &Request::PLAIN, None, |_, _, added| added)
+        Ok(self.add_one((self.shared.hash(&key), key), &Request::PLAIN, None)?.added)
     }
 
     /// Like [`add`](Self::add), from a borrowed form of the key, which a merge does not copy.
@@ -62,7 +64,7 @@ impl<K: Hash + Eq + Clone + Send + Sync + 'static> Queue<K> {
         Q::Owned: Into<K>,
     {
         let hash = self.shared.hash(key);
-        let mut locked = Locked::patiently(&self.shared);
+        let mut locked = Locked::in_turn(&self.shared, Role::Producer);
         if let Ok(Place::Held(id)) = admit(&locked, (key, hash), &Request::PLAIN) {
             let added = locked.state.merge(id, &Request::PLAIN, &self.shared.clock.now());
             locked.unlock();
@@ -154,7 +156,7 @@ impl<K: Hash + Eq + Clone + Send + Sync + 'static> Queue<K> {
     pub fn add_with(&self, key: K, options: AddOptions) -> Result<Added, AddError<K>> {
         let hash = self.shared.hash(&key);
         let request = self.request(&key, hash, &options);
-        self.add_one((hash, key), &request, options.wait_for_room, |_, _, added| added)
+        Ok(self.add_one((hash, key), &request, options.wait_for_room)?.added)
     }
 
     /// Like [`add_with`](Self::add_with), and returns a [`Ticket`] to wait for the run that serves this
@@ -180,10 +182,9 @@ impl<K: Hash + Eq + Clone + Send + Sync + 'static> Queue<K> {
     /// ```
     pub fn add_tracked(&self, key: K, options: AddOptions) -> Result<Ticket, AddError<K>> {
         let hash = self.shared.hash(&key);
-        let request = self.request(&key, hash, &options);
-        let track =
-            |state: &mut State<K>, id, _| Ticket::new(state.track(id), self.shared.identity);
-        self.add_one((hash, key), &request, options.wait_for_room, track)
+        let request = Request { wants_ticket: true, ..self.request(&key, hash, &options) };
+        let latch = self.add_one((hash, key), &request, options.wait_for_room)?.ticket;
+        Ok(Ticket::new(latch.expect("it was asked for"), self.shared.identity))
     }
 
     /// Brings back a key that a snapshot or a [`Report`](crate::Report) listed, with its priority, its
@@ -220,7 +221,7 @@ impl<K: Hash + Eq + Clone + Send + Sync + 'static> Queue<K> {
             _ => When::After(due_in),
         };
         let request = Request { when, priority, retries, ignore_capacity: true, ..Request::PLAIN };
-        self.add_one((self.shared.hash(&key), key), &request, None, |_, _, added| added)
+        Ok(self.add_one((self.shared.hash(&key), key), &request, None)?.added)
     }
 
     #[inline]
@@ -237,49 +238,54 @@ impl<K: Hash + Eq + Clone + Send + Sync + 'static> Queue<K> {
         } else {
             after.map_or(When::Soon, When::After)
         };
-        Request { when, priority, retries, reschedule, interrupt, ignore_capacity }
+        Request {
+            when,
+            priority,
+            retries,
+            reschedule,
+            interrupt,
+            ignore_capacity,
+            wants_ticket: false,
+        }
     }
 
-    /// Adds a key, and returns what `then` makes of it in the same lock hold.
     #[inline(always)]
-    fn add_one<T>(
+    fn add_one(
         &self,
         (hash, key): (u32, K),
         request: &Request,
         wait_for_room: Option<Duration>,
-        then: impl Fn(&mut State<K>, Id, Added) -> T,
-    ) -> Result<T, AddError<K>> {
-        let Some(labeller) = &self.shared.labeller else {
-            return self.add_labelled((key, hash), None, request, wait_for_room, &then);
-        };
-        let mut result = None;
-        labeller.label(key, &mut |key, label| {
-            result =
-                Some(self.add_labelled((key, hash), Some(label), request, wait_for_room, &then));
-        });
-        result.expect("a labeller calls back")
-    }
-
-    #[inline(always)]
-    fn add_labelled<T>(
-        &self,
-        (key, hash): (K, u32),
-        label: Option<Label<'_>>,
-        request: &Request,
-        wait_for_room: Option<Duration>,
-        then: &impl Fn(&mut State<K>, Id, Added) -> T,
-    ) -> Result<T, AddError<K>> {
-        // Declared after the key, so that a panic lets go of the lock before the key is dropped.
-        let mut locked = Locked::patiently(&self.shared);
-        match wait_for_place(&mut locked, (&key, hash), label, request, wait_for_room) {
-            Ok(place) => {
-                let (id, added) = place_key(&mut locked, (key, hash), place, request);
-                let result = then(&mut locked.state, id, added);
-                locked.unlock();
-                Ok(result)
-            }
-            Err(refusal) => Err(refusal.with_key(key)),
+    ) -> Result<Accepted, AddError<K>> {
+        match &self.shared.labeller {
+            Some(labeller) => labeller.add(&self.shared, (key, hash), request, wait_for_room),
+            None => add_labelled(&self.shared, (key, hash), None, request, wait_for_room),
         }
+    }
+}
+
+pub(super) struct Accepted {
+    added: Added,
+    ticket: Option<TicketLatch>,
+}
+
+#[inline(always)]
+pub(super) fn add_labelled<K: Eq>(
+    shared: &Shared<K>,
+    (key, hash): (K, u32),
+    label: Option<Label<'_>>,
+    request: &Request,
+    wait_for_room: Option<Duration>,
+) -> Result<Accepted, AddError<K>> {
+    // Declared after the key, so that a panic lets go of the lock before the key is dropped.
+    let mut locked = Locked::in_turn(shared, Role::Producer);
+    match wait_for_place(&mut locked, (&key, hash), label, request, wait_for_room) {
+        Ok(place) => {
+            let (id, added) = place_key(&mut locked, (key, hash), place, request);
+            let ticket = request.wants_ticket.then(|| locked.state.track(id));
+            locked.unlock();
+            Ok(Accepted { added, ticket })
+        }
+        Err(refusal) => Err(refusal.with_key(key)),
     }
 }
 
@@ -297,7 +303,7 @@ pub(super) fn wait_for_place<K: Eq>(
         Ok(place) => place,
         Err(_) => wait_or_refuse(locked, (key, hash), request, wait_for_room)?,
     };
-    let label = label.filter(|_| matches!(place, Place::New(_)));
+    let label = label.filter(|_| !matches!(place, Place::Held(_)));
     Ok((place, label.map(|label| locked.state.group_for(label))))
 }
 
@@ -341,17 +347,17 @@ pub(super) fn place_key<K>(
     request: &Request,
 ) -> (Id, Added) {
     let now = locked.shared.clock.now();
-    match place {
+    let cooling = match place {
         Place::Held(id) => {
             locked.state.outbox.drop_key(key);
-            (id, locked.state.merge(id, request, &now))
+            return (id, locked.state.merge(id, request, &now));
         }
-        Place::New(cooling) => {
-            // Producers that wait for room for this key can now merge into it.
-            if locked.waiters.has_producers() {
-                locked.waiters.wake_those_with(Wish::Room(hash), WakeUp::KeyIsHeld);
-            }
-            (locked.state.insert((key, hash), cooling, group, request, &now), Added::New)
-        }
+        Place::Cooling(id) => Some(id),
+        Place::New => None,
+    };
+    // Producers that wait for room for this key can now merge into it.
+    if locked.waiters.has_producers() {
+        locked.waiters.wake_those_with(Wish::Room(hash), WakeUp::KeyIsHeld);
     }
+    (locked.state.insert((key, hash), cooling, group, request, &now), Added::New)
 }

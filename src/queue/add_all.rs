@@ -11,6 +11,7 @@ use super::label::LabelList;
 use super::lock::Locked;
 use super::options::AddOptions;
 use crate::state::{Added, KEYS_PER_LOCK};
+use crate::sync::Role;
 
 /// Keys that have been read and hashed, and their groups, in the same order.
 struct Chunk<'a, K> {
@@ -104,7 +105,7 @@ impl<K: Hash + Eq + Clone + Send + Sync + 'static> Queue<K> {
     ) -> Result<usize, AddError<()>> {
         let Some(first) = chunk.keys.front() else { return Ok(0) };
         let request = self.request(first, chunk.hashes[0], options);
-        let mut locked = Locked::patiently(&self.shared);
+        let mut locked = Locked::in_turn(&self.shared, Role::Batch);
         let mut new = 0;
         locked.state.prepare_for(&chunk.hashes);
         for (index, &hash) in chunk.hashes.iter().enumerate() {

@@ -15,6 +15,7 @@ use crate::state::{
     Failed, Fate, Incident, Judgement, KeyInfo, Linger, Listing, RunId, Stage, Started, Stats,
     Verdict,
 };
+use crate::sync::Role;
 use crate::time::Timeout;
 
 /// A run whose key is the panic of its `Clone`, if that panicked.
@@ -30,7 +31,7 @@ pub(crate) struct Batches {
 pub(crate) struct Dispatcher<K> {
     queue: Queue<K>,
     pool: Identity,
-    batches: Option<Batches>,
+    max_keys: usize,
     linger: Option<Linger>,
 }
 
@@ -46,51 +47,64 @@ impl<K> Dispatcher<K> {
             locked.state.add_lingering_pool();
             locked.waiters.add_lingering_pool(pool, linger);
         }
-        Self { queue, pool, batches, linger }
+        Self { queue, pool, max_keys: batches.map_or(1, |batches| batches.max_keys), linger }
     }
 
     pub fn queue(&self) -> &Queue<K> {
         &self.queue
     }
 
-    /// Gives the `verdicts` of a worker's runs, and starts its next key or batch. That is one lock
-    /// hold, unless it has to wait.
+    /// Gives the verdict of a worker's last run, and starts its next. That is one lock hold, unless
+    /// it has to wait.
     ///
-    /// Returns false when the queue is drained or keys are no longer `wanted`, which is asked under
+    /// Returns `None` when the queue is drained or keys are no longer `wanted`, which is asked under
     /// the lock. Call [`recall_workers`](Self::recall_workers) after its answer changes.
     #[inline(always)]
     pub fn exchange(
         &self,
         worker: usize,
-        verdicts: impl IntoIterator<Item = (RunId, Verdict)>,
+        verdict: Option<(RunId, &Verdict)>,
         wanted: impl Fn() -> bool,
-        mut receive: impl FnMut(Handout<K>),
+    ) -> Option<Handout<K>>
+    where
+        K: Clone,
+    {
+        let (mut locked, mut next) = (Locked::in_turn(&self.queue.shared, Role::Worker), None);
+        if let Some((run, verdict)) = verdict {
+            locked.state.finish(run, verdict, &self.queue.shared.clock.now());
+        }
+        let demand = Demand::one(Wish::Keys(self.pool, worker), Timeout::Never);
+        _ = take(&mut locked, &demand, wanted, try_clone, |run| next = Some(run));
+        locked.unlock();
+        next
+    }
+
+    /// The same for a batch, which goes into the empty `next`. Returns whether there is one.
+    #[inline(always)]
+    pub fn exchange_batch(
+        &self,
+        worker: usize,
+        verdicts: Vec<(RunId, Verdict)>,
+        wanted: impl Fn() -> bool,
+        next: &mut Vec<Handout<K>>,
     ) -> bool
     where
         K: Clone,
     {
-        let mut locked = Locked::patiently(&self.queue.shared);
-        let now = self.queue.shared.clock.now();
-        for (run, verdict) in verdicts {
-            locked.state.finish(run, verdict, &now);
-        }
+        let mut locked = Locked::in_turn(&self.queue.shared, Role::Batch);
+        let (state, now) = (&mut locked.state, self.queue.shared.clock.now());
+        verdicts.iter().for_each(|(run, verdict)| state.finish(*run, verdict, &now));
+        // Before it may sleep, so that an idle worker keeps nothing of a large batch.
+        drop(verdicts);
         let demand = Demand {
-            wish: Wish::Keys(self.pool, worker),
-            most: self.batches.map_or(1, |batches| batches.max_keys),
+            most: self.max_keys,
             linger: self.linger.as_ref(),
-            timeout: Timeout::Never,
+            ..Demand::one(Wish::Keys(self.pool, worker), Timeout::Never)
         };
-        let copy = |key: &K| catch_unwind(AssertUnwindSafe(|| key.clone()));
-        let mut keys = 0;
-        let count_and_receive = |handout| {
-            keys += 1;
-            receive(handout);
-        };
-        let has_keys = take(&mut locked, &demand, wanted, copy, count_and_receive).is_ok();
-        if has_keys && self.batches.is_some() {
-            locked.state.count_batch(keys);
+        let has_keys = take(&mut locked, &demand, wanted, try_clone, |run| next.push(run)).is_ok();
+        if has_keys {
+            locked.state.count_batch(next.len());
         }
-        locked.unlock();
         has_keys
     }
 
@@ -188,6 +202,11 @@ impl<K> Dispatcher<K> {
         }
         locked
     }
+}
+
+#[inline]
+fn try_clone<K: Clone>(key: &K) -> std::thread::Result<K> {
+    catch_unwind(AssertUnwindSafe(|| key.clone()))
 }
 
 impl<K> Drop for Dispatcher<K> {

@@ -11,6 +11,7 @@ use super::error::BuildError;
 use super::handle::Queue;
 use super::label::{Hashed, value_of};
 use super::lock::Locked;
+use super::shared::hash_with;
 use crate::state::{GroupId, GroupLimits, GroupStats, KEYS_PER_LOCK, State};
 use crate::time::{Clock, Now};
 
@@ -166,7 +167,7 @@ impl<G: Hash + Eq + Clone + Send + Sync + 'static, K> Groups<G, K> {
     where
         G: Borrow<Q>,
     {
-        let hash = self.hasher.hash_one(group) as u32;
+        let hash = hash_with(&self.hasher, group);
         let locked = self.queue.lock();
         let id = locked.state.find_group(hash, |label| value_of::<G>(label).borrow() == group);
         (locked, id)

@@ -1,14 +1,24 @@
 //! A key's group, from the user's function to the state machine, which knows no type of group.
 
 use std::hash::Hash;
+use std::time::Duration;
 
-use crate::state::{Label, LabelValue, StoredLabel};
+use super::add::{Accepted, add_labelled};
+use super::error::AddError;
+use super::shared::{Shared, hash_with};
+use crate::state::{Label, LabelValue, Request, StoredLabel};
 use crate::util::contain::Contained;
 
 /// A `fair_by` function, with the type of its result erased. All its methods call user code.
 pub(super) trait Labeller<K>: Send + Sync {
-    /// Gives the key back through `then`, with a label that lives on the stack.
-    fn label(&self, key: K, then: &mut dyn FnMut(K, Label<'_>));
+    /// Adds a key to its group. Only here is the label's type known, so that it can live on the stack.
+    fn add(
+        &self,
+        shared: &Shared<K>,
+        key: (K, u32),
+        request: &Request,
+        wait_for_room: Option<Duration>,
+    ) -> Result<Accepted, AddError<K>>;
     fn new_list(&self) -> Box<dyn LabelList<K> + '_>;
 }
 
@@ -26,12 +36,19 @@ pub(super) struct FairBy<F> {
 
 impl<K, G, F> Labeller<K> for FairBy<F>
 where
+    K: Eq,
     G: Hash + Eq + Send + Sync + 'static,
     F: Fn(&K) -> G + Send + Sync,
 {
-    fn label(&self, key: K, then: &mut dyn FnMut(K, Label<'_>)) {
-        let mut label = Hashed::new((self.group_of)(&key), &self.hasher);
-        then(key, label.label());
+    fn add(
+        &self,
+        shared: &Shared<K>,
+        key: (K, u32),
+        request: &Request,
+        wait_for_room: Option<Duration>,
+    ) -> Result<Accepted, AddError<K>> {
+        let mut label = Hashed::new((self.group_of)(&key.0), &self.hasher);
+        add_labelled(shared, key, Some(label.label()), request, wait_for_room)
     }
 
     fn new_list(&self) -> Box<dyn LabelList<K> + '_> {
@@ -67,7 +84,7 @@ impl<G: Hash + Eq + Send + Sync + 'static> Hashed<G> {
     #[inline]
     pub fn new(value: G, hasher: &ahash::RandomState) -> Self {
         let value = Contained::new(value);
-        Self { hash: hasher.hash_one(&*value) as u32, value }
+        Self { hash: hash_with(hasher, &*value), value }
     }
 
     #[inline]
@@ -77,6 +94,7 @@ impl<G: Hash + Eq + Send + Sync + 'static> Hashed<G> {
 }
 
 impl<G: Eq + Send + Sync + 'static> LabelValue for Contained<G> {
+    #[inline]
     fn matches(&self, stored: &StoredLabel) -> bool {
         value_of::<G>(stored) == &**self
     }

@@ -8,7 +8,7 @@ use super::shared::{Inner, Shared};
 use super::waiters::Wish;
 use crate::signal::StopToken;
 use crate::state::{Cleanup, Stage};
-use crate::sync::{self, Condvar, MutexGuard};
+use crate::sync::{self, Condvar, MutexGuard, Role};
 use crate::time::{Time, Timeout};
 use crate::util::wake_up::WakeUp;
 
@@ -30,8 +30,8 @@ impl<'a, K> Locked<'a, K> {
 
     /// For the calls that producers and workers make in tight loops.
     #[inline]
-    pub fn patiently(shared: &'a Shared<K>) -> Self {
-        Self { shared, guard: Some(sync::lock_patiently(&shared.inner)) }
+    pub fn in_turn(shared: &'a Shared<K>, role: Role) -> Self {
+        Self { shared, guard: Some(shared.inner.lock_in_turn(role)) }
     }
 
     /// The same as dropping it, but the compiler inlines this.
@@ -44,9 +44,9 @@ impl<'a, K> Locked<'a, K> {
     #[inline(always)]
     fn let_go(&mut self) {
         let Some(guard) = self.guard.take() else { return };
-        guard.state.debug_check();
-        if guard.state.has_news() || guard.state.outbox.has_cleanup() || guard.waiters.need_a_look()
-        {
+        let Inner { state, waiters, .. } = &*guard;
+        state.debug_check();
+        if state.has_news() || state.outbox.has_cleanup() || waiters.need_a_look(state) {
             wake_and_unlock(self.shared, guard);
         }
     }
@@ -161,7 +161,7 @@ fn before_unlock<'a, K>(shared: &'a Shared<K>, inner: &mut Inner<K>) -> Option<A
 #[inline(always)]
 fn wake<K>(shared: &Shared<K>, inner: &mut Inner<K>) {
     let Inner { state, waiters, .. } = inner;
-    let has_linger_changed = waiters.need_a_look() && waiters.wake(state, &shared.clock);
+    let has_linger_changed = waiters.need_a_look(state) && waiters.wake(state, &shared.clock);
     if state.has_news() || has_linger_changed {
         state.clear_news();
         announce_interruptions(shared, inner);

@@ -67,9 +67,9 @@ impl<K: Hash + Eq + Clone + Send + Sync + 'static> Queue<K> {
         self.take_until(Timeout::after(Some(timeout))).map_err(|error| self.note(error))
     }
 
-    #[inline]
+    #[inline(always)]
     fn take_until(&self, timeout: Timeout) -> Result<Task<K>, TakeError> {
-        let demand = Demand { wish: Wish::Keys(Identity::NONE, 0), most: 1, linger: None, timeout };
+        let demand = Demand::one(Wish::Keys(Identity::NONE, 0), timeout);
         let (mut locked, mut started) = (self.lock(), None);
         take(&mut locked, &demand, || true, K::clone, |run| started = Some(run))?;
         locked.unlock();
@@ -90,6 +90,13 @@ pub(super) struct Demand<'a> {
     pub most: usize,
     pub linger: Option<&'a Linger>,
     pub timeout: Timeout,
+}
+
+impl Demand<'_> {
+    #[inline]
+    pub fn one(wish: Wish, timeout: Timeout) -> Self {
+        Self { wish, most: 1, linger: None, timeout }
+    }
 }
 
 /// Waits for at least one key, for as long as keys are `wanted`.

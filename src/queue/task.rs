@@ -152,14 +152,14 @@ impl<K> Task<K> {
         let mut locked = Locked::new(&self.queue);
         let is_excused = locked.state.is_excused(self.run.id, remedy, false);
         let verdict = if is_excused { Verdict::Interrupted } else { Verdict::Retry(delay) };
-        locked.state.finish(self.run.id, verdict, &self.queue.clock.now());
+        locked.state.finish(self.run.id, &verdict, &self.queue.clock.now());
     }
 
     #[inline(always)]
     fn end(&mut self, verdict: Verdict) {
         self.has_verdict = true;
         let mut locked = Locked::new(&self.queue);
-        locked.state.finish(self.run.id, verdict, &self.queue.clock.now());
+        locked.state.finish(self.run.id, &verdict, &self.queue.clock.now());
         locked.unlock();
     }
 

@@ -54,7 +54,7 @@ struct LingeringPool {
 pub(super) struct Waiters {
     /// How many threads are inside a sleep, but for the delay thread, plus how many pools linger.
     count: usize,
-    /// Of those threads, how many wait for anything but keys. Usually none does.
+    /// How many of those are not threads that wait for keys. Usually none is.
     others: usize,
     takers: Sleepers,
     producers: Sleepers,
@@ -103,19 +103,21 @@ impl Waiters {
 
     pub fn add_lingering_pool(&mut self, pool: Identity, linger: Linger) {
         self.count += 1;
+        self.others += 1;
         self.lingering.push(LingeringPool { pool, linger, workers: Sleepers::default() });
     }
 
     pub fn remove_lingering_pool(&mut self, pool: Identity) {
         self.count -= 1;
+        self.others -= 1;
         self.lingering.retain(|other| other.pool != pool);
         debug_assert!(self.linger_ends.is_none() || !self.lingering.is_empty());
     }
 
     /// Whether [`wake`](Self::wake) may have anything to do.
     #[inline]
-    pub fn need_a_look(&self) -> bool {
-        self.count > 0
+    pub fn need_a_look<K>(&self, state: &State<K>) -> bool {
+        self.count > 0 && (!self.takers.is_any_waking() || self.others > 0 || state.is_closed())
     }
 
     /// Wakes whoever has cause to wake. Returns whether `linger_ends` has changed.

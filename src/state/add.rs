@@ -27,6 +27,7 @@ pub(crate) struct Request {
     pub reschedule: bool,
     pub interrupt: bool,
     pub ignore_capacity: bool,
+    pub wants_ticket: bool,
 }
 
 impl Request {
@@ -37,6 +38,7 @@ impl Request {
         reschedule: false,
         interrupt: false,
         ignore_capacity: false,
+        wants_ticket: false,
     };
 }
 
@@ -65,8 +67,9 @@ impl When {
 #[derive(Clone, Copy)]
 pub(crate) enum Place {
     Held(Id),
-    /// With the key's entry, if it still has one for its cooldown.
-    New(Option<Id>),
+    /// A new key that still has an entry, for its cooldown.
+    Cooling(Id),
+    New,
 }
 
 pub(crate) enum Refusal {
@@ -119,7 +122,9 @@ impl<K> State<K> {
         match self.keys.find(hash, key) {
             Some(id) if self.keys[id].phase != Phase::Cooling => Ok(Place::Held(id)),
             None if self.keys.len() == MAX_KEYS => Err(Refusal::AtLimit),
-            id if self.has_room() || request.ignore_capacity || by_worker() => Ok(Place::New(id)),
+            id if self.has_room() || request.ignore_capacity || by_worker() => {
+                Ok(id.map_or(Place::New, Place::Cooling))
+            }
             _ => Err(Refusal::NoRoom),
         }
     }
@@ -151,12 +156,12 @@ impl<K> State<K> {
     ) -> Id {
         let is_ready = cooling.is_none() && self.is_immediate(request.when);
         let phase = if is_ready { Phase::Ready } else { Phase::Delayed };
-        let entry = Entry { key, hash, phase };
         let id = match cooling {
-            None => self.keys.insert(entry),
+            None => self.keys.insert(Entry { key, hash, phase }),
             Some(id) => {
-                let old = std::mem::replace(&mut self.keys[id], entry);
-                self.outbox.drop_key(old.key);
+                let old = std::mem::replace(&mut self.keys[id].key, key);
+                self.keys[id].phase = phase;
+                self.outbox.drop_key(old);
                 self.cooling -= 1;
                 id
             }

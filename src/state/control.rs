@@ -11,7 +11,7 @@ impl<K> State<K> {
         self.meter.stats.removed += 1;
         self.withdraw(id, now);
         self.tell_tickets_of_removal(id);
-        let Some(run) = self.run_of(id) else { return self.evict(id, now) };
+        let Some(run) = self.run_of(id) else { return self.evict(id, self.group_of(id), now) };
         self.keys[id].phase = Phase::Running(NextRun::Removed);
         self.runs[run.0].has_chosen_priority = false;
         self.rescheduled.remove(&run);

@@ -84,31 +84,32 @@ impl<K> State<K> {
 
     /// Ends a run.
     #[inline(always)]
-    pub fn finish(&mut self, run_id: RunId, verdict: Verdict, now: &Now<'_>) {
+    pub fn finish(&mut self, run_id: RunId, verdict: &Verdict, now: &Now<'_>) {
         let Run { id, since, retry_priority, .. } = self.runs.remove(run_id.0);
         let Phase::Running(next) = self.keys[id].phase else {
             unreachable!("the key of a run is running")
         };
         let is_removed = next == NextRun::Removed;
         self.meter.finished(verdict, is_removed, since, now);
-        if let Some(group) = self.group_of(id) {
+        let group = self.group_of(id);
+        if let Some(group) = group {
             // Both `evict` and `keep` go on to update the group.
             self.groups[group].running -= 1;
         }
         if !self.tickets.is_empty() {
-            self.tell_tickets_of_verdict(id, verdict, is_removed);
+            self.tell_tickets_of_verdict(id, *verdict, is_removed);
         }
         if let Some(gap) = self.settings.cooldown {
             self.begin_cooldown(id, gap, now);
         }
-        if let Verdict::PostponeGroup(delay) = verdict {
+        if let Verdict::PostponeGroup(delay) = *verdict {
             self.pause_group_of(id, delay, now);
         }
         match (next, verdict) {
             (NextRun::Removed, _) | (NextRun::NotAsked, Verdict::Done | Verdict::GiveUp { .. }) => {
-                self.evict(id, now);
+                self.evict(id, group, now);
             }
-            _ => self.keep((run_id, id, retry_priority), next == NextRun::Due, verdict, now),
+            _ => self.keep((run_id, id, retry_priority), next == NextRun::Due, *verdict, now),
         }
     }
 

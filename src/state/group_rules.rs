@@ -97,7 +97,7 @@ impl<K> State<K> {
     }
 
     /// Takes a key that is being handed out from its group's lanes.
-    #[inline]
+    #[inline(always)]
     pub(super) fn start_in_group(&mut self, id: GroupId, key: Id, priority: i32, now: &Now<'_>) {
         let group = &mut self.groups[id];
         debug_assert!(!group.is_paused && !group.lacks_token && group.running < group.max_running);

@@ -119,8 +119,8 @@ impl Meter {
     }
 
     #[inline(always)]
-    pub fn finished(&mut self, verdict: Verdict, is_removed: bool, since: Time, now: &Now<'_>) {
-        *match verdict {
+    pub fn finished(&mut self, verdict: &Verdict, is_removed: bool, since: Time, now: &Now<'_>) {
+        *match *verdict {
             Verdict::Done | Verdict::Requeue(_) => &mut self.stats.succeeded,
             Verdict::GiveUp { retries_used_up, .. } => {
                 self.counts.retries_used_up += u64::from(retries_used_up);

@@ -134,9 +134,9 @@ impl<K> State<K> {
 
     /// Stops holding a key that is not ready or running, and has no request.
     #[inline(always)]
-    pub(super) fn evict(&mut self, id: Id, now: &Now<'_>) {
+    pub(super) fn evict(&mut self, id: Id, group: Option<GroupId>, now: &Now<'_>) {
         debug_assert!(self.schedule.soonest(id).is_none() && !self.tickets.contains_key(&id));
-        if let Some(group) = self.group_of(id) {
+        if let Some(group) = group {
             self.leave_group(group, now);
         }
         if self.settings.cooldown.is_some() && self.cooldowns.get(id).is_some() {

@@ -236,10 +236,10 @@ impl Ready {
 
     pub fn renumber(&mut self, lanes: &mut Lanes, from: Id, to: Id, priority: i32) {
         self.nodes.renumber(from, to);
-        lanes.lane(priority).keys.relink(&mut self.nodes, to);
+        lanes.lane(priority).keys.relink(&mut self.nodes, from, to);
         if self.age(to) >= self.listed_from {
             self.age_links.renumber(from, to);
-            lanes.by_age.relink(&mut self.age_links, to);
+            lanes.by_age.relink(&mut self.age_links, from, to);
         }
         self.since.renumber(from, to);
     }
@@ -266,7 +266,8 @@ impl Ready {
     #[inline(always)]
     fn leave(&mut self, lanes: &mut Lanes, id: Id, priority: i32) {
         let keys = &mut lanes.lane(priority).keys;
-        keys.remove(&mut self.nodes, id);
+        let link = self.nodes[id].link;
+        keys.remove(&mut self.nodes, id, link);
         if keys.first().is_none() && !lanes.lower.is_empty() {
             lanes.close(priority);
         }
@@ -275,7 +276,8 @@ impl Ready {
     #[inline(never)]
     fn unlist_by_age(&mut self, lanes: &mut Lanes, id: Id) {
         if self.age(id) >= self.listed_from {
-            lanes.by_age.remove(&mut self.age_links, id);
+            let link = self.age_links[id];
+            lanes.by_age.remove(&mut self.age_links, id, link);
             lanes.listed -= 1;
             self.listed -= 1;
         }

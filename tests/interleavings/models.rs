@@ -39,16 +39,14 @@ pub fn drain(queue: &Queue<u32>) -> usize {
     std::iter::from_fn(|| queue.take()).map(finish).count()
 }
 
-/// A pool's worker loop. Returns the size of each of its batches.
+/// A pool's worker loop for batches. Returns the size of each of its batches.
 pub fn batches_of(pool: &Dispatcher<u32>, worker: usize, wanted: impl Fn() -> bool) -> Vec<usize> {
-    let (mut verdicts, mut sizes) = (Vec::new(), Vec::new());
-    loop {
-        let last = std::mem::take(&mut verdicts);
-        if !pool.exchange(worker, last, &wanted, |run| verdicts.push((run.run, Verdict::Done))) {
-            return sizes;
-        }
-        sizes.push(verdicts.len());
+    let (mut verdicts, mut batch, mut sizes) = (Vec::new(), Vec::new(), Vec::new());
+    while pool.exchange_batch(worker, verdicts, &wanted, &mut batch) {
+        sizes.push(batch.len());
+        verdicts = batch.drain(..).map(|run| (run.run, Verdict::Done)).collect();
     }
+    sizes
 }
 
 /// Starts a worker, which returns how many keys it ran.
@@ -58,7 +56,10 @@ fn worker(
     wanted: impl Fn() -> bool + Send + 'static,
 ) -> JoinHandle<usize> {
     let pool = Arc::clone(pool);
-    thread::spawn(move || batches_of(&pool, number, wanted).len())
+    thread::spawn(move || {
+        let exchange = |verdict| pool.exchange(number, verdict, &wanted).map(|next| next.run);
+        std::iter::successors(exchange(None), |&run| exchange(Some((run, &Verdict::Done)))).count()
+    })
 }
 
 pub fn pool(queue: &Queue<u32>) -> Arc<Dispatcher<u32>> {

@@ -11,9 +11,8 @@ use crate::sync::{advance, now, thread};
 
 /// Gives a verdict, and starts the next run.
 fn next_run(pool: &Dispatcher<u32>, last: Option<(RunId, Verdict)>) -> RunHandle {
-    let mut next = None;
-    pool.exchange(0, last, || true, |run| next = Some(RunHandle::new(&run)));
-    next.unwrap()
+    let last = last.as_ref().map(|(run, verdict)| (*run, verdict));
+    RunHandle::new(&pool.exchange(0, last, || true).unwrap())
 }
 
 pub fn an_interruption_ends_the_sleep_of_its_run_and_of_no_later_one() {

@@ -140,9 +140,8 @@ pub fn an_interruption_wakes_only_its_own_handler() {
     let queue = full(2);
     let pool = pool(&queue);
     let [first, second] = [(); 2].map(|()| {
-        let mut run = None;
-        pool.exchange(0, None, || true, |handout| run = Some(RunHandle::new(&handout)));
-        spawn(&queue, move |queue| queue.sleep_in(&run.unwrap(), Duration::MAX))
+        let run = RunHandle::new(&pool.exchange(0, None, || true).unwrap());
+        spawn(&queue, move |queue| queue.sleep_in(&run, Duration::MAX))
     });
     until_asleep(3);
     let before = wake_ups();

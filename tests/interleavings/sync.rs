@@ -92,8 +92,13 @@ pub struct MutexGuard<'a, T> {
     held: Option<shuttle::sync::MutexGuard<'a, T>>,
 }
 
-pub fn lock_patiently<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock()
+/// Turns only delay a thread, and shuttle tries every delay.
+pub type BusyMutex<T> = Mutex<T>;
+
+pub enum Role {
+    Producer,
+    Worker,
+    Batch,
 }
 
 impl<T> Mutex<T> {
@@ -108,6 +113,10 @@ impl<T> Mutex<T> {
     pub fn lock(&self) -> MutexGuard<'_, T> {
         let held = self.0.lock().unwrap();
         MutexGuard { mutex: self, held: Some(held) }
+    }
+
+    pub fn lock_in_turn(&self, _: Role) -> MutexGuard<'_, T> {
+        self.lock()
     }
 }
 

@@ -40,8 +40,9 @@ impl Turns {
     #[inline(always)]
     pub fn place(&mut self, groups: &mut Slab<Group>, id: GroupId, rank: Option<Rank>) {
         let group = &mut groups[id];
+        let link = group.link;
         match std::mem::replace(&mut group.rank, rank) {
-            Some(_) if group.is_in_line => self.line.remove(groups, id),
+            Some(_) if group.is_in_line => self.line.remove(groups, id, link),
             Some(old) => _ = self.tree.remove(&old),
             None => {}
         }

@@ -92,6 +92,14 @@ impl<T: Default> Column<T> {
     }
 }
 
+/// One function for every look-up, since preparing a message for each takes the processor's time
+/// even when nothing fails.
+#[cold]
+#[inline(never)]
+pub(super) fn bad_id() -> ! {
+    unreachable!("the queue used an id that its storage does not have")
+}
+
 /// Built on the heap, since a page of large keys might not fit a small stack.
 pub(super) fn new_page<T: Default, const N: usize>() -> Box<[T; N]> {
     let page: Box<[T]> = (0..N).map(|_| T::default()).collect();
@@ -116,13 +124,13 @@ impl<T: Default> Index<Id> for Column<T> {
 
     #[inline]
     fn index(&self, id: Id) -> &T {
-        self.get(id).expect("the value was set")
+        self.get(id).unwrap_or_else(|| bad_id())
     }
 }
 
 impl<T: Default> IndexMut<Id> for Column<T> {
     #[inline]
     fn index_mut(&mut self, id: Id) -> &mut T {
-        self.get_mut(id).expect("the value was set")
+        self.get_mut(id).unwrap_or_else(|| bad_id())
     }
 }

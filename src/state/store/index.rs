@@ -5,7 +5,7 @@
 
 use hashbrown::HashTable;
 
-use super::column::{Id, trim};
+use super::column::{Id, bad_id, trim};
 
 /// The ids in an average table. One that is next to be split has twice as many, and so still fits
 /// the 3,584 that a table of 4,096 buckets can hold.
@@ -46,7 +46,7 @@ impl HashIndex {
     #[inline(always)]
     pub fn remove(&mut self, hash: u32, id: Id, hash_of: impl Fn(Id) -> u32) {
         let entry = self.table_mut(hash).find_entry(widen(hash), |&other| other == id);
-        entry.expect("the id is indexed").remove();
+        entry.unwrap_or_else(|_| bad_id()).remove();
         self.len -= 1;
         if self.len < self.bounds.0 {
             self.merge(&hash_of);
@@ -67,7 +67,7 @@ impl HashIndex {
 
     pub fn renumber(&mut self, hash: u32, from: Id, to: Id) {
         let id = self.table_mut(hash).find_mut(widen(hash), |&id| id == from);
-        *id.expect("the id is indexed") = to;
+        *id.unwrap_or_else(|| bad_id()) = to;
     }
 
     /// Which of `others` a hash belongs to, if any.

@@ -5,6 +5,7 @@ use super::column::{Id, NONE};
 /// The neighbours of a listed id.
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Link {
+    /// Of no meaning for the first id, so that removing that one need not visit the second.
     previous: Id,
     next: Id,
 }
@@ -25,6 +26,7 @@ pub(crate) trait Links {
 #[derive(Clone, Copy)]
 pub(crate) struct List {
     first: Id,
+    /// Of no meaning while the list is empty.
     last: Id,
 }
 
@@ -35,32 +37,38 @@ impl List {
     }
 
     /// Puts `id` at the end, and returns the link that the caller must store for it.
-    #[inline]
+    #[inline(always)]
     #[must_use]
     pub fn push(&mut self, links: &mut impl Links, id: Id) -> Link {
-        let previous = self.last;
-        *self.after(links, previous) = id;
-        self.last = id;
+        let previous = std::mem::replace(&mut self.last, id);
+        if self.first == NONE {
+            self.first = id;
+        } else {
+            links.link(previous).next = id;
+        }
         Link { previous, next: NONE }
     }
 
-    #[inline]
-    pub fn remove(&mut self, links: &mut impl Links, id: Id) {
-        let Link { previous, next } = *links.link(id);
-        *self.after(links, previous) = next;
-        *self.before(links, next) = previous;
+    /// Takes out `id`, whose link is given.
+    #[inline(always)]
+    pub fn remove(&mut self, links: &mut impl Links, id: Id, Link { previous, next }: Link) {
+        if id == self.first {
+            self.first = next;
+        } else {
+            links.link(previous).next = next;
+            *self.before(links, next) = previous;
+        }
     }
 
-    /// Tells the neighbours of a link that has been moved that it is now at `id`.
-    pub fn relink(&mut self, links: &mut impl Links, id: Id) {
-        let Link { previous, next } = *links.link(id);
-        *self.after(links, previous) = id;
-        *self.before(links, next) = id;
-    }
-
-    #[inline]
-    fn after<'a>(&'a mut self, links: &'a mut impl Links, id: Id) -> &'a mut Id {
-        if id == NONE { &mut self.first } else { &mut links.link(id).next }
+    /// Tells the neighbours of a link that has been moved where it is now.
+    pub fn relink(&mut self, links: &mut impl Links, from: Id, to: Id) {
+        let Link { previous, next } = *links.link(to);
+        if from == self.first {
+            self.first = to;
+        } else {
+            links.link(previous).next = to;
+        }
+        *self.before(links, next) = to;
     }
 
     #[inline]

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::ops::{Index, IndexMut};
 
-use super::column::{Id, new_page, trim};
+use super::column::{Id, bad_id, new_page, trim};
 
 const PAGE: usize = u64::BITS as usize;
 
@@ -64,6 +64,7 @@ impl<T> Slab<T> {
         let (number, place) = (id as usize / PAGE, id as usize % PAGE);
         let page = &mut self.pages[number];
         let record = page.records.as_mut().and_then(|records| records[place].take());
+        let Some(record) = record else { bad_id() };
         let was_full = page.used == u64::MAX;
         page.used &= !(1 << place);
         if was_full {
@@ -72,7 +73,7 @@ impl<T> Slab<T> {
             self.give_back(number);
         }
         self.len -= 1;
-        record.expect("the id is in use")
+        record
     }
 
     #[cold]
@@ -109,15 +110,15 @@ impl<T> Index<Id> for Slab<T> {
 
     #[inline(always)]
     fn index(&self, id: Id) -> &T {
-        let records = self.pages[id as usize / PAGE].records.as_ref();
-        records.and_then(|records| records[id as usize % PAGE].as_ref()).expect("the id is in use")
+        let records = self.pages.get(id as usize / PAGE).and_then(|page| page.records.as_ref());
+        records.and_then(|records| records[id as usize % PAGE].as_ref()).unwrap_or_else(|| bad_id())
     }
 }
 
 impl<T> IndexMut<Id> for Slab<T> {
     #[inline(always)]
     fn index_mut(&mut self, id: Id) -> &mut T {
-        let records = self.pages[id as usize / PAGE].records.as_mut();
-        records.and_then(|records| records[id as usize % PAGE].as_mut()).expect("the id is in use")
+        let records = self.pages.get_mut(id as usize / PAGE).and_then(|page| page.records.as_mut());
+        records.and_then(|records| records[id as usize % PAGE].as_mut()).unwrap_or_else(|| bad_id())
     }
 }

@@ -3,7 +3,7 @@
 use std::borrow::Borrow;
 use std::ops::{Index, IndexMut};
 
-use super::column::{Column, Id, NONE};
+use super::column::{Column, Id, NONE, bad_id};
 use super::index::HashIndex;
 
 /// A table with no more slots than this stays in the cache, and is not worth compacting.
@@ -154,15 +154,13 @@ impl<K, P> Table<K, P> {
     #[inline(always)]
     fn occupy(&mut self, entry: Entry<K, P>) -> Id {
         if self.free == NONE {
-            self.end += 1;
-            self.slots.set(self.end - 1, Slot::Used(entry));
-            return self.end - 1;
+            self.slots.set(self.end, Slot::Free(NONE));
+            (self.free, self.end) = (self.end, self.end + 1);
         }
         let id = self.free;
-        match std::mem::replace(&mut self.slots[id], Slot::Used(entry)) {
-            Slot::Free(next) => self.free = next,
-            Slot::Used(_) => unreachable!("the free list has free slots"),
-        }
+        let slot = &mut self.slots[id];
+        let Slot::Free(next) = *slot else { bad_id() };
+        (*slot, self.free) = (Slot::Used(entry), next);
         id
     }
 
@@ -172,14 +170,14 @@ impl<K, P> Table<K, P> {
         if id < self.scanned {
             self.free = id;
         }
-        let Slot::Used(entry) = slot else { unreachable!("the id is in use") };
+        let Slot::Used(entry) = slot else { bad_id() };
         entry
     }
 }
 
 #[inline]
 fn entry<K, P>(slots: &Slots<K, P>, id: Id) -> &Entry<K, P> {
-    let Slot::Used(entry) = &slots[id] else { unreachable!("the id is in use") };
+    let Slot::Used(entry) = &slots[id] else { bad_id() };
     entry
 }
 
@@ -195,7 +193,7 @@ impl<K, P> Index<Id> for Table<K, P> {
 impl<K, P> IndexMut<Id> for Table<K, P> {
     #[inline]
     fn index_mut(&mut self, id: Id) -> &mut Entry<K, P> {
-        let Slot::Used(entry) = &mut self.slots[id] else { unreachable!("the id is in use") };
+        let Slot::Used(entry) = &mut self.slots[id] else { bad_id() };
         entry
     }
 }
