@@ -224,7 +224,7 @@ impl<K: Hash + Eq + Clone + Send + Sync + 'static> Queue<K> {
         Ok(self.add_one((self.shared.hash(&key), key), &request, None)?.added)
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn request(&self, key: &K, hash: u32, options: &AddOptions) -> Request {
         let AddOptions { after, priority, retries, reschedule, interrupt, ignore_capacity, .. } =
             *options;

@@ -1,8 +1,8 @@
 //! Adding many keys with few locks.
 
-use std::collections::VecDeque;
 use std::hash::Hash;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
+use std::vec::Drain;
 
 use super::add::{place_key, wait_for_place};
 use super::error::AddError;
@@ -13,12 +13,11 @@ use super::options::AddOptions;
 use crate::state::{Added, KEYS_PER_LOCK};
 use crate::sync::Role;
 
-/// Keys that have been read and hashed, and their groups, in the same order.
-struct Chunk<'a, K> {
-    keys: VecDeque<K>,
-    hashes: Vec<u32>,
-    labels: Option<Box<dyn LabelList<K> + 'a>>,
-}
+/// Keys that have been read, with their hashes.
+type Chunk<K> = Vec<(K, u32)>;
+
+/// The groups of a chunk's keys, in the same order.
+type Labels<'a, K> = Option<Box<dyn LabelList<K> + 'a>>;
 
 impl<K: Hash + Eq + Clone + Send + Sync + 'static> Queue<K> {
     /// Has the effect of one [`add`](Self::add) after another, but is faster. Returns how many of
@@ -58,63 +57,62 @@ impl<K: Hash + Eq + Clone + Send + Sync + 'static> Queue<K> {
     /// assert_eq!(queue.add_all_with(1..=4, options), Err(AddError::Full(vec![3, 4])));
     /// # Ok::<(), requeue::BoxError>(())
     /// ```
+    #[inline(always)]
     pub fn add_all_with(
         &self,
         keys: impl IntoIterator<Item = K>,
         options: AddOptions,
     ) -> Result<usize, AddError<Vec<K>>> {
         let (mut keys, mut new) = (keys.into_iter().fuse(), 0);
-        let labels = self.shared.labeller.as_ref().map(|labeller| labeller.new_list());
-        let mut chunk = Chunk { keys: VecDeque::new(), hashes: Vec::new(), labels };
+        let mut labels = self.shared.labeller.as_ref().map(|labeller| labeller.new_list());
+        let mut chunk = Chunk::new();
         // Each rate-limited add has a delay of its own, which comes from user code.
         let size = if options.rate_limited { 1 } else { KEYS_PER_LOCK };
         loop {
-            let read = || self.read_chunk(&mut chunk, keys.by_ref().take(size));
+            let read = || self.read_chunk(keys.by_ref().take(size), &mut chunk, &mut labels);
             let read = catch_unwind(AssertUnwindSafe(read));
-            let is_last = chunk.keys.len() < size;
+            let is_last = chunk.len() < size;
             // The keys before one that panicked are added, as they would be one by one.
-            let added = self.add_chunk(&mut chunk, &options);
+            let mut rest = chunk.drain(..);
+            let added = self.add_chunk(&mut rest, &mut labels, &options);
             read.unwrap_or_else(|panic| resume_unwind(panic));
             match added {
                 Ok(count) if is_last => return Ok(new + count),
                 Ok(count) => new += count,
                 Err(refusal) => {
-                    let unread = chunk.keys.into_iter().chain(keys);
-                    return Err(refusal.with_key(unread.collect()));
+                    return Err(refusal.with_key(rest.map(|(key, _)| key).chain(keys).collect()));
                 }
             }
         }
     }
 
-    fn read_chunk(&self, chunk: &mut Chunk<'_, K>, keys: impl Iterator<Item = K>) {
-        chunk.labels.iter_mut().for_each(|labels| labels.clear());
-        chunk.hashes.clear();
+    fn read_chunk(&self, keys: impl Iterator<Item = K>, chunk: &mut Chunk<K>, labels: &mut Labels<'_, K>) {
+        labels.iter_mut().for_each(|labels| labels.clear());
         for key in keys {
             let hash = self.shared.hash(&key);
-            chunk.labels.iter_mut().for_each(|labels| labels.push(&key));
-            chunk.hashes.push(hash);
-            chunk.keys.push_back(key);
+            labels.iter_mut().for_each(|labels| labels.push(&key));
+            chunk.push((key, hash));
         }
     }
 
-    /// Takes the keys that it adds out of `chunk`, and returns how many were new.
+    /// Takes the keys that it adds out of `keys`, and returns how many were new.
+    #[inline(always)]
     fn add_chunk(
         &self,
-        chunk: &mut Chunk<'_, K>,
+        keys: &mut Drain<'_, (K, u32)>,
+        labels: &mut Labels<'_, K>,
         options: &AddOptions,
     ) -> Result<usize, AddError<()>> {
-        let Some(first) = chunk.keys.front() else { return Ok(0) };
-        let request = self.request(first, chunk.hashes[0], options);
-        let mut locked = Locked::in_turn(&self.shared, Role::Batch);
-        let mut new = 0;
-        locked.state.prepare_for(&chunk.hashes);
-        for (index, &hash) in chunk.hashes.iter().enumerate() {
-            let label = chunk.labels.as_mut().map(|labels| labels.get(index));
-            let room = options.wait_for_room;
-            let place = wait_for_place(&mut locked, (&chunk.keys[0], hash), label, &request, room)?;
-            let key = chunk.keys.pop_front().expect("it was just read");
-            new +=
-                usize::from(place_key(&mut locked, (key, hash), place, &request).1 == Added::New);
+        let Some((first, hash)) = keys.as_slice().first() else { return Ok(0) };
+        let (request, room) = (self.request(first, *hash, options), options.wait_for_room);
+        let (mut locked, mut new) = (Locked::in_turn(&self.shared, Role::Batch), 0);
+        locked.state.prepare_for(keys.as_slice().iter().map(|&(_, hash)| hash));
+        for index in 0..keys.len() {
+            let (key, hash) = &keys.as_slice()[0];
+            let label = labels.as_mut().map(|labels| labels.get(index));
+            let place = wait_for_place(&mut locked, (key, *hash), label, &request, room)?;
+            let key = keys.next().expect("it was just read");
+            new += usize::from(place_key(&mut locked, key, place, &request).1 == Added::New);
         }
         Ok(new)
     }

@@ -95,7 +95,7 @@ impl<K> State<K> {
     }
 
     /// Loads what adding keys with these hashes will need.
-    pub fn prepare_for(&self, hashes: &[u32]) {
+    pub fn prepare_for(&self, hashes: impl Iterator<Item = u32>) {
         if self.keys.is_large() {
             self.keys.warm(hashes);
         }

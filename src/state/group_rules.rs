@@ -1,6 +1,8 @@
 //! What limits, rates and pauses do to a group.
 //!
-//! Whatever changes a group goes on to call [`State::update_group`], which draws all conclusions.
+//! Whatever changes a group goes on to call [`State::update_group`], which draws all conclusions. The
+//! three steps that every key takes (`push_in_group`, `start_in_group` and `leave_group`) do only as much
+//! of that as they can have made necessary.
 
 use std::time::Duration;
 
@@ -108,7 +110,10 @@ impl<K> State<K> {
             bucket.spend(now.get());
             group.lacks_token = !bucket.has_token(now.get());
         }
-        self.update_group(id, now);
+        if group.depends_on_time() {
+            self.update_controls(id, now);
+        }
+        self.groups.refresh(id, &mut self.ready);
     }
 
     /// Puts a ready key at the end of its lane in a group.

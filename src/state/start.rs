@@ -210,6 +210,6 @@ impl<K> State<K> {
         let mut hashes = [0; LOOK_AHEAD];
         let places = hashes.iter_mut().zip(self.ready.lane_from(next));
         let found = places.map(|(hash, id)| *hash = self.keys[id].hash).count();
-        self.keys.warm(&hashes[..found]);
+        self.keys.warm(hashes.into_iter().take(found));
     }
 }

@@ -26,7 +26,7 @@ const LOOK_EVERY: u64 = 4_000;
 /// Room for about a thousand adds, which is a backlog that stays in the cache.
 const PRODUCER_TURN: u64 = 80_000;
 /// Enough to work that off.
-const WORKER_TURN: u64 = 300_000;
+const WORKER_TURN: u64 = 500_000;
 
 /// A thread leaves the line after this long, however many are before it.
 const MOST_IN_LINE: Duration = Duration::from_millis(2);
@@ -121,7 +121,7 @@ impl<T> BusyMutex<T> {
         let (mut time, mut locks) = (nanos(), self.locks.load(Relaxed));
         while time < ends {
             while nanos() < time + LOOK_EVERY {
-                spin_loop();
+                (0..8).for_each(|_| spin_loop());
             }
             let (then, before) = (time, locks);
             (time, locks) = (nanos(), self.locks.load(Relaxed));

@@ -26,12 +26,14 @@ pub(super) struct Turns {
 }
 
 impl Turns {
-    #[inline]
+    #[inline(always)]
     pub fn first<'a>(&self, groups: &'a Slab<Group>) -> Option<&'a Group> {
         let in_line = self.line.first().map(|id| &groups[id]);
-        if self.tree.is_empty() {
-            return in_line;
-        }
+        if self.tree.is_empty() { in_line } else { self.first_with_tree(in_line, groups) }
+    }
+
+    #[inline(never)]
+    fn first_with_tree<'a>(&self, in_line: Option<&'a Group>, groups: &'a Slab<Group>) -> Option<&'a Group> {
         let in_tree = self.tree.values().next().map(|&id| &groups[id]);
         in_line.into_iter().chain(in_tree).min_by_key(|group| group.rank)
     }

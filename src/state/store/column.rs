@@ -8,15 +8,13 @@ pub(crate) type Id = u32;
 /// No place.
 pub(super) const NONE: Id = Id::MAX;
 
-const PAGE: usize = 256;
-
 /// One value for each id. A page exists only once it is written, so a control that is not used
 /// takes no memory.
-pub(crate) struct Column<T> {
+pub(crate) struct Column<T, const PAGE: usize = 256> {
     pages: Vec<Option<Box<[T; PAGE]>>>,
 }
 
-impl<T: Default> Column<T> {
+impl<T: Default, const PAGE: usize> Column<T, PAGE> {
     #[inline]
     pub fn get(&self, id: Id) -> Option<&T> {
         let page = self.pages.get(id as usize / PAGE)?.as_ref()?;
@@ -38,12 +36,18 @@ impl<T: Default> Column<T> {
         self.get(id).copied().unwrap_or_default()
     }
 
-    #[inline]
-    pub fn set(&mut self, id: Id, value: T) {
-        match self.get_mut(id) {
-            Some(place) => *place = value,
-            None => *self.add_page_for(id) = value,
+    /// The place of a value. Its page is made if need be.
+    #[inline(always)]
+    pub fn place(&mut self, id: Id) -> &mut T {
+        if self.get(id).is_none() {
+            return self.add_page_for(id);
         }
+        &mut self[id]
+    }
+
+    #[inline(always)]
+    pub fn set(&mut self, id: Id, value: T) {
+        *self.place(id) = value;
     }
 
     /// Like [`set`](Self::set), but makes no page only to hold the default.
@@ -72,14 +76,38 @@ impl<T: Default> Column<T> {
         }
     }
 
+    /// The values of the pages that exist.
+    pub fn iter(&self) -> impl Iterator<Item = (Id, &T)> {
+        let pages = (0..).step_by(PAGE).zip(&self.pages);
+        pages.filter_map(|(first, page)| Some((first..).zip(page.as_deref()?))).flatten()
+    }
+
+    /// No page has an id from this one on.
+    pub fn end(&self) -> Id {
+        (self.pages.len() * PAGE) as Id
+    }
+
+    pub fn drop_page_of(&mut self, id: Id) {
+        self.pages[id as usize / PAGE] = None;
+        self.keep_pages(self.pages.iter().rposition(Option::is_some).map_or(0, |last| last + 1));
+    }
+
     /// Gives back the pages that hold only ids from `end` on.
     #[inline]
     pub fn truncate(&mut self, end: Id) {
         let pages = (end as usize).div_ceil(PAGE);
         if pages < self.pages.len() {
-            self.pages.truncate(pages);
-            trim(&mut self.pages);
+            self.keep_pages(pages);
         }
+    }
+
+    #[cold]
+    fn keep_pages(&mut self, pages: usize) {
+        self.pages.truncate(pages);
+        trim(&mut self.pages);
+        // glibc puts off sorting freed blocks until its next large allocation. After thousands of
+        // pages that would take milliseconds, so it gets one now.
+        std::hint::black_box(Vec::<u8>::with_capacity(1500));
     }
 
     #[cold]
@@ -101,7 +129,7 @@ pub(super) fn bad_id() -> ! {
 }
 
 /// Built on the heap, since a page of large keys might not fit a small stack.
-pub(super) fn new_page<T: Default, const N: usize>() -> Box<[T; N]> {
+fn new_page<T: Default, const N: usize>() -> Box<[T; N]> {
     let page: Box<[T]> = (0..N).map(|_| T::default()).collect();
     page.try_into().unwrap_or_else(|_| unreachable!("it has N values"))
 }
@@ -113,13 +141,13 @@ pub(super) fn trim<T>(pages: &mut Vec<T>) {
     }
 }
 
-impl<T> Default for Column<T> {
+impl<T, const PAGE: usize> Default for Column<T, PAGE> {
     fn default() -> Self {
         Self { pages: Vec::new() }
     }
 }
 
-impl<T: Default> Index<Id> for Column<T> {
+impl<T: Default, const PAGE: usize> Index<Id> for Column<T, PAGE> {
     type Output = T;
 
     #[inline]
@@ -128,7 +156,7 @@ impl<T: Default> Index<Id> for Column<T> {
     }
 }
 
-impl<T: Default> IndexMut<Id> for Column<T> {
+impl<T: Default, const PAGE: usize> IndexMut<Id> for Column<T, PAGE> {
     #[inline]
     fn index_mut(&mut self, id: Id) -> &mut T {
         self.get_mut(id).unwrap_or_else(|| bad_id())

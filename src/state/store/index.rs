@@ -57,8 +57,8 @@ impl HashIndex {
     ///
     /// In a large index each is a cache miss. This loop does so little else that the processor waits
     /// for many of them together.
-    pub fn warm(&self, hashes: &[u32]) {
-        let ids = hashes.iter().filter_map(|&hash| {
+    pub fn warm(&self, hashes: impl Iterator<Item = u32>) {
+        let ids = hashes.filter_map(|hash| {
             let table = self.table(hash);
             table.get_bucket(widen(hash) as usize & (table.num_buckets() - 1))
         });
@@ -104,7 +104,8 @@ impl HashIndex {
         self.count_tables();
         let place = (self.others.len() & (self.mask >> 1)).checked_sub(1);
         let old = place.map_or(&mut self.first, |place| &mut self.others[place]);
-        let ids = old.drain().collect();
+        let ids = with_hashes(old, hash_of);
+        old.clear();
         // By chance, it may have had to grow just before its split.
         old.shrink_to(2 * AVERAGE, |&id| widen(hash_of(id)));
         self.put_all(ids, hash_of);
@@ -115,7 +116,7 @@ impl HashIndex {
         let last = self.others.pop().expect("there are several tables");
         trim(&mut self.others);
         self.count_tables();
-        self.put_all(last.into_iter().collect(), hash_of);
+        self.put_all(with_hashes(&last, hash_of), hash_of);
     }
 
     fn count_tables(&mut self) {
@@ -124,13 +125,16 @@ impl HashIndex {
         self.bounds = ((tables - 1) * (AVERAGE / 2), tables * AVERAGE);
     }
 
-    fn put_all(&mut self, ids: Vec<Id>, hash_of: &impl Fn(Id) -> u32) {
-        // Each hash is a cache miss. In a loop that does nothing else, many are waited for together.
-        let hashes: Vec<u32> = ids.iter().map(|&id| hash_of(id)).collect();
-        for (hash, id) in hashes.into_iter().zip(ids) {
-            self.put(hash, id, hash_of);
-        }
+    fn put_all(&mut self, ids: Vec<(u32, Id)>, hash_of: &impl Fn(Id) -> u32) {
+        ids.into_iter().for_each(|(hash, id)| self.put(hash, id, hash_of));
     }
+}
+
+/// Each hash is a cache miss. In a loop that does nothing else, many are waited for together.
+fn with_hashes(table: &HashTable<Id>, hash_of: &impl Fn(Id) -> u32) -> Vec<(u32, Id)> {
+    let mut ids = Vec::with_capacity(table.len());
+    table.iter().for_each(|&id| ids.push((hash_of(id), id)));
+    ids
 }
 
 impl Default for HashIndex {

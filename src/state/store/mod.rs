@@ -5,6 +5,7 @@
 
 mod column;
 mod heap;
+mod ids;
 mod index;
 mod list;
 mod slab;
