@@ -86,7 +86,12 @@ impl<K: Hash + Eq + Clone + Send + Sync + 'static> Queue<K> {
         }
     }
 
-    fn read_chunk(&self, keys: impl Iterator<Item = K>, chunk: &mut Chunk<K>, labels: &mut Labels<'_, K>) {
+    fn read_chunk(
+        &self,
+        keys: impl Iterator<Item = K>,
+        chunk: &mut Chunk<K>,
+        labels: &mut Labels<'_, K>,
+    ) {
         labels.iter_mut().for_each(|labels| labels.clear());
         for key in keys {
             let hash = self.shared.hash(&key);

@@ -33,7 +33,11 @@ impl Turns {
     }
 
     #[inline(never)]
-    fn first_with_tree<'a>(&self, in_line: Option<&'a Group>, groups: &'a Slab<Group>) -> Option<&'a Group> {
+    fn first_with_tree<'a>(
+        &self,
+        in_line: Option<&'a Group>,
+        groups: &'a Slab<Group>,
+    ) -> Option<&'a Group> {
         let in_tree = self.tree.values().next().map(|&id| &groups[id]);
         in_line.into_iter().chain(in_tree).min_by_key(|group| group.rank)
     }
