@@ -1,37 +1,15 @@
 //! Many keys that come due together do not keep the queue's lock from others.
 
-use std::hash::{Hash, Hasher};
-use std::thread::{self, JoinHandle};
+use std::thread::JoinHandle;
 
-use requeue::{Backoff, ManualClock, Queue, StopToken, Task, ThreadPool};
+use requeue::{Backoff, ManualClock, Queue, Task, ThreadPool};
 
+use crate::gate::{Gated, lock};
 use crate::kit::*;
 use crate::procfs::blocked;
 
 const FLOOD: u32 = 3000;
 const KEYS_PER_LOCK: usize = 256;
-
-/// A number. With tokens, comparing it fires the first and waits for the second.
-#[derive(Clone, Debug)]
-struct Gated(u32, Option<[StopToken; 2]>);
-
-impl Hash for Gated {
-    fn hash<H: Hasher>(&self, state: &mut H) {
-        self.0.hash(state);
-    }
-}
-
-impl PartialEq for Gated {
-    fn eq(&self, other: &Self) -> bool {
-        if let Some([inside, go_on]) = self.1.as_ref().or(other.1.as_ref()) {
-            inside.stop();
-            go_on.wait();
-        }
-        self.0 == other.0
-    }
-}
-
-impl Eq for Gated {}
 
 /// A queue with `keys` keys that are due in an hour.
 fn flooded(clock: &ManualClock, keys: u32) -> Queue<Gated> {
@@ -39,15 +17,6 @@ fn flooded(clock: &ManualClock, keys: u32) -> Queue<Gated> {
     let queue = builder.build().unwrap();
     queue.add_all_with((0..keys).map(|n| Gated(n, None)), plain().after(HOUR)).unwrap();
     queue
-}
-
-/// Holds the queue's lock until the token fires.
-fn lock(queue: &Queue<Gated>) -> StopToken {
-    let (queue, [inside, go_on]) = (queue.clone(), [StopToken::new(), StopToken::new()]);
-    let key = Gated(0, Some([inside.clone(), go_on.clone()]));
-    thread::spawn(move || queue.info(&key));
-    inside.wait();
-    go_on
 }
 
 /// Moves the time, and returns once the work that this causes waits for a lock.

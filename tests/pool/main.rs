@@ -22,6 +22,8 @@ mod failure;
 mod finishing;
 #[cfg(target_os = "linux")]
 mod floods;
+#[cfg(target_os = "linux")]
+mod gate;
 mod groups;
 mod hooks;
 mod interruption;
@@ -31,6 +33,8 @@ mod own_threads;
 mod resizing;
 mod retries;
 mod routines;
+#[cfg(target_os = "linux")]
+mod saturation;
 mod settings;
 mod status;
 mod stop_races;
