@@ -43,7 +43,7 @@ impl Pair {
     /// Lowers the end as far as it goes, the way a compaction does.
     fn shrink(&mut self) {
         while self.end > 0 && self.free.contains(&(self.end - 1)) {
-            let end = self.ids.lower_bound(self.end);
+            let end = self.ids.lower_end(self.end);
             assert!(end < self.end && (end..self.end).all(|id| self.free.remove(&id)));
             self.ids.truncate(end);
             self.end = end;

@@ -110,7 +110,7 @@ impl<K: Hash + Eq + Clone + Send + Sync + 'static> Queue<K> {
     ) -> Result<usize, AddError<()>> {
         let Some((first, hash)) = keys.as_slice().first() else { return Ok(0) };
         let (request, room) = (self.request(first, *hash, options), options.wait_for_room);
-        let (mut locked, mut new) = (Locked::in_turn(&self.shared, Role::Batch), 0);
+        let (mut locked, mut new) = (Locked::for_keys(&self.shared, Role::Producer, keys.len()), 0);
         locked.state.prepare_for(keys.as_slice().iter().map(|&(_, hash)| hash));
         for index in 0..keys.len() {
             let (key, hash) = &keys.as_slice()[0];

@@ -91,7 +91,7 @@ impl<K> Dispatcher<K> {
     where
         K: Clone,
     {
-        let mut locked = Locked::in_turn(&self.queue.shared, Role::Batch);
+        let mut locked = Locked::for_keys(&self.queue.shared, Role::Worker, verdicts.len());
         let (state, now) = (&mut locked.state, self.queue.shared.clock.now());
         verdicts.iter().for_each(|(run, verdict)| state.finish(*run, verdict, &now));
         // Before it may sleep, so that an idle worker keeps nothing of a large batch.

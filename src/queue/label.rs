@@ -11,7 +11,8 @@ use crate::util::contain::Contained;
 
 /// A `fair_by` function, with the type of its result erased. All its methods call user code.
 pub(super) trait Labeller<K>: Send + Sync {
-    /// Adds a key to its group. Only here is the label's type known, so that it can live on the stack.
+    /// The whole of an add, which locks and may block. It is here because only a labeller knows the
+    /// label's type, and so can keep it on the stack.
     fn add(
         &self,
         shared: &Shared<K>,

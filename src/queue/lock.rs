@@ -12,6 +12,9 @@ use crate::sync::{self, Condvar, MutexGuard, Role};
 use crate::time::{Time, Timeout};
 use crate::util::wake_up::WakeUp;
 
+/// Fewer keys than this are too little work for a turn at the lock.
+const SMALL_BATCH: usize = 16;
+
 type Guard<'a, K> = MutexGuard<'a, Inner<K>>;
 
 /// The lock, held. Dropping it wakes whoever has cause to wake, unlocks, and then does what the
@@ -32,6 +35,12 @@ impl<'a, K> Locked<'a, K> {
     #[inline]
     pub fn in_turn(shared: &'a Shared<K>, role: Role) -> Self {
         Self { shared, guard: Some(shared.inner.lock_in_turn(role)) }
+    }
+
+    /// Like [`in_turn`](Self::in_turn), for a hold that deals with so many `keys`.
+    #[inline]
+    pub fn for_keys(shared: &'a Shared<K>, role: Role, keys: usize) -> Self {
+        Self::in_turn(shared, if keys < SMALL_BATCH { role } else { Role::Batch })
     }
 
     /// The same as dropping it, but the compiler inlines this.
@@ -85,7 +94,7 @@ impl<'a, K> Locked<'a, K> {
         }
     }
 
-    /// Unlocks for a moment. A thread that waits for the lock gets it before this one does again.
+    /// Unlocks for a moment. A thread that sleeps on the lock gets it before this one does again.
     pub fn let_others_in(&mut self) {
         let guard = self.guard.as_mut().expect("it is held");
         let work = before_unlock(self.shared, guard);

@@ -54,7 +54,7 @@ struct LingeringPool {
 pub(super) struct Waiters {
     /// How many threads are inside a sleep, but for the delay thread, plus how many pools linger.
     count: usize,
-    /// How many of those are not threads that wait for keys. Usually none is.
+    /// The same, without the threads that wait for keys. Usually it is zero.
     others: usize,
     takers: Sleepers,
     producers: Sleepers,
@@ -114,7 +114,8 @@ impl Waiters {
         debug_assert!(self.linger_ends.is_none() || !self.lingering.is_empty());
     }
 
-    /// Whether [`wake`](Self::wake) may have anything to do.
+    /// Whether [`wake`](Self::wake) may have anything to do. While a taker is waking, the other
+    /// takers are its concern, unless the queue is closed.
     #[inline]
     pub fn need_a_look<K>(&self, state: &State<K>) -> bool {
         self.count > 0 && (!self.takers.is_any_waking() || self.others > 0 || state.is_closed())

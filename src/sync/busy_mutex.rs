@@ -2,7 +2,7 @@
 //!
 //! Handing a lock to another core moves the queue's cache lines with it, and costs several times as
 //! much as an operation. Two threads that alternate get less done than one alone would. So *busy*
-//! threads take turns: one does hundreds of operations, the next watches, and the rest sleep in line.
+//! threads take turns: one does hundreds of operations, the next watches, and the others sleep.
 //!
 //! All this only chooses when to try the mutex, so a wrong guess costs time and nothing else. Times are
 //! in nanoseconds.
@@ -16,9 +16,9 @@ use parking_lot::{Mutex, MutexGuard};
 
 use super::monotonic::nanos;
 
-/// A thread is busy if it has locked this often, on average, since its last collision.
+/// A thread is busy if, since its last collision, it has locked once in this time on average.
 const BUSY_PACE: u64 = 2_000;
-/// A turn is over early if its thread locks less often than this.
+/// A turn is over early if the mutex is locked less than once in this time.
 const TURN_PACE: u64 = 800;
 /// How often the next thread looks at that. Each look costs the other a cache miss.
 const LOOK_EVERY: u64 = 4_000;
@@ -30,8 +30,10 @@ const WORKER_TURN: u64 = 500_000;
 
 /// A thread leaves the line after this long, however many are before it.
 const MOST_IN_LINE: Duration = Duration::from_millis(2);
-/// The thread that is next spins so long for the mutex itself, which outlasts one batch.
-const MOST_SPIN: u64 = 200_000;
+/// How long a thread whose turn has come spins for the mutex itself.
+const TURN_SPIN: u64 = 50_000;
+/// Longer than a batch of a few hundred keys holds the mutex, or keeps a busy thread from it.
+const BATCH_TIME: u64 = 200_000;
 
 /// What a thread locks for.
 #[derive(Clone, Copy)]
@@ -42,11 +44,13 @@ pub(crate) enum Role {
     Batch,
 }
 
+// These are for all mutexes together, which at worst makes for a wrong guess.
 thread_local! {
     /// When this thread last got a lock after finding it taken, and how often it has locked since.
     static COLLIDED_AT: Cell<u64> = const { Cell::new(0) };
     static LOCKS_SINCE: Cell<u64> = const { Cell::new(0) };
-    /// The end of this thread's last turn. While a mutex has the same, the turn is still its own.
+    /// The end of this thread's last turn. It has the turn, even beyond that time, until another
+    /// thread writes a different end into the mutex.
     static MY_TURN_ENDS: Cell<Option<u64>> = const { Cell::new(None) };
 }
 
@@ -87,15 +91,15 @@ impl<T> BusyMutex<T> {
 
     #[cold]
     fn lock_after_collision(&self, role: Role) -> MutexGuard<'_, T> {
-        let is_busy = nanos() < COLLIDED_AT.get() + LOCKS_SINCE.take() * BUSY_PACE;
+        let (time, locks) = (nanos().saturating_sub(COLLIDED_AT.get()), LOCKS_SINCE.take());
         let guard = match role {
-            Role::Producer if is_busy => self.lock_with_turn(PRODUCER_TURN),
-            Role::Worker if is_busy => self.lock_with_turn(WORKER_TURN),
-            Role::Producer | Role::Worker => self.mutex.lock(),
-            Role::Batch => {
+            Role::Producer if time < locks * BUSY_PACE => self.lock_with_turn(PRODUCER_TURN),
+            Role::Worker if time < locks * BUSY_PACE => self.lock_with_turn(WORKER_TURN),
+            Role::Batch if time < locks * BATCH_TIME => {
                 let _next = self.line.try_lock_for(MOST_IN_LINE);
-                self.spin_and_lock()
+                self.spin_and_lock(BATCH_TIME)
             }
+            _ => self.mutex.lock(),
         };
         COLLIDED_AT.set(nanos());
         guard
@@ -112,7 +116,7 @@ impl<T> BusyMutex<T> {
             self.turn_ends.store(ends, Relaxed);
             MY_TURN_ENDS.set(Some(ends));
         }
-        self.spin_and_lock()
+        self.spin_and_lock(TURN_SPIN)
     }
 
     /// Spins until the present turn is over, or is no longer used.
@@ -132,8 +136,8 @@ impl<T> BusyMutex<T> {
     }
 
     /// A sleeping thread would be too late each time: the one that unlocks would have the lock again.
-    fn spin_and_lock(&self) -> MutexGuard<'_, T> {
-        let end = nanos() + MOST_SPIN;
+    fn spin_and_lock(&self, at_most: u64) -> MutexGuard<'_, T> {
+        let end = nanos() + at_most;
         while nanos() < end {
             if let Some(guard) = self.mutex.try_lock() {
                 return guard;

@@ -20,7 +20,7 @@ fn saturate(name: &str, meanwhile: impl FnOnce(&Queue<Gated>, &[AtomicU32; PRODU
     queue.add_after(Gated(0, None), HOUR).unwrap();
     let builder = || ThreadPool::builder(&queue).workers(3);
     let singles = builder().spawn(|_, _| Ok(())).unwrap();
-    let batches = builder().batches(8).spawn(|_, _| Ok(())).unwrap();
+    let batches = builder().batches(32).spawn(|_, _| Ok(())).unwrap();
 
     let (added, next, stop) = (Default::default(), AtomicU32::new(1), StopToken::new());
     let produce = |number: usize, added: &AtomicU32| {
@@ -28,7 +28,7 @@ fn saturate(name: &str, meanwhile: impl FnOnce(&Queue<Gated>, &[AtomicU32; PRODU
         while !stop.is_stopped() {
             let new = match number % 2 {
                 0 => queue.add(key()).map(|_| 1).unwrap(),
-                _ => queue.add_all([key(), key()]).unwrap(),
+                _ => queue.add_all([(); 32].map(|()| key())).unwrap(),
             };
             added.fetch_add(new as u32, Relaxed);
         }

@@ -26,6 +26,7 @@ impl Ids {
         }
         let word = self.words.get_mut(number).unwrap_or_else(|| bad_id());
         let bit = word.trailing_ones();
+        // This sets the lowest bit that is clear.
         *word |= *word + 1;
         if *word == u64::MAX {
             self.find_next_open();
@@ -47,9 +48,9 @@ impl Ids {
         is_empty
     }
 
-    /// Given that no id from `end` on is in use, returns a lower such bound if it finds one. It looks
-    /// at one word.
-    pub fn lower_bound(&self, end: Id) -> Id {
+    /// Given that no id from `end` on is in use, returns a lower such end if there is one. It looks at
+    /// one word only.
+    pub fn lower_end(&self, end: Id) -> Id {
         let number = (end as usize - 1) / WORD;
         ((number + 1) * WORD) as Id - self.words[number].leading_zeros()
     }

@@ -60,7 +60,7 @@ impl List {
         }
     }
 
-    /// Tells the neighbours of a link that has been moved where it is now.
+    /// After a link has moved `from` one id `to` another, points its neighbours at the new one.
     pub fn relink(&mut self, links: &mut impl Links, from: Id, to: Id) {
         let Link { previous, next } = *links.link(to);
         if from == self.first {

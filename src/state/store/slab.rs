@@ -8,7 +8,7 @@ use super::ids::{Ids, WORD};
 /// The pages for so many ids stay when they are empty, so that a small queue need not allocate.
 const KEPT: Id = 2 * WORD as Id;
 
-/// A page is given back as soon as it has no record.
+/// Each page after the first few is given back as soon as it has no record.
 pub(crate) struct Slab<T> {
     records: Column<Option<T>, WORD>,
     ids: Ids,

@@ -109,7 +109,7 @@ impl<K, P> Table<K, P> {
     pub fn compact_step(&mut self) -> Option<(Id, Id)> {
         let (last, mut moved) = (self.end - 1, None);
         if self.slots[last].is_none() {
-            self.end = self.ids.lower_bound(self.end);
+            self.end = self.ids.lower_end(self.end);
         } else if self.end as usize > self.len() {
             let entry = self.vacate(last);
             let hash = entry.hash;
