@@ -263,11 +263,13 @@ impl<K: Hash + Eq + Clone + Send + Sync + 'static> Queue<K> {
     }
 }
 
+/// What an add did, and its ticket if it wanted one.
 pub(super) struct Accepted {
     added: Added,
     ticket: Option<TicketLatch>,
 }
 
+/// The whole of an add, once user code has given the key's hash and its group.
 #[inline(always)]
 pub(super) fn add_labelled<K: Eq>(
     shared: &Shared<K>,

@@ -39,7 +39,7 @@ impl<K: Hash + Eq + Clone + Send + Sync + 'static> Queue<K> {
     /// # Ok::<(), requeue::BoxError>(())
     /// ```
     pub fn add_all(&self, keys: impl IntoIterator<Item = K>) -> Result<usize, AddError<Vec<K>>> {
-        self.add_all_with(keys, AddOptions::new())
+        self.add_chunks(keys, AddOptions::new())
     }
 
     /// Like [`add_all`](Self::add_all), with the same [`AddOptions`] for each key.
@@ -57,8 +57,17 @@ impl<K: Hash + Eq + Clone + Send + Sync + 'static> Queue<K> {
     /// assert_eq!(queue.add_all_with(1..=4, options), Err(AddError::Full(vec![3, 4])));
     /// # Ok::<(), requeue::BoxError>(())
     /// ```
-    #[inline(always)]
     pub fn add_all_with(
+        &self,
+        keys: impl IntoIterator<Item = K>,
+        options: AddOptions,
+    ) -> Result<usize, AddError<Vec<K>>> {
+        self.add_chunks(keys, options)
+    }
+
+    /// Inlined, so that `add_all` tests no option for each key.
+    #[inline(always)]
+    fn add_chunks(
         &self,
         keys: impl IntoIterator<Item = K>,
         options: AddOptions,
