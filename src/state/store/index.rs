@@ -9,7 +9,7 @@ use super::column::{Id, bad_id, trim};
 
 /// The ids in an average table. One that is next to be split has twice as many, and so still fits
 /// the 3,584 that a table of 4,096 buckets can hold.
-const AVERAGE: usize = 1750;
+const AVERAGE: usize = 1770;
 
 /// Finds ids by their hash. It keeps no hashes, so some methods ask for them through `hash_of`.
 pub(crate) struct HashIndex {

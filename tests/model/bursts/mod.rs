@@ -1,7 +1,7 @@
 //! Backlogs large enough for the queue's storage to grow and shrink. Nothing that a caller can see
 //! may change.
 //!
-//! The index of keys splits above 1,750, and merges again. When under a sixteenth of over 2,048 slots
+//! The index of keys splits above 1,770, and merges again. When under a sixteenth of over 2,048 slots
 //! are used, each key that leaves moves a few others to lower slots. The records of runs and of
 //! groups give back all but their first few pages.
 
