@@ -36,18 +36,12 @@ impl<T: Default, const PAGE: usize> Column<T, PAGE> {
         self.get(id).copied().unwrap_or_default()
     }
 
-    /// The place of a value. Its page is made if need be.
-    #[inline(always)]
-    pub fn place(&mut self, id: Id) -> &mut T {
-        if self.get(id).is_none() {
-            return self.add_page_for(id);
-        }
-        &mut self[id]
-    }
-
     #[inline(always)]
     pub fn set(&mut self, id: Id, value: T) {
-        *self.place(id) = value;
+        match self.get_mut(id) {
+            Some(place) => *place = value,
+            None => *self.add_page_for(id) = value,
+        }
     }
 
     /// Like [`set`](Self::set), but makes no page only to hold the default.

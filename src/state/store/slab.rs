@@ -28,7 +28,7 @@ impl<T> Slab<T> {
     #[inline(always)]
     pub fn insert(&mut self, record: T) -> Id {
         let id = self.ids.take_lowest();
-        *self.records.place(id) = Some(record);
+        self.records.set(id, Some(record));
         self.len += 1;
         id
     }
