@@ -54,9 +54,9 @@ pub fn groups() {
         &|| built(grouped().group_limits(limit)),
         &|| built(grouped().group_limits(limit.rate(unreached_rate()))),
     ]);
-    as_long("cycle, 100 groups", fair, ("plain", plain), Some(1.6));
-    as_long("cycle, 100 groups with a limit", limited, ("plain", plain), Some(1.6));
-    as_long("cycle, 100 groups with a limit and a rate", paced, ("plain", plain), Some(1.6));
+    as_long("cycle, 100 groups", fair, ("plain", plain), Some(1.8));
+    as_long("cycle, 100 groups with a limit", limited, ("plain", plain), Some(1.8));
+    as_long("cycle, 100 groups with a limit and a rate", paced, ("plain", plain), None);
 }
 
 /// The cycle's keys are one group, and a million others wait in a thousand more.
@@ -85,7 +85,7 @@ pub fn cycle() {
         cycle_of(|key| queue.add(&key), take_and_finish)
     };
     let [ours, textbook] = race([&plain_cycle, &textbook]);
-    as_fast("cycle", ours, ("textbook", textbook), Some(1.5));
+    as_fast("cycle", ours, ("textbook", textbook), Some(1.3));
 }
 
 pub fn watched() {

@@ -3,18 +3,22 @@
 mod cycle;
 mod growth;
 mod latency;
+mod load;
 mod measure;
 mod pool;
 mod stall;
 #[path = "../support/table.rs"]
 mod table;
 mod textbook;
+mod work;
 
 fn main() {
     table::run(&[
         ("stall", stall::stall),
-        ("pool, 2 workers", pool::of_2),
-        ("pool, 16 workers", pool::of_16),
+        ("burst", load::burst),
+        ("flood", load::flood),
+        ("grid", pool::grid),
+        ("floor", pool::floor),
         ("100 groups", cycle::groups),
         ("batches", pool::batches),
         ("held back", cycle::held_back),

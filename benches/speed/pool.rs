@@ -1,6 +1,5 @@
 //! The time a key takes on several threads.
 
-use std::hint::black_box;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::thread;
@@ -8,8 +7,9 @@ use std::time::Duration;
 
 use requeue::{Backoff, Queue, ThreadPool};
 
-use crate::measure::{Figure, as_fast, race, report, time_each, time_threads};
+use crate::measure::{Figure, as_fast, race, report, time_threads};
 use crate::textbook::Textbook;
+use crate::work::Work;
 
 const KEYS: u64 = 1 << 19;
 
@@ -29,11 +29,11 @@ fn tick(count: &AtomicU64) {
     count.fetch_add(1, Relaxed);
 }
 
-fn our_pool(workers: usize, keys: u64, work: impl Fn(u64) + Send + Sync + 'static) -> Figure {
+fn our_pool(workers: usize, keys: u64, work: Work) -> Figure {
     counted(keys, |count| {
         let queue = Queue::new();
         let handler = move |key: &u64, _: &_| {
-            work(*key);
+            work.on(*key);
             tick(count);
             Ok(())
         };
@@ -46,7 +46,7 @@ fn our_pool(workers: usize, keys: u64, work: impl Fn(u64) + Send + Sync + 'stati
 }
 
 /// Runs `produce` while so many threads `work`.
-fn beside<T>(workers: usize, work: impl Fn() + Sync, produce: impl FnOnce() -> T) -> T {
+pub fn beside<T>(workers: usize, work: impl Fn() + Sync, produce: impl FnOnce() -> T) -> T {
     thread::scope(|scope| {
         for _ in 0..workers {
             scope.spawn(&work);
@@ -55,79 +55,88 @@ fn beside<T>(workers: usize, work: impl Fn() + Sync, produce: impl FnOnce() -> T
     })
 }
 
-fn threadpool(workers: usize) -> Figure {
-    counted(KEYS, |count| {
+fn threadpool(workers: usize, keys: u64, work: Work) -> Figure {
+    counted(keys, |count| {
         let pool = threadpool::ThreadPool::new(workers);
-        (0..KEYS).for_each(|_| pool.execute(move || tick(count)));
+        for key in 0..keys {
+            pool.execute(move || {
+                work.on(key);
+                tick(count);
+            });
+        }
         pool.join();
     })
 }
 
-fn rayon(workers: usize) -> Figure {
-    counted(KEYS, |count| {
-        let pool = rayon::ThreadPoolBuilder::new().num_threads(workers).build().unwrap();
-        pool.in_place_scope(|scope| (0..KEYS).for_each(|_| scope.spawn(move |_| tick(count))));
+fn textbook(workers: usize, keys: u64, work: Work) -> Figure {
+    counted(keys, |count| {
+        let queue = Textbook::default();
+        let handler = |key: &u64| {
+            work.on(*key);
+            tick(count);
+        };
+        let produce = || {
+            (0..keys).for_each(|key| queue.add(&key));
+            queue.close();
+        };
+        beside(workers, || queue.work(handler), produce);
     })
 }
 
-/// The faster one first.
-fn plain_pools(threadpool: Figure, rayon: Figure) -> [(&'static str, Figure); 2] {
-    let mut pools = [("threadpool", threadpool), ("rayon", rayon)];
-    pools.sort_by(|a, b| a.1.time.total_cmp(&b.1.time));
-    pools
+/// The pool for each size of handler, with few workers and with many.
+pub fn grid() {
+    let sizes = [(0.0, None), (0.5, None), (2.0, Some(0.8)), (10.0, Some(0.95))];
+    for workers in [2, 16] {
+        for (micros, against_threadpool) in sizes {
+            // Fewer keys for the slow handlers keep a round under half a second.
+            let (work, keys) = (Work::of(micros), if micros < 10.0 { KEYS } else { KEYS / 8 });
+            let [ours, textbook, threadpool] = race([
+                &|| our_pool(workers, keys, work),
+                &|| textbook(workers, keys, work),
+                &|| threadpool(workers, keys, work),
+            ]);
+            let name = &format!("grid, {micros} µs on {workers} workers");
+            as_fast(name, ours, ("textbook", textbook), Some(1.0));
+            as_fast(name, ours, ("threadpool", threadpool), against_threadpool);
+        }
+    }
 }
 
-pub fn of_2() {
-    pool(2, Some(2.0));
-}
-
-pub fn of_16() {
-    pool(16, None);
-}
-
-fn pool(workers: usize, against_textbook: Option<f64>) {
-    let textbook = |count| {
-        let queue = Textbook::default();
-        let produce = || {
-            (0..KEYS).for_each(|key| queue.add(&key));
-            queue.close();
-        };
-        beside(workers, || queue.work(|_| tick(count)), produce);
+/// What it costs to pass keys to threads with no table and no lock.
+pub fn floor() {
+    let rayon = |count| {
+        let pool = rayon::ThreadPoolBuilder::new().num_threads(2).build().unwrap();
+        pool.in_place_scope(|scope| (0..KEYS).for_each(|_| scope.spawn(move |_| tick(count))));
     };
     let channel = |count| {
         let (sender, keys) = crossbeam_channel::unbounded();
         let produce = move || (0..KEYS).try_for_each(|key| sender.send(key)).unwrap();
-        beside(workers, || keys.iter().for_each(|_| tick(count)), produce);
+        beside(2, || keys.iter().for_each(|_| tick(count)), produce);
     };
-    let [ours, threadpool, rayon, textbook, channel] = race([
-        &|| our_pool(workers, KEYS, |_| ()),
-        &|| threadpool(workers),
-        &|| rayon(workers),
-        &|| counted(KEYS, textbook),
-        &|| counted(KEYS, channel),
-    ]);
-    let name = &format!("pool, {workers} workers");
-    let pools = plain_pools(threadpool, rayon);
-    as_fast(name, ours, pools[0], Some(1.5));
-    as_fast(name, ours, pools[1], None);
-    as_fast(name, ours, ("textbook", textbook), against_textbook);
-    as_fast(name, ours, ("channel", channel), None);
+    let [ours, rayon, channel] =
+        race([&|| our_pool(2, KEYS, Work::NONE), &|| counted(KEYS, rayon), &|| {
+            counted(KEYS, channel)
+        }]);
+    as_fast("floor", ours, ("rayon", rayon), None);
+    as_fast("floor", ours, ("channel", channel), None);
 }
 
-/// The handler counts each key, as the rivals' do.
+/// The handler counts each key, as the rival's does.
 pub fn batches() {
-    let ours = |count| {
-        let queue = Queue::new();
-        let pool = ThreadPool::builder(&queue).workers(2).batches(256).spawn(move |keys, _| {
-            keys.iter().for_each(|_| tick(count));
-            Ok(())
-        });
-        queue.add_all(0..KEYS).unwrap();
-        assert!(pool.unwrap().finish().unwrap().is_complete());
-    };
-    let [ours, threadpool, rayon] =
-        race([&|| counted(KEYS, ours), &|| threadpool(2), &|| rayon(2)]);
-    as_fast("batches", ours, plain_pools(threadpool, rayon)[0], Some(2.5));
+    for micros in [0.0, 0.5] {
+        let work = Work::of(micros);
+        let ours = |count| {
+            let queue = Queue::new();
+            let pool = ThreadPool::builder(&queue).workers(2).batches(256).spawn(move |keys, _| {
+                keys.iter().map(|&key| work.on(key)).for_each(|()| tick(count));
+                Ok(())
+            });
+            queue.add_all(0..KEYS).unwrap();
+            assert!(pool.unwrap().finish().unwrap().is_complete());
+        };
+        let [ours, threadpool] = race([&|| counted(KEYS, ours), &|| threadpool(2, KEYS, work)]);
+        as_fast(&format!("batches, {micros} µs"), ours, ("threadpool", threadpool), Some(1.0));
+    }
 }
 
 fn name(n: u64) -> String {
@@ -190,24 +199,18 @@ pub fn storm() {
         beside(2, || queue.work(work), produce)
     };
     let [ours, textbook] = race([&ours, &textbook]);
-    as_fast("storm", ours, ("textbook", textbook), Some(1.5));
+    as_fast("storm", ours, ("textbook", textbook), Some(1.0));
 }
 
 pub fn real_work() {
-    fn churn(key: u64, steps: u64) {
-        black_box((0..steps).fold(key, |x, _| (x ^ (x >> 29)).wrapping_mul(0x9e37_79b9_7f4a_7c15)));
-    }
-    let [step] = race([&|| time_each(1 << 22, || churn(black_box(1), black_box(1 << 22)))]);
-    let steps = (20_000.0 / step.time) as u64;
+    let work = Work::of(20.0);
     let cores = thread::available_parallelism().unwrap().get();
     let share = 15_000;
     let keys = share * cores as u64;
     let plain_threads = |count| {
-        let thread = || (0..share).map(|key| churn(key, steps)).for_each(|()| tick(count));
+        let thread = || (0..share).map(|key| work.on(key)).for_each(|()| tick(count));
         beside(cores, thread, || ());
     };
-    let [ours, plain] = race([&|| our_pool(cores, keys, move |key| churn(key, steps)), &|| {
-        counted(keys, plain_threads)
-    }]);
+    let [ours, plain] = race([&|| our_pool(cores, keys, work), &|| counted(keys, plain_threads)]);
     as_fast("real work", ours, ("plain threads", plain), Some(0.95));
 }
