@@ -64,7 +64,6 @@ impl<K> Control<K> {
         }
     }
 
-    #[inline]
     pub fn queue(&self) -> &Queue<K> {
         self.dispatcher.queue()
     }

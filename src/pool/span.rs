@@ -13,7 +13,6 @@ mod spans {
     use crate::util::contain::{Contained, catch_and_log};
     use crate::util::logging::Text;
 
-    #[inline(always)]
     pub fn enter_run<K: Debug>(
         at: &Announcer<'_, K>,
         key: Option<&K>,
@@ -26,7 +25,6 @@ mod spans {
     }
 
     /// The span has the first key, and the highest retry count.
-    #[inline]
     pub fn enter_batch<K: Debug>(
         at: &Announcer<'_, K>,
         keys: &[K],
@@ -40,13 +38,11 @@ mod spans {
         })
     }
 
-    #[inline(always)]
     fn enter(span: impl FnOnce() -> Span) -> Option<Entered> {
         if LevelFilter::current() < LevelFilter::INFO { None } else { tell_subscriber(span) }
     }
 
     /// A subscriber is user code, so its panics are contained.
-    #[inline(never)]
     fn tell_subscriber(span: impl FnOnce() -> Span) -> Option<Entered> {
         let entered = Entered(Contained::new(catch_and_log(SUBSCRIBER, span)?));
         entered.tell(Dispatch::enter);

@@ -15,7 +15,6 @@ use super::waiters::Wish;
 use crate::state::{
     Added, DelayReason, GroupId, Id, KeyInfo, Label, Place, Refusal, Request, TicketLatch, When,
 };
-use crate::sync::Role;
 use crate::time::Timeout;
 use crate::util::wake_up::WakeUp;
 
@@ -64,11 +63,9 @@ impl<K: Hash + Eq + Clone + Send + Sync + 'static> Queue<K> {
         Q::Owned: Into<K>,
     {
         let hash = self.shared.hash(key);
-        let mut locked = Locked::in_turn(&self.shared, Role::Producer);
+        let mut locked = self.lock();
         if let Ok(Place::Held(id)) = admit(&locked, (key, hash), &Request::PLAIN) {
-            let added = locked.state.merge(id, &Request::PLAIN, &self.shared.clock.now());
-            locked.unlock();
-            return Ok(added);
+            return Ok(locked.state.merge(id, &Request::PLAIN, &self.shared.clock.now()));
         }
         drop(locked);
         self.add(key.to_owned().into())
@@ -224,7 +221,6 @@ impl<K: Hash + Eq + Clone + Send + Sync + 'static> Queue<K> {
         Ok(self.add_one((self.shared.hash(&key), key), &request, None)?.added)
     }
 
-    #[inline(always)]
     pub(super) fn request(&self, key: &K, hash: u32, options: &AddOptions) -> Request {
         let AddOptions { after, priority, retries, reschedule, interrupt, ignore_capacity, .. } =
             *options;
@@ -249,7 +245,6 @@ impl<K: Hash + Eq + Clone + Send + Sync + 'static> Queue<K> {
         }
     }
 
-    #[inline(always)]
     fn add_one(
         &self,
         (hash, key): (u32, K),
@@ -270,7 +265,6 @@ pub(super) struct Accepted {
 }
 
 /// The whole of an add, once user code has given the key's hash and its group.
-#[inline(always)]
 pub(super) fn add_labelled<K: Eq>(
     shared: &Shared<K>,
     (key, hash): (K, u32),
@@ -279,12 +273,11 @@ pub(super) fn add_labelled<K: Eq>(
     wait_for_room: Option<Duration>,
 ) -> Result<Accepted, AddError<K>> {
     // Declared after the key, so that a panic lets go of the lock before the key is dropped.
-    let mut locked = Locked::in_turn(shared, Role::Producer);
+    let mut locked = Locked::new(shared);
     match wait_for_place(&mut locked, (&key, hash), label, request, wait_for_room) {
         Ok(place) => {
             let (id, added) = place_key(&mut locked, (key, hash), place, request);
             let ticket = request.wants_ticket.then(|| locked.state.track(id));
-            locked.unlock();
             Ok(Accepted { added, ticket })
         }
         Err(refusal) => Err(refusal.with_key(key)),
@@ -293,7 +286,6 @@ pub(super) fn add_labelled<K: Eq>(
 
 /// The first half of an add: it waits, and calls the `Eq` of the key and of its group. It borrows the
 /// key, so that a panic there does not drop it under the lock.
-#[inline(always)]
 pub(super) fn wait_for_place<K: Eq>(
     locked: &mut Locked<'_, K>,
     (key, hash): (&K, u32),
@@ -309,7 +301,6 @@ pub(super) fn wait_for_place<K: Eq>(
     Ok((place, label.map(|label| locked.state.group_for(label))))
 }
 
-#[inline(always)]
 fn admit<K: Borrow<Q>, Q: Eq + ?Sized>(
     locked: &Locked<'_, K>,
     (key, hash): (&Q, u32),
@@ -318,7 +309,6 @@ fn admit<K: Borrow<Q>, Q: Eq + ?Sized>(
     locked.state.admit(hash, key, request, || ThisThread::is_worker_of(locked.shared.identity))
 }
 
-#[cold]
 fn wait_or_refuse<K: Eq>(
     locked: &mut Locked<'_, K>,
     (key, hash): (&K, u32),
@@ -341,7 +331,6 @@ fn wait_or_refuse<K: Eq>(
 }
 
 /// The second half of an add, which calls no user code.
-#[inline(always)]
 pub(super) fn place_key<K>(
     locked: &mut Locked<'_, K>,
     (key, hash): (K, u32),

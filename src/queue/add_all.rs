@@ -8,10 +8,8 @@ use super::add::{place_key, wait_for_place};
 use super::error::AddError;
 use super::handle::Queue;
 use super::label::LabelList;
-use super::lock::Locked;
 use super::options::AddOptions;
 use crate::state::{Added, KEYS_PER_LOCK};
-use crate::sync::Role;
 
 /// Keys that have been read, with their hashes.
 type Chunk<K> = Vec<(K, u32)>;
@@ -65,8 +63,6 @@ impl<K: Hash + Eq + Clone + Send + Sync + 'static> Queue<K> {
         self.add_chunks(keys, options)
     }
 
-    /// Inlined, so that `add_all` tests no option for each key.
-    #[inline(always)]
     fn add_chunks(
         &self,
         keys: impl IntoIterator<Item = K>,
@@ -110,7 +106,6 @@ impl<K: Hash + Eq + Clone + Send + Sync + 'static> Queue<K> {
     }
 
     /// Takes the keys that it adds out of `keys`, and returns how many were new.
-    #[inline(always)]
     fn add_chunk(
         &self,
         keys: &mut Drain<'_, (K, u32)>,
@@ -119,8 +114,7 @@ impl<K: Hash + Eq + Clone + Send + Sync + 'static> Queue<K> {
     ) -> Result<usize, AddError<()>> {
         let Some((first, hash)) = keys.as_slice().first() else { return Ok(0) };
         let (request, room) = (self.request(first, *hash, options), options.wait_for_room);
-        let (mut locked, mut new) = (Locked::for_keys(&self.shared, Role::Producer, keys.len()), 0);
-        locked.state.prepare_for(keys.as_slice().iter().map(|&(_, hash)| hash));
+        let (mut locked, mut new) = (self.lock(), 0);
         for index in 0..keys.len() {
             let (key, hash) = &keys.as_slice()[0];
             let label = labels.as_mut().map(|labels| labels.get(index));

@@ -18,7 +18,7 @@ use super::lock::Locked;
 use super::shared::{Inner, Shared};
 use crate::signal::{Reaction, StopToken};
 use crate::state::{Debounce, GroupLimits, Settings, Stage, State};
-use crate::sync::{BusyMutex, Condvar};
+use crate::sync::{Condvar, Mutex};
 use crate::time::{Backoff, Clock, ManualClock, Rate};
 use crate::util::setting::{InvalidSetting, require, require_name};
 
@@ -413,7 +413,7 @@ impl<K: Hash + Eq + Clone + Send + Sync + 'static> QueueBuilder<K> {
                 interruptions: AtomicU64::new(0),
                 delay_thread: Condvar::default(),
                 final_reading: OnceLock::new(),
-                inner: CachePadded::new(BusyMutex::new(Inner::new(State::new(self.settings)))),
+                inner: CachePadded::new(Mutex::new(Inner::new(State::new(self.settings)))),
             }
         });
         let owner = Arc::new(Owner::start(&shared).map_err(BuildError::spawn)?);

@@ -15,7 +15,6 @@ use crate::state::{
     Failed, Fate, Incident, Judgement, KeyInfo, Linger, Listing, RunId, Stage, Started, Stats,
     Verdict,
 };
-use crate::sync::Role;
 use crate::time::Timeout;
 
 /// A run whose key is the panic of its `Clone`, if that panicked.
@@ -59,7 +58,6 @@ impl<K> Dispatcher<K> {
     ///
     /// Returns `None` when the queue is drained or keys are no longer `wanted`, which is asked under
     /// the lock. Call [`recall_workers`](Self::recall_workers) after its answer changes.
-    #[inline(always)]
     pub fn exchange(
         &self,
         worker: usize,
@@ -69,18 +67,16 @@ impl<K> Dispatcher<K> {
     where
         K: Clone,
     {
-        let (mut locked, mut next) = (Locked::in_turn(&self.queue.shared, Role::Worker), None);
+        let (mut locked, mut next) = (self.queue.lock(), None);
         if let Some((run, verdict)) = verdict {
             locked.state.finish(run, verdict, &self.queue.shared.clock.now());
         }
         let demand = Demand::one(Wish::Keys(self.pool, worker), Timeout::Never);
         _ = take(&mut locked, &demand, wanted, try_clone, |run| next = Some(run));
-        locked.unlock();
         next
     }
 
     /// The same for a batch, which goes into the empty `next`. Returns whether there is one.
-    #[inline(always)]
     pub fn exchange_batch(
         &self,
         worker: usize,
@@ -91,7 +87,7 @@ impl<K> Dispatcher<K> {
     where
         K: Clone,
     {
-        let mut locked = Locked::for_keys(&self.queue.shared, Role::Worker, verdicts.len());
+        let mut locked = self.queue.lock();
         let (state, now) = (&mut locked.state, self.queue.shared.clock.now());
         verdicts.iter().for_each(|(run, verdict)| state.finish(*run, verdict, &now));
         // Before it may sleep, so that an idle worker keeps nothing of a large batch.
@@ -109,7 +105,6 @@ impl<K> Dispatcher<K> {
     }
 
     /// Learns what is to become of the key of a failed run, and the verdict to give for it.
-    #[cold]
     pub fn judge(&self, run: RunId, retries: u32, failed: &Failed<'_>) -> (Judgement, Verdict) {
         let shared = &self.queue.shared;
         let judgement = self.lock_obeying_tokens().state.judge(run, failed, &shared.clock.now());
@@ -204,7 +199,6 @@ impl<K> Dispatcher<K> {
     }
 }
 
-#[inline]
 fn try_clone<K: Clone>(key: &K) -> std::thread::Result<K> {
     catch_unwind(AssertUnwindSafe(|| key.clone()))
 }
@@ -235,12 +229,10 @@ impl<K> Queue<K> {
     }
 
     /// Fires when the queue stops handing out keys. Firing it is [`close_now`](Self::close_now).
-    #[inline]
     pub(crate) fn halted(&self) -> &StopToken {
         &self.shared.halted
     }
 
-    #[inline]
     pub(crate) fn is_interrupted(&self, run: &RunHandle) -> bool {
         run.is_interrupted(&self.shared)
     }

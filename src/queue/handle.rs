@@ -103,14 +103,12 @@ impl<K> Queue<K> {
         self.lock().state.is_closed()
     }
 
-    #[inline]
     pub(super) fn lock(&self) -> Locked<'_, K> {
         Locked::new(&self.shared)
     }
 }
 
 impl<K> Clone for Queue<K> {
-    #[inline]
     fn clone(&self) -> Self {
         Self { owner: Arc::clone(&self.owner), shared: Arc::clone(&self.shared) }
     }

@@ -51,7 +51,6 @@ impl ThisThread {
     }
 
     /// Every `Closed` error passes through here on its way to the caller.
-    #[cold]
     pub fn closed<E>(queue: Identity, error: E) -> E {
         Self::edit(|thread| thread.closed_by = queue);
         error

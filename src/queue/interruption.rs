@@ -21,12 +21,10 @@ pub(crate) struct RunHandle {
 }
 
 impl RunHandle {
-    #[inline]
     pub fn new<T>(run: &Started<T>) -> Self {
         Self { id: run.run, asked_at: AtomicU64::new(run.interruptions) }
     }
 
-    #[inline]
     pub(super) fn is_interrupted<K>(&self, shared: &Shared<K>) -> bool {
         let count = shared.interruptions.load(Ordering::Acquire);
         let asked_at = self.asked_at.load(Ordering::Relaxed);

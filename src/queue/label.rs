@@ -82,20 +82,17 @@ pub(super) struct Hashed<G> {
 }
 
 impl<G: Hash + Eq + Send + Sync + 'static> Hashed<G> {
-    #[inline]
     pub fn new(value: G, hasher: &ahash::RandomState) -> Self {
         let value = Contained::new(value);
         Self { hash: hash_with(hasher, &*value), value }
     }
 
-    #[inline]
     pub fn label(&mut self) -> Label<'_> {
         Label { hash: self.hash, value: &mut self.value }
     }
 }
 
 impl<G: Eq + Send + Sync + 'static> LabelValue for Contained<G> {
-    #[inline]
     fn matches(&self, stored: &StoredLabel) -> bool {
         value_of::<G>(stored) == &**self
     }
@@ -105,7 +102,6 @@ impl<G: Eq + Send + Sync + 'static> LabelValue for Contained<G> {
     }
 }
 
-#[inline]
 pub(super) fn value_of<G: 'static>(stored: &StoredLabel) -> &G {
     stored.downcast_ref::<Contained<G>>().expect("a queue has one type of group")
 }

@@ -8,12 +8,9 @@ use super::shared::{Inner, Shared};
 use super::waiters::Wish;
 use crate::signal::StopToken;
 use crate::state::{Cleanup, Stage};
-use crate::sync::{self, Condvar, MutexGuard, Role};
+use crate::sync::{self, Condvar, MutexGuard};
 use crate::time::{Time, Timeout};
 use crate::util::wake_up::WakeUp;
-
-/// Fewer keys than this are too little work for a turn at the lock.
-const SMALL_BATCH: usize = 16;
 
 type Guard<'a, K> = MutexGuard<'a, Inner<K>>;
 
@@ -26,31 +23,10 @@ pub(super) struct Locked<'a, K> {
 }
 
 impl<'a, K> Locked<'a, K> {
-    #[inline]
     pub fn new(shared: &'a Shared<K>) -> Self {
         Self { shared, guard: Some(shared.inner.lock()) }
     }
 
-    /// For the calls that producers and workers make in tight loops.
-    #[inline]
-    pub fn in_turn(shared: &'a Shared<K>, role: Role) -> Self {
-        Self { shared, guard: Some(shared.inner.lock_in_turn(role)) }
-    }
-
-    /// Like [`in_turn`](Self::in_turn), for a hold that deals with so many `keys`.
-    #[inline]
-    pub fn for_keys(shared: &'a Shared<K>, role: Role, keys: usize) -> Self {
-        Self::in_turn(shared, if keys < SMALL_BATCH { role } else { Role::Batch })
-    }
-
-    /// The same as dropping it, but the compiler inlines this.
-    #[inline(always)]
-    pub fn unlock(mut self) {
-        self.let_go();
-        std::mem::forget(self);
-    }
-
-    #[inline(always)]
     fn let_go(&mut self) {
         let Some(guard) = self.guard.take() else { return };
         let Inner { state, waiters, .. } = &*guard;
@@ -66,7 +42,6 @@ impl<'a, K> Locked<'a, K> {
     }
 
     /// Sleeps until woken or timed out. It may return for no reason, so every caller is a loop.
-    #[inline(never)]
     pub fn sleep(&mut self, wish: Wish, timeout: Timeout) {
         let (shared, guard) = (self.shared, self.guard.as_mut().expect("it is held"));
         // Not yet listed, because a thread that is busy with user code must not be chosen to wake.
@@ -111,20 +86,17 @@ impl<K> Drop for Locked<'_, K> {
 impl<K> Deref for Locked<'_, K> {
     type Target = Inner<K>;
 
-    #[inline]
     fn deref(&self) -> &Inner<K> {
         self.guard.as_ref().expect("it is held")
     }
 }
 
 impl<K> DerefMut for Locked<'_, K> {
-    #[inline]
     fn deref_mut(&mut self) -> &mut Inner<K> {
         self.guard.as_mut().expect("it is held")
     }
 }
 
-#[inline(never)]
 fn wake_and_unlock<K>(shared: &Shared<K>, mut guard: Guard<'_, K>) {
     let work = before_unlock(shared, &mut guard);
     drop(guard);
@@ -147,7 +119,6 @@ struct AfterUnlock<'a, K> {
 }
 
 impl<K> AfterUnlock<'_, K> {
-    #[inline]
     fn run(self) {
         self.tokens.into_iter().flatten().for_each(StopToken::stop);
         if let Some(cleanup) = self.cleanup {
@@ -157,7 +128,6 @@ impl<K> AfterUnlock<'_, K> {
 }
 
 /// Wakes threads, and collects the work for after the unlock.
-#[inline(always)]
 fn before_unlock<'a, K>(shared: &'a Shared<K>, inner: &mut Inner<K>) -> Option<AfterUnlock<'a, K>> {
     wake(shared, inner);
     if inner.announced == inner.state.stage() && !inner.state.outbox.has_cleanup() {
@@ -167,7 +137,6 @@ fn before_unlock<'a, K>(shared: &'a Shared<K>, inner: &mut Inner<K>) -> Option<A
     Some(AfterUnlock { tokens, cleanup: inner.state.outbox.take_cleanup() })
 }
 
-#[inline(always)]
 fn wake<K>(shared: &Shared<K>, inner: &mut Inner<K>) {
     let Inner { state, waiters, .. } = inner;
     let has_linger_changed = waiters.need_a_look(state) && waiters.wake(state, &shared.clock);
@@ -187,7 +156,6 @@ fn announce_interruptions<K>(shared: &Shared<K>, inner: &mut Inner<K>) {
 
 /// An alarm that is only too early is left alone, or each debounced add would cost a wake-up.
 /// One that nothing needs is cleared, so that an idle queue stays quiet.
-#[inline(never)]
 fn correct_alarm<K>(shared: &Shared<K>, inner: &mut Inner<K>) {
     let Some(alarm) = inner.alarm else { return };
     let next = inner.next_deadline();
@@ -199,7 +167,6 @@ fn correct_alarm<K>(shared: &Shared<K>, inner: &mut Inner<K>) {
 
 /// Returns the tokens to fire. Their flags are set now, so that no thread finds the queue closed and
 /// then its token not fired.
-#[inline]
 fn announce_stage<'a, K>(
     shared: &'a Shared<K>,
     inner: &mut Inner<K>,

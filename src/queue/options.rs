@@ -32,7 +32,6 @@ pub struct AddOptions {
 
 impl AddOptions {
     /// The options of a plain add.
-    #[inline]
     pub fn new() -> Self {
         Self::default()
     }

@@ -11,7 +11,7 @@ use super::label::Labeller;
 use super::waiters::Waiters;
 use crate::signal::{Reaction, StopToken};
 use crate::state::{Reading, Stage, State, Verdict};
-use crate::sync::{BusyMutex, Condvar};
+use crate::sync::{Condvar, Mutex};
 use crate::time::{Backoff, Clock, Time};
 use crate::util::contain::discard;
 use crate::util::logging::{Text, emit};
@@ -36,7 +36,7 @@ pub(super) struct Shared<K> {
     /// Where a queue that is watched leaves its last reading.
     pub final_reading: OnceLock<Arc<OnceLock<Reading>>>,
     /// Padded, so that writing it does not evict the fields above from other cores.
-    pub inner: CachePadded<BusyMutex<Inner<K>>>,
+    pub inner: CachePadded<Mutex<Inner<K>>>,
 }
 
 pub(super) struct Inner<K> {
@@ -75,7 +75,6 @@ impl<K> Inner<K> {
 
 impl<K> Shared<K> {
     /// This calls user code, so not under the lock.
-    #[inline]
     pub fn hash<Q: Hash + ?Sized>(&self, key: &Q) -> u32 {
         hash_with(&self.hasher, key)
     }
@@ -88,7 +87,6 @@ impl<K> Shared<K> {
 }
 
 /// The hash of a key or a group, as the state machine keeps it.
-#[inline]
 pub(super) fn hash_with<Q: Hash + ?Sized>(hasher: &ahash::RandomState, value: &Q) -> u32 {
     hasher.hash_one(value) as u32
 }

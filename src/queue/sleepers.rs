@@ -22,12 +22,10 @@ pub(super) struct Sleepers {
 }
 
 impl Sleepers {
-    #[inline]
     pub fn is_empty(&self) -> bool {
         self.by_serial.is_empty()
     }
 
-    #[inline]
     pub fn is_any_waking(&self) -> bool {
         self.waking > 0
     }

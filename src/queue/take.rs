@@ -67,12 +67,11 @@ impl<K: Hash + Eq + Clone + Send + Sync + 'static> Queue<K> {
         self.take_until(Timeout::after(Some(timeout))).map_err(|error| self.note(error))
     }
 
-    #[inline(always)]
     fn take_until(&self, timeout: Timeout) -> Result<Task<K>, TakeError> {
         let demand = Demand::one(Wish::Keys(Identity::NONE, 0), timeout);
         let (mut locked, mut started) = (self.lock(), None);
         take(&mut locked, &demand, || true, K::clone, |run| started = Some(run))?;
-        locked.unlock();
+        drop(locked);
         Ok(Task::new(Arc::clone(&self.shared), started.expect("a key was taken")))
     }
 
@@ -93,14 +92,12 @@ pub(super) struct Demand<'a> {
 }
 
 impl Demand<'_> {
-    #[inline]
     pub fn one(wish: Wish, timeout: Timeout) -> Self {
         Self { wish, most: 1, linger: None, timeout }
     }
 }
 
 /// Waits for at least one key, for as long as keys are `wanted`.
-#[inline(always)]
 pub(super) fn take<K, T>(
     locked: &mut Locked<'_, K>,
     demand: &Demand<'_>,

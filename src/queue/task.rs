@@ -46,7 +46,6 @@ pub struct Task<K> {
 }
 
 impl<K> Task<K> {
-    #[inline]
     pub(super) fn new(queue: Arc<Shared<K>>, started: Started<K>) -> Self {
         let run = RunHandle::new(&started);
         let Started { key, retries, priority, .. } = started;
@@ -82,7 +81,6 @@ impl<K> Task<K> {
 
     /// Success. Resets the retry count.
     #[doc(alias = "Forget")]
-    #[inline]
     pub fn done(mut self) {
         self.end(Verdict::Done);
     }
@@ -155,15 +153,12 @@ impl<K> Task<K> {
         locked.state.finish(self.run.id, &verdict, &self.queue.clock.now());
     }
 
-    #[inline(always)]
     fn end(&mut self, verdict: Verdict) {
         self.has_verdict = true;
         let mut locked = Locked::new(&self.queue);
         locked.state.finish(self.run.id, &verdict, &self.queue.clock.now());
-        locked.unlock();
     }
 
-    #[cold]
     fn end_without_verdict(&mut self) {
         let remedy = if std::thread::panicking() { Remedy::RetryPanic } else { Remedy::Retry };
         if remedy == Remedy::RetryPanic {
@@ -176,7 +171,6 @@ impl<K> Task<K> {
 }
 
 impl<K> Drop for Task<K> {
-    #[inline]
     fn drop(&mut self) {
         if !self.has_verdict {
             self.end_without_verdict();

@@ -116,13 +116,11 @@ impl Waiters {
 
     /// Whether [`wake`](Self::wake) may have anything to do. While a taker is waking, the other
     /// takers are its concern, unless the queue is closed.
-    #[inline]
     pub fn need_a_look<K>(&self, state: &State<K>) -> bool {
         self.count > 0 && (!self.takers.is_any_waking() || self.others > 0 || state.is_closed())
     }
 
     /// Wakes whoever has cause to wake. Returns whether `linger_ends` has changed.
-    #[inline]
     pub fn wake<K>(&mut self, state: &State<K>, clock: &Clock) -> bool {
         if state.is_closed() {
             self.wake_for_close(state);
@@ -136,7 +134,6 @@ impl Waiters {
         !self.lingering.is_empty() && self.wake_lingering_worker(state, clock)
     }
 
-    #[inline(never)]
     fn wake_producer_and_watchers<K>(&mut self, state: &State<K>) {
         if !self.producers.is_empty() && !self.producers.is_any_waking() && state.has_room() {
             self.producers.wake_first(WakeUp::Room);
@@ -162,14 +159,12 @@ impl Waiters {
         list.wake_tagged(first..=(pool.0, u64::MAX), WakeUp::Surplus);
     }
 
-    #[inline]
     pub fn has_producers(&self) -> bool {
         !self.producers.is_empty()
     }
 
     /// Wakes one if its batch is due, and otherwise notes when one will be. Returns whether that
     /// time has changed.
-    #[inline(never)]
     fn wake_lingering_worker<K>(&mut self, state: &State<K>, clock: &Clock) -> bool {
         let old = self.linger_ends.take();
         // A taker that is waking will look again when it lets go of the lock.
@@ -188,7 +183,6 @@ impl Waiters {
         self.linger_ends != old
     }
 
-    #[cold]
     fn wake_for_close<K>(&mut self, state: &State<K>) {
         self.producers.wake_all(WakeUp::Closed);
         if state.is_drained() {

@@ -64,7 +64,6 @@ impl StopToken {
     }
 
     /// Whether the token has fired. This is one atomic load.
-    #[inline]
     pub fn is_stopped(&self) -> bool {
         self.0.stopped.load(Ordering::Acquire)
     }

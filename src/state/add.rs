@@ -57,7 +57,6 @@ pub(crate) enum When {
 
 impl When {
     /// Whether the caller asked for a wait.
-    #[inline]
     fn is_delay(self) -> bool {
         !matches!(self, Self::Soon | Self::After(Duration::ZERO) | Self::Postponed(Duration::ZERO))
     }
@@ -82,7 +81,6 @@ pub(crate) enum Refusal {
 
 impl<K> State<K> {
     /// The id of a held key. This calls its `Eq`.
-    #[inline]
     pub fn find<Q: Eq + ?Sized>(&self, hash: u32, key: &Q) -> Option<Id>
     where
         K: Borrow<Q>,
@@ -94,18 +92,10 @@ impl<K> State<K> {
         self.data.value(id).retries
     }
 
-    /// Loads what adding keys with these hashes will need.
-    pub fn prepare_for(&self, hashes: impl Iterator<Item = u32>) {
-        if self.keys.is_large() {
-            self.keys.warm(hashes);
-        }
-    }
-
     /// Decides whether an add is accepted. This calls the key's `Eq`, and changes nothing.
     ///
     /// An add `by_worker` is accepted after a close, so that a handler's fan-out is not lost. It
     /// does not wait for room either, since only workers make room.
-    #[inline(always)]
     pub fn admit<Q: Eq + ?Sized>(
         &self,
         hash: u32,
@@ -130,7 +120,6 @@ impl<K> State<K> {
     }
 
     /// Whether any producer may add a new key.
-    #[inline]
     pub fn has_room(&self) -> bool {
         self.len() < self.capacity || self.capacity_lifts > 0
     }
@@ -145,7 +134,6 @@ impl<K> State<K> {
     }
 
     /// Adds a key that [`admit`](Self::admit) found to be new.
-    #[inline(always)]
     pub fn insert(
         &mut self,
         (key, hash): (K, u32),
@@ -184,7 +172,6 @@ impl<K> State<K> {
     }
 
     /// Adds a key that is held.
-    #[inline]
     pub fn merge(&mut self, id: Id, request: &Request, now: &Now<'_>) -> Added {
         if request.retries > self.retries(id) {
             self.edit_data(id, |data| data.retries = request.retries);
@@ -232,7 +219,6 @@ impl<K> State<K> {
 
     /// Remembers when a reschedule during a run wants the key, since only that may hasten a strict
     /// retry. The request itself may be settled by a plain add before the run ends.
-    #[cold]
     fn note_reschedule(&mut self, id: Id, when: When, now: &Now<'_>) {
         let applies = self.settings.strict_backoff && !self.is_closed();
         let Some(run) = self.run_of(id).filter(|_| applies) else { return };
@@ -246,7 +232,6 @@ impl<K> State<K> {
     }
 
     /// Whether a request is due without a look at the clock.
-    #[inline]
     fn is_immediate(&self, when: When) -> bool {
         let is_debounced = matches!(when, When::Soon) && self.settings.debounce.is_some();
         !(when.is_delay() || is_debounced || self.is_closed())

@@ -20,12 +20,10 @@ impl<K> State<K> {
         self.stage
     }
 
-    #[inline]
     pub fn is_closed(&self) -> bool {
         self.stage != Stage::Open
     }
 
-    #[inline]
     pub fn is_paused(&self) -> bool {
         self.paused_until.is_some()
     }
@@ -39,7 +37,6 @@ impl<K> State<K> {
     }
 
     /// Whether no key will ever be handed out again.
-    #[inline]
     pub fn is_drained(&self) -> bool {
         match self.stage {
             Stage::Open => false,
@@ -115,14 +112,12 @@ impl<K> State<K> {
         self.close_if_finished(now);
     }
 
-    #[inline]
     pub(super) fn close_if_finished(&mut self, now: &Now<'_>) {
         if self.close_when_idle && self.is_idle() && !self.is_closed() {
             self.enter(Stage::Closed, now);
         }
     }
 
-    #[cold]
     fn enter(&mut self, stage: Stage, now: &Now<'_>) {
         self.stage = stage;
         self.closed_at = self.closed_at.min(now.get());

@@ -18,7 +18,6 @@ impl<K> State<K> {
     }
 
     /// Tells the key's run to stop, if it has one.
-    #[cold]
     pub fn interrupt(&mut self, id: Id) {
         let Some(run) = self.run_of(id).filter(|&run| !self.is_interrupted(run)) else { return };
         self.runs[run.0].is_interrupted = true;
@@ -28,7 +27,6 @@ impl<K> State<K> {
     }
 
     /// How many runs have ever been interrupted.
-    #[inline]
     pub fn interruptions(&self) -> u64 {
         self.meter.counts.interrupted
     }

@@ -83,7 +83,6 @@ impl<K> State<K> {
     }
 
     /// Ends a run.
-    #[inline(always)]
     pub fn finish(&mut self, run_id: RunId, verdict: &Verdict, now: &Now<'_>) {
         let Run { id, since, retry_priority, .. } = self.runs.remove(run_id.0);
         let Phase::Running(next) = self.keys[id].phase else {
@@ -113,7 +112,6 @@ impl<K> State<K> {
         }
     }
 
-    #[inline(never)]
     fn begin_cooldown(&mut self, id: Id, gap: Duration, now: &Now<'_>) {
         if !self.is_closed() {
             self.cooldowns.set(Deadline { at: now.get() + gap, serial: 0, id, detail: () });
@@ -122,7 +120,6 @@ impl<K> State<K> {
     }
 
     /// Puts back a key that its verdict, or an add during its run, wants run again.
-    #[inline(never)]
     fn keep(
         &mut self,
         (run_id, id, retry_priority): (RunId, Id, i32),

@@ -13,7 +13,6 @@ use super::{GroupId, GroupLimits, GroupStats, Label, State, StoredLabel};
 use crate::time::{Bucket, Now, Time};
 
 impl<K> State<K> {
-    #[inline]
     pub(super) fn group_of(&self, id: Id) -> Option<GroupId> {
         self.settings.has_groups.then(|| self.groups.of_key[id])
     }
@@ -24,7 +23,6 @@ impl<K> State<K> {
     }
 
     /// Finds a group, which calls user code, or else makes it. The caller goes on to change it.
-    #[inline(always)]
     pub fn group_for(&mut self, Label { hash, value }: Label<'_>) -> GroupId {
         let known = self.groups.find(hash, |stored| value.matches(stored));
         known.unwrap_or_else(|| self.groups.insert(hash, value.store()))
@@ -65,7 +63,6 @@ impl<K> State<K> {
     }
 
     /// Pauses a key's group, or the whole queue if it has no groups.
-    #[cold]
     pub(super) fn pause_group_of(&mut self, key: Id, time: Duration, now: &Now<'_>) {
         match self.group_of(key) {
             Some(group) => self.pause_group(group, Some(time), now),
@@ -99,7 +96,6 @@ impl<K> State<K> {
     }
 
     /// Takes a key that is being handed out from its group's lanes.
-    #[inline(always)]
     pub(super) fn start_in_group(&mut self, id: GroupId, key: Id, priority: i32, now: &Now<'_>) {
         let group = &mut self.groups[id];
         debug_assert!(!group.is_paused && !group.lacks_token && group.running < group.max_running);
@@ -117,7 +113,6 @@ impl<K> State<K> {
     }
 
     /// Puts a ready key at the end of its lane in a group.
-    #[inline(always)]
     pub(super) fn push_in_group(&mut self, id: GroupId, key: Id, priority: i32, now: &Now<'_>) {
         let group = &mut self.groups[id];
         let joins_known_lane = group.lanes.len() > 0 && priority <= group.lanes.top().0;
@@ -129,7 +124,6 @@ impl<K> State<K> {
     }
 
     /// Counts a key out of its group, and so ends its run there if it had one.
-    #[inline(always)]
     pub(super) fn leave_group(&mut self, id: GroupId, now: &Now<'_>) {
         let group = &mut self.groups[id];
         group.keys -= 1;
@@ -146,7 +140,6 @@ impl<K> State<K> {
     }
 
     /// Decides whether a group can start and when to look at it again, or forgets it.
-    #[inline(never)]
     pub(super) fn update_group(&mut self, id: GroupId, now: &Now<'_>) {
         let group = &self.groups[id];
         debug_assert!(group.lanes.len() + group.running <= group.keys);
@@ -161,7 +154,6 @@ impl<K> State<K> {
         }
     }
 
-    #[inline(never)]
     fn update_controls(&mut self, id: GroupId, now: &Now<'_>) {
         let paused_until = self.groups[id].controls_mut().paused_until;
         if self.groups[id].is_paused && self.has_lapsed(paused_until, now) {

@@ -51,7 +51,6 @@ impl Histogram {
         self.sum = self.sum.saturating_add(other.sum);
     }
 
-    #[inline(never)]
     fn observe_time(&mut self, time: Duration) {
         let nanos = u64::try_from(time.as_nanos()).unwrap_or(u64::MAX);
         self.observe(nanos.saturating_sub(1).checked_ilog10().unwrap_or(0), time.as_nanos());
@@ -89,12 +88,10 @@ impl Meter {
         Self { is_timing, ..Self::default() }
     }
 
-    #[inline]
     pub fn is_timing(&self) -> bool {
         self.is_timing
     }
 
-    #[inline]
     pub fn became_due(&mut self, id: Id, now: &Now<'_>) {
         self.counts.became_due += 1;
         if self.is_timing {
@@ -103,13 +100,11 @@ impl Meter {
     }
 
     /// Returns how long the key was due, if that is known.
-    #[inline]
     pub fn started(&mut self, id: Id, now: Time) -> Option<Duration> {
         self.stats.started += 1;
         if self.is_timing { self.time_wait(id, now) } else { None }
     }
 
-    #[inline(never)]
     fn time_wait(&mut self, id: Id, now: Time) -> Option<Duration> {
         let waited = now.since(Time::ZERO + self.due_since.take(id)?);
         if let Some(histograms) = &mut self.histograms {
@@ -118,7 +113,6 @@ impl Meter {
         Some(waited)
     }
 
-    #[inline(always)]
     pub fn finished(&mut self, verdict: &Verdict, is_removed: bool, since: Time, now: &Now<'_>) {
         *match *verdict {
             Verdict::Done | Verdict::Requeue(_) => &mut self.stats.succeeded,

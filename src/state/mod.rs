@@ -143,13 +143,11 @@ impl<K> State<K> {
     }
 
     /// How many keys are held.
-    #[inline]
     pub fn len(&self) -> usize {
         self.keys.len() - self.cooling
     }
 
     /// Whether a run was interrupted, or the stage or the next deadline may have changed.
-    #[inline]
     pub fn has_news(&self) -> bool {
         self.outbox.has_news || self.schedule.has_changed
     }
@@ -168,7 +166,6 @@ impl<K> State<K> {
     }
 
     /// Checks that the counts fit each other.
-    #[inline]
     pub fn debug_check(&self) {
         debug_assert!(self.ready.len() + self.runs.len() <= self.len());
         debug_assert!(self.reruns_due <= self.runs.len());

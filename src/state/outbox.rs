@@ -42,7 +42,6 @@ pub(crate) struct Cleanup<K> {
 }
 
 impl<K> Outbox<K> {
-    #[inline]
     pub fn drop_key(&mut self, key: K) {
         if needs_drop::<K>() {
             match self.cleanup() {
@@ -64,17 +63,14 @@ impl<K> Outbox<K> {
         }
     }
 
-    #[inline]
     pub fn has_cleanup(&self) -> bool {
         self.cleanup.is_some()
     }
 
-    #[inline]
     pub fn take_cleanup(&mut self) -> Option<Cleanup<K>> {
         self.cleanup.take()
     }
 
-    #[inline]
     fn cleanup(&mut self) -> &mut Cleanup<K> {
         self.cleanup.get_or_insert_with(|| Cleanup {
             key: None,
@@ -93,7 +89,6 @@ impl<K> Default for Outbox<K> {
 
 impl<K> Cleanup<K> {
     /// Call this outside the lock. It runs user code, and contains its panics.
-    #[inline]
     pub fn run(self) {
         self.tickets.iter().for_each(|ticket| ticket.wake());
         self.tickets.into_iter().for_each(discard);

@@ -41,7 +41,6 @@ pub(super) struct KeyData {
 }
 
 impl<K> State<K> {
-    #[inline]
     pub(super) fn edit_data(&mut self, id: Id, edit: impl FnOnce(&mut KeyData)) {
         let mut data = self.data.value(id);
         edit(&mut data);
@@ -84,7 +83,6 @@ impl<K> State<K> {
     }
 
     /// Puts a ready key at the end of its lane.
-    #[inline(always)]
     pub(super) fn push(&mut self, id: Id, group: Option<GroupId>, priority: i32, now: &Now<'_>) {
         match group {
             None => self.ready.push(&mut self.lanes, id, priority, now),
@@ -133,7 +131,6 @@ impl<K> State<K> {
     }
 
     /// Stops holding a key that is not ready or running, and has no request.
-    #[inline(always)]
     pub(super) fn evict(&mut self, id: Id, group: Option<GroupId>, now: &Now<'_>) {
         debug_assert!(self.schedule.soonest(id).is_none() && !self.tickets.contains_key(&id));
         if let Some(group) = group {
@@ -149,7 +146,6 @@ impl<K> State<K> {
     }
 
     /// Takes a key out of the table. Other keys may have new ids afterwards.
-    #[inline(always)]
     pub(super) fn forget(&mut self, id: Id) {
         let key = self.keys.remove(id);
         self.outbox.drop_key(key);
@@ -159,7 +155,6 @@ impl<K> State<K> {
     }
 
     /// Gives memory back after a burst, by moving the keys that are left to the lowest ids.
-    #[cold]
     fn compact_a_little(&mut self) {
         for _ in 0..Table::<K, Phase>::STEPS_PER_REMOVAL {
             if !self.keys.needs_compacting() {

@@ -29,28 +29,23 @@ pub(super) struct Lanes {
 }
 
 impl Lanes {
-    #[inline]
     pub fn len(&self) -> u32 {
         self.len
     }
 
-    #[inline]
     pub fn listed(&self) -> u32 {
         self.listed
     }
 
-    #[inline]
     pub fn first(&self) -> Option<Id> {
         self.top.keys.first()
     }
 
-    #[inline]
     pub fn oldest_listed(&self) -> Option<Id> {
         self.by_age.first()
     }
 
     /// The priority and turn of the lane that [`first`](Self::first) is in.
-    #[inline]
     pub fn top(&self) -> (i32, u64) {
         (self.priority, self.top.turn)
     }
@@ -59,18 +54,15 @@ impl Lanes {
         self.top.served
     }
 
-    #[inline]
     fn lane(&mut self, priority: i32) -> &mut Lane {
         if priority == self.priority { &mut self.top } else { self.lower_lane(priority) }
     }
 
-    #[inline(never)]
     fn lower_lane(&mut self, priority: i32) -> &mut Lane {
         self.lower.get_mut(&priority).expect("a ready key has a lane")
     }
 
     /// The lane of this priority. A new one gets `turn`.
-    #[inline]
     fn open(&mut self, priority: i32, turn: u64) -> &mut Lane {
         if self.first().is_none() {
             (self.priority, self.top) = (priority, Lane { turn, ..Lane::default() });
@@ -78,7 +70,6 @@ impl Lanes {
         if priority == self.priority { &mut self.top } else { self.open_another(priority, turn) }
     }
 
-    #[inline(never)]
     fn open_another(&mut self, priority: i32, turn: u64) -> &mut Lane {
         let new = Lane { turn, ..Lane::default() };
         if priority < self.priority {
@@ -90,7 +81,6 @@ impl Lanes {
     }
 
     /// Forgets a lane that has become empty, when it is not the only one.
-    #[inline(never)]
     fn close(&mut self, priority: i32) {
         if priority != self.priority {
             self.lower.remove(&priority);
@@ -108,14 +98,12 @@ struct Node {
 }
 
 impl Links for Column<Node> {
-    #[inline]
     fn link(&mut self, id: Id) -> &mut Link {
         &mut self[id].link
     }
 }
 
 impl Links for Column<Link> {
-    #[inline]
     fn link(&mut self, id: Id) -> &mut Link {
         &mut self[id]
     }
@@ -142,7 +130,6 @@ impl Ready {
         Self { listed_from: if lists_ages { 0 } else { u64::MAX }, ..Self::default() }
     }
 
-    #[inline]
     pub fn len(&self) -> usize {
         self.len
     }
@@ -152,12 +139,10 @@ impl Ready {
         self.listed
     }
 
-    #[inline]
     pub fn lists_ages(&self) -> bool {
         self.listed_from != u64::MAX
     }
 
-    #[inline]
     pub fn age(&self, id: Id) -> u64 {
         self.nodes[id].age
     }
@@ -190,7 +175,6 @@ impl Ready {
         }
     }
 
-    #[inline(always)]
     pub fn push(&mut self, lanes: &mut Lanes, id: Id, priority: i32, now: &Now<'_>) {
         let age = self.next_serial();
         self.join(lanes, id, priority, age);
@@ -201,7 +185,6 @@ impl Ready {
         }
     }
 
-    #[inline(always)]
     pub fn remove(&mut self, lanes: &mut Lanes, id: Id, priority: i32) {
         if lanes.listed > 0 {
             self.unlist_by_age(lanes, id);
@@ -220,7 +203,6 @@ impl Ready {
     }
 
     /// Counts a hand-out towards a lane's turn, which ends after `weight` of them.
-    #[inline]
     pub fn serve(&mut self, lanes: &mut Lanes, priority: i32, weight: u32) {
         let lane = lanes.lane(priority);
         lane.served += 1;
@@ -250,20 +232,17 @@ impl Ready {
         self.since.truncate(end);
     }
 
-    #[inline]
     fn next_serial(&mut self) -> u64 {
         self.serial += 1;
         self.serial
     }
 
     /// A new lane gets the latest serial as its turn, which is the last one.
-    #[inline(always)]
     fn join(&mut self, lanes: &mut Lanes, id: Id, priority: i32, age: u64) {
         let link = lanes.open(priority, self.serial).keys.push(&mut self.nodes, id);
         self.nodes.set(id, Node { link, age });
     }
 
-    #[inline(always)]
     fn leave(&mut self, lanes: &mut Lanes, id: Id, priority: i32) {
         let keys = &mut lanes.lane(priority).keys;
         let link = self.nodes[id].link;
@@ -273,7 +252,6 @@ impl Ready {
         }
     }
 
-    #[inline(never)]
     fn unlist_by_age(&mut self, lanes: &mut Lanes, id: Id) {
         if self.age(id) >= self.listed_from {
             let link = self.age_links[id];
@@ -283,7 +261,6 @@ impl Ready {
         }
     }
 
-    #[inline(never)]
     fn list_by_age(&mut self, lanes: &mut Lanes, id: Id, now: &Now<'_>) {
         let link = lanes.by_age.push(&mut self.age_links, id);
         self.age_links.set(id, link);

@@ -7,9 +7,6 @@ use super::store::Id;
 use super::{RunId, Stage, State};
 use crate::time::{Bucket, Now, Rate, Time};
 
-/// How many keys [`State::look_ahead`] looks at, and so how often.
-const LOOK_AHEAD: usize = 32;
-
 pub(super) struct Run {
     /// The key.
     pub id: Id,
@@ -56,7 +53,6 @@ impl RunRate {
         Self { bucket: Bucket::new(rate), lacks_token: false }
     }
 
-    #[inline]
     pub fn update(&mut self, now: Time) {
         self.lacks_token = !self.bucket.has_token(now);
     }
@@ -64,19 +60,16 @@ impl RunRate {
 
 impl<K> State<K> {
     /// How many ready keys are in groups that nothing holds back.
-    #[inline]
     pub(super) fn startable(&self) -> usize {
         self.ready.len() - self.groups.held_back().ready
     }
 
     /// Whether a key could start, but for the run rate.
-    #[inline]
     pub(super) fn has_key_to_start(&self) -> bool {
         self.startable() > 0 && self.stage != Stage::Halted && !self.is_paused()
     }
 
     /// Whether [`start`](Self::start) would hand out a key.
-    #[inline]
     pub fn can_start(&self) -> bool {
         self.has_key_to_start() && self.run_rate.as_ref().is_none_or(|rate| !rate.lacks_token)
     }
@@ -108,7 +101,6 @@ impl<K> State<K> {
 
     /// Hands out up to `most` keys, as `copy` copies them, and returns whether there were any.
     /// Together they take one token of the run rate.
-    #[inline(always)]
     pub fn start<T>(
         &mut self,
         most: usize,
@@ -135,12 +127,10 @@ impl<K> State<K> {
         true
     }
 
-    #[inline]
     fn needs_exact_time(&self) -> bool {
         self.meter.is_timing() || self.groups.has_default_rate()
     }
 
-    #[inline(always)]
     fn next_key(&self) -> Option<Id> {
         let number = self.meter.stats.started + 1;
         match self.settings.serve_oldest_every {
@@ -158,7 +148,6 @@ impl<K> State<K> {
         }
     }
 
-    #[inline(always)]
     fn hand_out<T>(
         &mut self,
         id: Id,
@@ -173,9 +162,6 @@ impl<K> State<K> {
 
         let waited = self.meter.started(id, since);
         let number = self.meter.stats.started;
-        if number % LOOK_AHEAD as u64 == 0 && self.keys.is_large() {
-            self.look_ahead(id);
-        }
         let KeyData { priority, retries } = self.data.value(id);
         match self.group_of(id) {
             None => self.ready.remove(&mut self.lanes, id, priority),
@@ -202,14 +188,5 @@ impl<K> State<K> {
             waited,
             interruptions: self.interruptions(),
         }
-    }
-
-    /// Loads what finishing the next few keys will need.
-    #[inline(never)]
-    fn look_ahead(&self, next: Id) {
-        let mut hashes = [0; LOOK_AHEAD];
-        let places = hashes.iter_mut().zip(self.ready.lane_from(next));
-        let found = places.map(|(hash, id)| *hash = self.keys[id].hash).count();
-        self.keys.warm(hashes.into_iter().take(found));
     }
 }

@@ -32,7 +32,6 @@ impl<K> State<K> {
         ticket
     }
 
-    #[inline(never)]
     pub(super) fn give_tickets_to_run(&mut self, id: Id) {
         if let Some(tickets) = self.tickets.get_mut(&id) {
             debug_assert!(tickets.running.is_empty());
@@ -46,7 +45,6 @@ impl<K> State<K> {
         }
     }
 
-    #[inline(never)]
     pub(super) fn tell_tickets_of_verdict(&mut self, id: Id, verdict: Verdict, is_removed: bool) {
         let Some(tickets) = self.tickets.get_mut(&id) else { return };
         let answer = match verdict {

@@ -3,14 +3,12 @@
 //! The interleaving tests compile the queue against their own version of this module, so a model
 //! checker runs the code that ships.
 
-mod busy_mutex;
 mod monotonic;
 
 pub(crate) use std::{thread, thread_local};
 
 pub(crate) use parking_lot::{Condvar, Mutex, MutexGuard};
 
-pub(crate) use self::busy_mutex::{BusyMutex, Role};
 pub(crate) use self::monotonic::{coarse_nanos, nanos};
 use crate::util::wake_up::WakeUp;
 

@@ -18,7 +18,6 @@ impl Time {
     pub(crate) const NEVER: Self = Self(u128::MAX);
 
     /// The real time.
-    #[inline]
     pub(crate) fn now() -> Self {
         Self(sync::nanos().into())
     }
@@ -29,7 +28,6 @@ impl Time {
     }
 
     /// The time from `earlier` until this moment, or zero if that is not earlier.
-    #[inline]
     pub(crate) fn since(self, earlier: Self) -> Duration {
         from_nanos(self.0.saturating_sub(earlier.0))
     }
@@ -38,14 +36,12 @@ impl Time {
 impl Add<Duration> for Time {
     type Output = Self;
 
-    #[inline]
     fn add(self, duration: Duration) -> Self {
         Self(self.0.saturating_add(duration.as_nanos()))
     }
 }
 
 /// The `Duration` of so many nanoseconds, or the longest there is.
-#[inline]
 pub(super) fn from_nanos(nanos: u128) -> Duration {
     const SECOND: u128 = 1_000_000_000;
     // Dividing 128-bit numbers is slow, and needed only beyond 584 years.

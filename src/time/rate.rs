@@ -91,13 +91,11 @@ impl Bucket {
     }
 
     /// Compares `now` with [`next_token`](Self::next_token), without its slow division.
-    #[inline]
     pub(crate) fn has_token(&self, now: Time) -> bool {
         self.full_at.saturating_sub(self.reserve) <= self.tick(now)
     }
 
     /// Spends the first token that there is from `wanted_at` on.
-    #[inline]
     pub(crate) fn spend(&mut self, wanted_at: Time) {
         self.full_at = self.full_at.max(self.tick(wanted_at)).saturating_add(self.token);
     }
@@ -116,7 +114,6 @@ impl Bucket {
         new
     }
 
-    #[inline]
     fn tick(&self, moment: Time) -> u128 {
         moment.0.saturating_mul(self.ticks_per_nano.into())
     }

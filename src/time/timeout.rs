@@ -15,7 +15,6 @@ pub(crate) enum Timeout {
 
 impl Timeout {
     /// Neither of the two common cases reads the clock.
-    #[inline]
     pub(crate) fn after(time: Option<Duration>) -> Self {
         match time {
             None => Self::Never,
@@ -24,7 +23,6 @@ impl Timeout {
         }
     }
 
-    #[inline]
     pub(crate) fn has_passed(self) -> bool {
         match self {
             Self::Immediate => true,

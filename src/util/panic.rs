@@ -9,7 +9,6 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 pub(crate) struct Panic(String);
 
 impl From<Box<dyn Any + Send>> for Panic {
-    #[cold]
     fn from(payload: Box<dyn Any + Send>) -> Self {
         let message = match (payload.downcast_ref::<&str>(), payload.downcast_ref::<String>()) {
             (Some(message), _) => message,
@@ -26,7 +25,6 @@ impl From<Box<dyn Any + Send>> for Panic {
 }
 
 /// Calls `code`, and returns its panic as an error.
-#[inline]
 pub(crate) fn catch<T>(code: impl FnOnce() -> T) -> Result<T, Panic> {
     catch_unwind(AssertUnwindSafe(code)).map_err(Panic::from)
 }

@@ -92,15 +92,6 @@ pub struct MutexGuard<'a, T> {
     held: Option<shuttle::sync::MutexGuard<'a, T>>,
 }
 
-/// Turns only delay a thread, and shuttle tries every delay.
-pub type BusyMutex<T> = Mutex<T>;
-
-pub enum Role {
-    Producer,
-    Worker,
-    Batch,
-}
-
 impl<T> Mutex<T> {
     pub fn new(value: T) -> Self {
         Self(shuttle::sync::Mutex::new(value))
@@ -113,10 +104,6 @@ impl<T> Mutex<T> {
     pub fn lock(&self) -> MutexGuard<'_, T> {
         let held = self.0.lock().unwrap();
         MutexGuard { mutex: self, held: Some(held) }
-    }
-
-    pub fn lock_in_turn(&self, _: Role) -> MutexGuard<'_, T> {
-        self.lock()
     }
 }
 

@@ -1,4 +1,4 @@
-//! Threads that do nothing but use the queue, and so take turns at its lock.
+//! Threads that do nothing but use the queue, and so keep its lock busy.
 
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use std::thread;

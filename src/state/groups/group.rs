@@ -136,20 +136,17 @@ impl Group {
     }
 
     /// Whether a pause or a token may call for a look at the clock.
-    #[inline]
     pub fn depends_on_time(&self) -> bool {
         self.controls
             .as_ref()
             .is_some_and(|controls| self.is_paused || self.lacks_token || controls.timer.is_some())
     }
 
-    #[inline]
     pub(super) fn must_wait(&self) -> bool {
         self.is_paused || self.lacks_token || self.running >= self.max_running
     }
 
     /// Where it belongs in the turns, if it is not held back.
-    #[inline]
     pub(super) fn rank_of_top_lane(&self) -> Option<Rank> {
         let (priority, turn) = self.lanes.top();
         NonZeroU64::new(turn).filter(|_| self.lanes.len() > 0).map(|turn| (Reverse(priority), turn))

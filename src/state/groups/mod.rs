@@ -50,12 +50,10 @@ impl Groups {
         }
     }
 
-    #[inline]
     pub fn held_back(&self) -> &HeldBack {
         &self.held_back
     }
 
-    #[inline]
     pub fn has_default_rate(&self) -> bool {
         self.defaults.rate.is_some()
     }
@@ -65,7 +63,6 @@ impl Groups {
     }
 
     /// This calls `matches`, which is user code, and changes nothing.
-    #[inline(always)]
     pub fn find(&self, hash: u32, matches: impl Fn(&StoredLabel) -> bool) -> Option<GroupId> {
         self.index.find(hash, |id| {
             let group = &self.records[id];
@@ -87,7 +84,6 @@ impl Groups {
         group.label
     }
 
-    #[inline]
     pub fn next_in_turn(&self) -> Option<&Group> {
         self.turns.first(&self.records)
     }
@@ -100,7 +96,6 @@ impl Groups {
     ///
     /// Only a group's top lane is in the turns, so holding it back is one step, however many keys
     /// and priorities it has.
-    #[inline(always)]
     pub fn refresh(&mut self, id: GroupId, ready: &mut Ready) {
         let group = &mut self.records[id];
         let is_held_back = group.must_wait();
@@ -120,7 +115,6 @@ impl Groups {
         }
     }
 
-    #[inline]
     pub fn next_timer(&self, urgency: Urgency) -> Option<(Time, GroupId)> {
         self.timers[urgency as usize].first().map(|&(at, _, id)| (at, id))
     }
@@ -144,7 +138,6 @@ impl Groups {
 }
 
 /// Keeps a group in `by_age` for as long as it can start.
-#[inline(never)]
 fn relist(
     by_age: &mut BTreeSet<(NonZeroU64, GroupId)>,
     id: GroupId,
@@ -164,14 +157,12 @@ fn relist(
 impl Index<GroupId> for Groups {
     type Output = Group;
 
-    #[inline]
     fn index(&self, id: GroupId) -> &Group {
         &self.records[id]
     }
 }
 
 impl IndexMut<GroupId> for Groups {
-    #[inline]
     fn index_mut(&mut self, id: GroupId) -> &mut Group {
         &mut self.records[id]
     }

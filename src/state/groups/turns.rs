@@ -6,7 +6,6 @@ use super::group::{Group, GroupId, Rank};
 use crate::state::store::{Link, Links, List, Slab};
 
 impl Links for Slab<Group> {
-    #[inline]
     fn link(&mut self, id: GroupId) -> &mut Link {
         &mut self[id].link
     }
@@ -26,13 +25,11 @@ pub(super) struct Turns {
 }
 
 impl Turns {
-    #[inline(always)]
     pub fn first<'a>(&self, groups: &'a Slab<Group>) -> Option<&'a Group> {
         let in_line = self.line.first().map(|id| &groups[id]);
         if self.tree.is_empty() { in_line } else { self.first_with_tree(in_line, groups) }
     }
 
-    #[inline(never)]
     fn first_with_tree<'a>(
         &self,
         in_line: Option<&'a Group>,
@@ -43,7 +40,6 @@ impl Turns {
     }
 
     /// Moves a group to `rank`, or with `None` takes it out.
-    #[inline(always)]
     pub fn place(&mut self, groups: &mut Slab<Group>, id: GroupId, rank: Option<Rank>) {
         let group = &mut groups[id];
         let link = group.link;

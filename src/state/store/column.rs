@@ -15,20 +15,17 @@ pub(crate) struct Column<T, const PAGE: usize = 256> {
 }
 
 impl<T: Default, const PAGE: usize> Column<T, PAGE> {
-    #[inline]
     pub fn get(&self, id: Id) -> Option<&T> {
         let page = self.pages.get(id as usize / PAGE)?.as_ref()?;
         Some(&page[id as usize % PAGE])
     }
 
-    #[inline]
     pub fn get_mut(&mut self, id: Id) -> Option<&mut T> {
         let page = self.pages.get_mut(id as usize / PAGE)?.as_mut()?;
         Some(&mut page[id as usize % PAGE])
     }
 
     /// The value, or the default if none was set.
-    #[inline]
     pub fn value(&self, id: Id) -> T
     where
         T: Copy,
@@ -36,7 +33,6 @@ impl<T: Default, const PAGE: usize> Column<T, PAGE> {
         self.get(id).copied().unwrap_or_default()
     }
 
-    #[inline(always)]
     pub fn set(&mut self, id: Id, value: T) {
         match self.get_mut(id) {
             Some(place) => *place = value,
@@ -45,7 +41,6 @@ impl<T: Default, const PAGE: usize> Column<T, PAGE> {
     }
 
     /// Like [`set`](Self::set), but makes no page only to hold the default.
-    #[inline]
     pub fn set_sparsely(&mut self, id: Id, value: T)
     where
         T: PartialEq,
@@ -58,7 +53,6 @@ impl<T: Default, const PAGE: usize> Column<T, PAGE> {
     }
 
     /// Returns the value, and leaves the default.
-    #[inline]
     pub fn take(&mut self, id: Id) -> T {
         self.get_mut(id).map(std::mem::take).unwrap_or_default()
     }
@@ -87,7 +81,6 @@ impl<T: Default, const PAGE: usize> Column<T, PAGE> {
     }
 
     /// Gives back the pages that hold only ids from `end` on.
-    #[inline]
     pub fn truncate(&mut self, end: Id) {
         let pages = (end as usize).div_ceil(PAGE);
         if pages < self.pages.len() {
@@ -95,16 +88,11 @@ impl<T: Default, const PAGE: usize> Column<T, PAGE> {
         }
     }
 
-    #[cold]
     fn keep_pages(&mut self, pages: usize) {
         self.pages.truncate(pages);
         trim(&mut self.pages);
-        // glibc puts off sorting freed blocks until its next large allocation. After thousands of
-        // pages that would take milliseconds, so it gets one now.
-        std::hint::black_box(Vec::<u8>::with_capacity(1500));
     }
 
-    #[cold]
     fn add_page_for(&mut self, id: Id) -> &mut T {
         let number = id as usize / PAGE;
         if self.pages.len() <= number {
@@ -116,8 +104,6 @@ impl<T: Default, const PAGE: usize> Column<T, PAGE> {
 
 /// One function for every look-up, since preparing a message for each takes the processor's time
 /// even when nothing fails.
-#[cold]
-#[inline(never)]
 pub(super) fn bad_id() -> ! {
     unreachable!("the queue used an id that its storage does not have")
 }
@@ -144,14 +130,12 @@ impl<T, const PAGE: usize> Default for Column<T, PAGE> {
 impl<T: Default, const PAGE: usize> Index<Id> for Column<T, PAGE> {
     type Output = T;
 
-    #[inline]
     fn index(&self, id: Id) -> &T {
         self.get(id).unwrap_or_else(|| bad_id())
     }
 }
 
 impl<T: Default, const PAGE: usize> IndexMut<Id> for Column<T, PAGE> {
-    #[inline]
     fn index_mut(&mut self, id: Id) -> &mut T {
         self.get_mut(id).unwrap_or_else(|| bad_id())
     }

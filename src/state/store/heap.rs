@@ -33,7 +33,6 @@ pub(crate) struct Heap<T> {
 }
 
 impl<T: Copy + Default> Heap<T> {
-    #[inline]
     pub fn first(&self) -> Option<&Deadline<T>> {
         (self.len > 0).then(|| &self.nodes[0])
     }

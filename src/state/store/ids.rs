@@ -18,7 +18,6 @@ pub(super) struct Ids {
 }
 
 impl Ids {
-    #[inline(always)]
     pub fn take_lowest(&mut self) -> Id {
         let number = self.first_open;
         if number == self.words.len() {
@@ -35,7 +34,6 @@ impl Ids {
     }
 
     /// Returns whether no other id of its word is in use.
-    #[inline(always)]
     pub fn give_back(&mut self, id: Id) -> bool {
         let number = id as usize / WORD;
         let word = self.words.get_mut(number).unwrap_or_else(|| bad_id());
@@ -65,7 +63,6 @@ impl Ids {
         }
     }
 
-    #[inline(never)]
     fn find_next_open(&mut self) {
         let full = self.full.get_or_insert_default();
         // The word that has just filled was the lowest that was not full.
@@ -73,7 +70,6 @@ impl Ids {
         self.first_open = full.lowest() as usize;
     }
 
-    #[inline(never)]
     fn reopen(&mut self, number: usize) {
         self.full.as_mut().unwrap_or_else(|| bad_id()).give_back(number as Id);
         self.first_open = self.first_open.min(number);

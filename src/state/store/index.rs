@@ -24,17 +24,14 @@ pub(crate) struct HashIndex {
 }
 
 impl HashIndex {
-    #[inline]
     pub fn len(&self) -> usize {
         self.len
     }
 
-    #[inline(always)]
     pub fn find(&self, hash: u32, mut matches: impl FnMut(Id) -> bool) -> Option<Id> {
         self.table(hash).find(widen(hash), |&id| matches(id)).copied()
     }
 
-    #[inline(always)]
     pub fn insert(&mut self, hash: u32, id: Id, hash_of: impl Fn(Id) -> u32) {
         self.put(hash, id, &hash_of);
         self.len += 1;
@@ -43,7 +40,6 @@ impl HashIndex {
         }
     }
 
-    #[inline(always)]
     pub fn remove(&mut self, hash: u32, id: Id, hash_of: impl Fn(Id) -> u32) {
         let entry = self.table_mut(hash).find_entry(widen(hash), |&other| other == id);
         entry.unwrap_or_else(|_| bad_id()).remove();
@@ -53,25 +49,12 @@ impl HashIndex {
         }
     }
 
-    /// Brings the buckets for these hashes into the cache, so that using them soon after is quick.
-    ///
-    /// In a large index each is a cache miss. This loop does so little else that the processor waits
-    /// for many of them together.
-    pub fn warm(&self, hashes: impl Iterator<Item = u32>) {
-        let ids = hashes.filter_map(|hash| {
-            let table = self.table(hash);
-            table.get_bucket(widen(hash) as usize & (table.num_buckets() - 1))
-        });
-        std::hint::black_box(ids.fold(0, |all, id| all ^ id));
-    }
-
     pub fn renumber(&mut self, hash: u32, from: Id, to: Id) {
         let id = self.table_mut(hash).find_mut(widen(hash), |&id| id == from);
         *id.unwrap_or_else(|| bad_id()) = to;
     }
 
     /// Which of `others` a hash belongs to, if any.
-    #[inline(always)]
     fn place_of(&self, hash: u32) -> Option<usize> {
         if self.mask == 0 {
             return None;
@@ -83,22 +66,18 @@ impl HashIndex {
         table.checked_sub(1)
     }
 
-    #[inline(always)]
     fn table(&self, hash: u32) -> &HashTable<Id> {
         self.place_of(hash).map_or(&self.first, |place| &self.others[place])
     }
 
-    #[inline(always)]
     fn table_mut(&mut self, hash: u32) -> &mut HashTable<Id> {
         self.place_of(hash).map_or(&mut self.first, |place| &mut self.others[place])
     }
 
-    #[inline(always)]
     fn put(&mut self, hash: u32, id: Id, hash_of: &impl Fn(Id) -> u32) {
         self.table_mut(hash).insert_unique(widen(hash), id, |&id| widen(hash_of(id)));
     }
 
-    #[cold]
     fn split(&mut self, hash_of: &impl Fn(Id) -> u32) {
         self.others.push(HashTable::with_capacity(2 * AVERAGE));
         self.count_tables();
@@ -111,7 +90,6 @@ impl HashIndex {
         self.put_all(ids, hash_of);
     }
 
-    #[cold]
     fn merge(&mut self, hash_of: &impl Fn(Id) -> u32) {
         let last = self.others.pop().expect("there are several tables");
         trim(&mut self.others);
@@ -144,7 +122,6 @@ impl Default for HashIndex {
 }
 
 /// A table picks a bucket by the low bits of a hash, and tags it with the high ones.
-#[inline]
 fn widen(hash: u32) -> u64 {
     u64::from(hash).wrapping_mul(0x9e37_79b9_7f4a_7c15)
 }

@@ -11,7 +11,6 @@ pub(crate) struct Link {
 }
 
 impl Link {
-    #[inline]
     pub fn next(self) -> Option<Id> {
         (self.next != NONE).then_some(self.next)
     }
@@ -31,13 +30,11 @@ pub(crate) struct List {
 }
 
 impl List {
-    #[inline]
     pub fn first(self) -> Option<Id> {
         (self.first != NONE).then_some(self.first)
     }
 
     /// Puts `id` at the end, and returns the link that the caller must store for it.
-    #[inline(always)]
     #[must_use]
     pub fn push(&mut self, links: &mut impl Links, id: Id) -> Link {
         let previous = std::mem::replace(&mut self.last, id);
@@ -50,7 +47,6 @@ impl List {
     }
 
     /// Takes out `id`, whose link is given.
-    #[inline(always)]
     pub fn remove(&mut self, links: &mut impl Links, id: Id, Link { previous, next }: Link) {
         if id == self.first {
             self.first = next;
@@ -71,7 +67,6 @@ impl List {
         *self.before(links, next) = to;
     }
 
-    #[inline]
     fn before<'a>(&'a mut self, links: &'a mut impl Links, id: Id) -> &'a mut Id {
         if id == NONE { &mut self.last } else { &mut links.link(id).previous }
     }

@@ -16,7 +16,6 @@ pub(crate) struct Slab<T> {
 }
 
 impl<T> Slab<T> {
-    #[inline]
     pub fn len(&self) -> usize {
         self.len
     }
@@ -25,7 +24,6 @@ impl<T> Slab<T> {
         self.records.iter().filter_map(|(id, record)| Some((id, record.as_ref()?)))
     }
 
-    #[inline(always)]
     pub fn insert(&mut self, record: T) -> Id {
         let id = self.ids.take_lowest();
         self.records.set(id, Some(record));
@@ -33,7 +31,6 @@ impl<T> Slab<T> {
         id
     }
 
-    #[inline(always)]
     pub fn remove(&mut self, id: Id) -> T {
         let record = self.records[id].take().unwrap_or_else(|| bad_id());
         self.len -= 1;
@@ -43,7 +40,6 @@ impl<T> Slab<T> {
         record
     }
 
-    #[cold]
     fn drop_page_of(&mut self, id: Id) {
         self.records.drop_page_of(id);
         self.ids.truncate(self.records.end());
@@ -59,14 +55,12 @@ impl<T> Default for Slab<T> {
 impl<T> Index<Id> for Slab<T> {
     type Output = T;
 
-    #[inline(always)]
     fn index(&self, id: Id) -> &T {
         self.records[id].as_ref().unwrap_or_else(|| bad_id())
     }
 }
 
 impl<T> IndexMut<Id> for Slab<T> {
-    #[inline(always)]
     fn index_mut(&mut self, id: Id) -> &mut T {
         self.records[id].as_mut().unwrap_or_else(|| bad_id())
     }

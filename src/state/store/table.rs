@@ -10,9 +10,6 @@ use super::index::HashIndex;
 /// A table with no more slots than this is not worth compacting.
 const SMALL: Id = 2048;
 
-/// A table with more slots than this does not stay in the cache.
-const LARGE: Id = 32_768;
-
 /// Compacting begins when less than one slot in so many is in use.
 const SPARSE: usize = 16;
 
@@ -46,7 +43,6 @@ impl<K, P> Table<K, P> {
         Self { slots, ids, index, end: 0, is_compacting: false }
     }
 
-    #[inline]
     pub fn len(&self) -> usize {
         self.index.len()
     }
@@ -64,7 +60,6 @@ impl<K, P> Table<K, P> {
         (0..self.end).filter_map(move |id| Some(self.slots.take(id)?.key))
     }
 
-    #[inline(always)]
     pub fn find<Q: Eq + ?Sized>(&self, hash: u32, key: &Q) -> Option<Id>
     where
         K: Borrow<Q>,
@@ -73,7 +68,6 @@ impl<K, P> Table<K, P> {
     }
 
     /// Inserts a key that is not in the table.
-    #[inline(always)]
     pub fn insert(&mut self, new: Entry<K, P>) -> Id {
         let hash = new.hash;
         let id = self.occupy(new);
@@ -81,26 +75,13 @@ impl<K, P> Table<K, P> {
         id
     }
 
-    #[inline(always)]
     pub fn remove(&mut self, id: Id) -> K {
         let removed = self.vacate(id);
         self.index.remove(removed.hash, id, |id| entry(&self.slots, id).hash);
         removed.key
     }
 
-    /// Whether the table is too large to stay in the cache.
-    #[inline]
-    pub fn is_large(&self) -> bool {
-        self.end > LARGE
-    }
-
-    /// Makes it quick to find, insert or remove keys with these hashes soon after.
-    pub fn warm(&self, hashes: impl Iterator<Item = u32>) {
-        self.index.warm(hashes);
-    }
-
     /// Whether [`compact_step`](Self::compact_step) has work to do.
-    #[inline]
     pub fn needs_compacting(&self) -> bool {
         self.is_compacting || (self.end > SMALL && self.end as usize / SPARSE > self.len())
     }
@@ -123,7 +104,6 @@ impl<K, P> Table<K, P> {
         moved
     }
 
-    #[inline(always)]
     fn occupy(&mut self, entry: Entry<K, P>) -> Id {
         let id = self.ids.take_lowest();
         self.end = self.end.max(id + 1);
@@ -131,7 +111,6 @@ impl<K, P> Table<K, P> {
         id
     }
 
-    #[inline(always)]
     fn vacate(&mut self, id: Id) -> Entry<K, P> {
         let entry = self.slots[id].take().unwrap_or_else(|| bad_id());
         self.ids.give_back(id);
@@ -139,7 +118,6 @@ impl<K, P> Table<K, P> {
     }
 }
 
-#[inline]
 fn entry<K, P>(slots: &Slots<K, P>, id: Id) -> &Entry<K, P> {
     slots[id].as_ref().unwrap_or_else(|| bad_id())
 }
@@ -147,14 +125,12 @@ fn entry<K, P>(slots: &Slots<K, P>, id: Id) -> &Entry<K, P> {
 impl<K, P> Index<Id> for Table<K, P> {
     type Output = Entry<K, P>;
 
-    #[inline]
     fn index(&self, id: Id) -> &Entry<K, P> {
         entry(&self.slots, id)
     }
 }
 
 impl<K, P> IndexMut<Id> for Table<K, P> {
-    #[inline]
     fn index_mut(&mut self, id: Id) -> &mut Entry<K, P> {
         self.slots[id].as_mut().unwrap_or_else(|| bad_id())
     }
