@@ -167,10 +167,12 @@ pub use self::pool::{
 };
 pub use self::queue::{
     AddError, AddOptions, BuildError, EnqueueError, Enqueuer, Groups, Queue, QueueBuilder,
-    TakeError, Task, Ticket, TicketError, WaitError,
+    TakeError, Task, Ticket, WaitError,
 };
 pub use self::signal::StopToken;
-pub use self::state::{Added, DelayReason, GroupLimits, GroupStats, KeyInfo, KeyState, Stats};
+pub use self::state::{
+    Added, DelayReason, GroupLimits, GroupStats, KeyInfo, KeyState, Stats, TicketError,
+};
 pub use self::time::{Backoff, ManualClock, Rate};
 
 /// Compiles and runs the snippets of the manual.

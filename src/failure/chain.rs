@@ -27,7 +27,7 @@ pub(crate) struct Causes<'a>(pub &'a Link);
 
 impl Display for Causes<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let is_cause = |link: &&Link| !link.is::<RemedyLink>() && !link.is::<QueueClosed>();
+        let is_cause = |link: &&Link| !link.is::<VerdictLink>() && !link.is::<QueueClosed>();
         let mut line = self.0.to_string();
         for source in links(self.0).skip(1).filter(is_cause) {
             let cause = format!(": {source}");
@@ -56,9 +56,13 @@ pub(crate) enum StopReason {
     Interrupted,
 }
 
-/// What a failure asks the pool to do.
+/// What a handler, or the holder of a `Task`, says about its run. A failure has none of the first two.
 #[derive(Clone, Copy, Debug, PartialEq, thiserror::Error)]
-pub(crate) enum Remedy {
+pub(crate) enum Verdict {
+    #[error("(done)")]
+    Done,
+    #[error("(done, and to be run again after {0:?})")]
+    RequeueAfter(Duration),
     #[error("(to be retried)")]
     Retry,
     #[error("(to be retried after {0:?})")]
@@ -70,40 +74,40 @@ pub(crate) enum Remedy {
     #[error("(permanent)")]
     GiveUp,
     #[error("(a panic)")]
-    RetryPanic,
+    Panic,
 }
 
 /// A failure as a standard error. It prints as the failure's error does.
 #[derive(Debug)]
-pub(super) struct ErrorWithRemedy(pub RemedyLink);
+pub(super) struct ErrorWithVerdict(pub VerdictLink);
 
-/// The link between an [`ErrorWithRemedy`] and the causes of its error.
+/// The link between an [`ErrorWithVerdict`] and the causes of its error.
 #[derive(Debug)]
-pub(super) struct RemedyLink {
+pub(super) struct VerdictLink {
     pub error: BoxError,
-    pub remedy: Remedy,
+    pub verdict: Verdict,
 }
 
-impl Display for ErrorWithRemedy {
+impl Display for ErrorWithVerdict {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.0.error.fmt(f)
     }
 }
 
-impl Error for ErrorWithRemedy {
+impl Error for ErrorWithVerdict {
     fn source(&self) -> Option<&Link> {
         // A plain retry is the default, so it needs no link.
-        if self.0.remedy == Remedy::Retry { self.0.source() } else { Some(&self.0) }
+        if self.0.verdict == Verdict::Retry { self.0.source() } else { Some(&self.0) }
     }
 }
 
-impl Display for RemedyLink {
+impl Display for VerdictLink {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.remedy.fmt(f)
+        self.verdict.fmt(f)
     }
 }
 
-impl Error for RemedyLink {
+impl Error for VerdictLink {
     fn source(&self) -> Option<&Link> {
         self.error.source()
     }

@@ -7,8 +7,8 @@ use std::fmt;
 use std::time::Duration;
 
 pub use self::chain::BoxError;
-pub(crate) use self::chain::{Causes, QueueClosed, Remedy, StopReason, has_link};
-use self::chain::{ErrorWithRemedy, RemedyLink, links};
+pub(crate) use self::chain::{Causes, QueueClosed, StopReason, Verdict, has_link};
+use self::chain::{ErrorWithVerdict, VerdictLink, links};
 use crate::util::panic::Panic;
 
 /// A handler's error, and what the pool should do about it.
@@ -34,21 +34,21 @@ use crate::util::panic::Panic;
 #[derive(Debug)]
 pub struct Failure {
     error: BoxError,
-    pub(crate) remedy: Remedy,
+    pub(crate) verdict: Verdict,
 }
 
 impl Failure {
     /// Gives the key up at once, as for "not found".
     #[doc(alias = "TerminalError", alias = "fatal")]
     pub fn permanent(error: impl Into<Failure>) -> Self {
-        Self { remedy: Remedy::GiveUp, ..error.into() }
+        Self { verdict: Verdict::GiveUp, ..error.into() }
     }
 
     /// Retries after `delay` instead of the backoff. It counts towards the retry limit.
     ///
     /// An add can overtake it, so for HTTP's `Retry-After` use [`postpone`](Self::postpone).
     pub fn retry_after(error: impl Into<Failure>, delay: Duration) -> Self {
-        Self { remedy: Remedy::RetryAfter(delay), ..error.into() }
+        Self { verdict: Verdict::RetryAfter(delay), ..error.into() }
     }
 
     /// Says "not now", as after HTTP 429: see [`Task::postpone`](crate::Task::postpone). It does not
@@ -56,7 +56,7 @@ impl Failure {
     /// zero runs the key again at once.
     #[doc(alias = "Retry-After", alias = "429")]
     pub fn postpone(reason: impl Into<Failure>, delay: Duration) -> Self {
-        Self { remedy: Remedy::Postpone(delay), ..reason.into() }
+        Self { verdict: Verdict::Postpone(delay), ..reason.into() }
     }
 
     /// Like [`postpone`](Self::postpone), and [pauses](crate::Groups::pause_for) the key's group for
@@ -76,18 +76,18 @@ impl Failure {
     /// # Ok::<(), requeue::BoxError>(())
     /// ```
     pub fn postpone_group(reason: impl Into<Failure>, delay: Duration) -> Self {
-        Self { remedy: Remedy::PostponeGroup(delay), ..reason.into() }
+        Self { verdict: Verdict::PostponeGroup(delay), ..reason.into() }
     }
 
     /// Whether it was made by [`permanent`](Self::permanent), or was found so by
     /// [`permanent_if`](crate::PoolBuilder::permanent_if).
     pub fn is_permanent(&self) -> bool {
-        self.remedy == Remedy::GiveUp
+        self.verdict == Verdict::GiveUp
     }
 
     /// Whether the handler panicked. The error's text then holds the panic's message.
     pub fn is_panic(&self) -> bool {
-        self.remedy == Remedy::RetryPanic
+        self.verdict == Verdict::Panic
     }
 
     /// The error, for printing or downcasting.
@@ -108,21 +108,21 @@ impl Failure {
     /// assert!(Failure::from(result.context("sending mail").unwrap_err()).is_permanent());
     /// ```
     pub fn into_error(self) -> impl Error + Send + Sync + 'static {
-        ErrorWithRemedy(RemedyLink { error: self.error, remedy: self.remedy })
+        ErrorWithVerdict(VerdictLink { error: self.error, verdict: self.verdict })
     }
 
     pub(crate) fn panic(panic: Panic) -> Self {
-        Self { error: panic.into(), remedy: Remedy::RetryPanic }
+        Self { error: panic.into(), verdict: Verdict::Panic }
     }
 }
 
 impl<E: Into<BoxError>> From<E> for Failure {
     fn from(error: E) -> Self {
-        match error.into().downcast::<ErrorWithRemedy>() {
-            Ok(unwrapped) => Self { error: unwrapped.0.error, remedy: unwrapped.0.remedy },
+        match error.into().downcast::<ErrorWithVerdict>() {
+            Ok(unwrapped) => Self { error: unwrapped.0.error, verdict: unwrapped.0.verdict },
             Err(error) => {
-                let link = links(&*error).find_map(|link| link.downcast_ref::<RemedyLink>());
-                Self { remedy: link.map_or(Remedy::Retry, |link| link.remedy), error }
+                let link = links(&*error).find_map(|link| link.downcast_ref::<VerdictLink>());
+                Self { verdict: link.map_or(Verdict::Retry, |link| link.verdict), error }
             }
         }
     }

@@ -8,7 +8,7 @@ use log::Level;
 
 use super::report::{Outcome, Run};
 use crate::failure::{Causes, Failure};
-use crate::state::{Fate, Judgement, RunId};
+use crate::state::{Judgement, OutcomeKind, RunId};
 use crate::util::contain::Contained;
 use crate::util::logging::{Text, emit, emit_at, enabled};
 use crate::util::panic::{Panic, catch};
@@ -68,14 +68,17 @@ impl<K: Debug> Announcer<'_, K> {
         let duration = run.elapsed.unwrap_or(judgement.running_for);
         let log =
             |words: &dyn Display| self.log(level, run, duration, format_args!("{words}: {why}"));
-        match judgement.fate {
-            Fate::Permanent => log(&"failed permanently"),
-            Fate::Removed => log(&"failed after it was removed"),
-            Fate::Postponed => log(&"was postponed"),
-            Fate::Interrupted => log(&"was interrupted"),
-            Fate::Unfinished => log(&"failed during shutdown and is left unfinished"),
-            Fate::RetriesUsedUp => log(&format_args!("was given up after {} retries", run.retries)),
-            Fate::Retrying => log(&"failed and will be retried"),
+        match judgement.outcome {
+            OutcomeKind::Succeeded => unreachable!("a failure is no success"),
+            OutcomeKind::Permanent => log(&"failed permanently"),
+            OutcomeKind::Removed => log(&"failed after it was removed"),
+            OutcomeKind::Postponed => log(&"was postponed"),
+            OutcomeKind::Interrupted => log(&"was interrupted"),
+            OutcomeKind::Unfinished => log(&"failed during shutdown and is left unfinished"),
+            OutcomeKind::RetriesUsedUp => {
+                log(&format_args!("was given up after {} retries", run.retries))
+            }
+            OutcomeKind::Retrying => log(&"failed and will be retried"),
         }
     }
 
@@ -89,9 +92,9 @@ impl<K: Debug> Announcer<'_, K> {
         }
         let duration = runs.first().map(|(run, first)| run.elapsed.unwrap_or(first.running_for));
         let (queue, worker, keys) = (Text(self.queue), self.worker, runs.len());
-        let (duration, fates) = (duration.unwrap_or_default(), describe_fates(runs));
+        let (duration, outcomes) = (duration.unwrap_or_default(), describe_outcomes(runs));
         let why = Text(Causes(failure.error()));
-        emit_at!(level, queue:%, worker, keys, duration:?; "{queue}: a batch of {keys} key(s) failed ({fates}): {why}");
+        emit_at!(level, queue:%, worker, keys, duration:?; "{queue}: a batch of {keys} key(s) failed ({outcomes}): {why}");
     }
 
     fn log(
@@ -108,30 +111,31 @@ impl<K: Debug> Announcer<'_, K> {
 }
 
 fn level(judgement: &Judgement) -> Level {
-    match judgement.fate {
-        Fate::Removed if judgement.is_excused => Level::Debug,
-        Fate::Postponed | Fate::Interrupted => Level::Debug,
-        Fate::Permanent | Fate::Removed => Level::Info,
-        Fate::Unfinished | Fate::Retrying => Level::Warn,
-        Fate::RetriesUsedUp => Level::Error,
+    match judgement.outcome {
+        OutcomeKind::Removed if judgement.is_excused => Level::Debug,
+        OutcomeKind::Succeeded | OutcomeKind::Postponed | OutcomeKind::Interrupted => Level::Debug,
+        OutcomeKind::Permanent | OutcomeKind::Removed => Level::Info,
+        OutcomeKind::Unfinished | OutcomeKind::Retrying => Level::Warn,
+        OutcomeKind::RetriesUsedUp => Level::Error,
     }
 }
 
 /// Such as `2 given up: 7, 9; 498 will be retried`.
-fn describe_fates<K: Debug>(runs: &[(EndedRun<'_, K>, Judgement)]) -> String {
-    let mut keys_by_fate = BTreeMap::<_, Vec<_>>::new();
+fn describe_outcomes<K: Debug>(runs: &[(EndedRun<'_, K>, Judgement)]) -> String {
+    let mut keys_by_outcome = BTreeMap::<_, Vec<_>>::new();
     for (run, judgement) in runs {
-        keys_by_fate.entry(judgement.fate).or_default().push(run.key);
+        keys_by_outcome.entry(judgement.outcome).or_default().push(run.key);
     }
-    let parts = keys_by_fate.into_iter().map(|(fate, keys)| {
+    let parts = keys_by_outcome.into_iter().map(|(outcome, keys)| {
         let count = keys.len();
-        let words = match fate {
-            Fate::Removed => "removed",
-            Fate::Postponed => "postponed",
-            Fate::Interrupted => "interrupted",
-            Fate::Unfinished => "left unfinished",
-            Fate::Retrying => "will be retried",
-            Fate::Permanent | Fate::RetriesUsedUp => {
+        let words = match outcome {
+            OutcomeKind::Succeeded => "succeeded",
+            OutcomeKind::Removed => "removed",
+            OutcomeKind::Postponed => "postponed",
+            OutcomeKind::Interrupted => "interrupted",
+            OutcomeKind::Unfinished => "left unfinished",
+            OutcomeKind::Retrying => "will be retried",
+            OutcomeKind::Permanent | OutcomeKind::RetriesUsedUp => {
                 let named = keys.iter().take(KEYS_NAMED);
                 let named: Vec<_> = named.map(|&key| Text(Subject::Key(key)).to_string()).collect();
                 let more = if count > KEYS_NAMED { ", …" } else { "" };
@@ -156,13 +160,6 @@ impl<K: Debug> Display for Subject<'_, K> {
 // By hand, since a derive would ask for `K: Copy`.
 impl<K> Copy for Subject<'_, K> {}
 impl<K> Clone for Subject<'_, K> {
-    fn clone(&self) -> Self {
-        *self
-    }
-}
-
-impl<K> Copy for EndedRun<'_, K> {}
-impl<K> Clone for EndedRun<'_, K> {
     fn clone(&self) -> Self {
         *self
     }

@@ -5,11 +5,12 @@ use std::time::Duration;
 
 use super::announce::{EndedRun, Subject};
 use super::batch_context::BatchContext;
+use super::report::Outcome;
 use super::span;
-use super::worker::{Worker, outcome};
+use super::worker::Worker;
 use crate::failure::Failure;
 use crate::queue::Handout;
-use crate::state::{RunId, Verdict};
+use crate::state::{Ending, RunId};
 use crate::util::contain::discard;
 use crate::util::panic::catch;
 
@@ -22,10 +23,19 @@ pub(super) fn run_batches<K: Clone + Debug>(
 ) {
     let dispatcher = &worker.control.dispatcher;
     let mut context = BatchContext::new(dispatcher.queue(), worker.number);
-    let (mut handouts, mut verdicts) = (Vec::new(), Vec::new());
-    while dispatcher.exchange_batch(worker.number, verdicts, || worker.wants_keys(), &mut handouts)
-    {
-        verdicts = run_batch(worker, &mut handouts, &mut context, &mut handler);
+    let (mut handouts, mut endings) = (Vec::new(), Vec::new());
+    loop {
+        // The list is used up before the worker sleeps, so it keeps nothing of a large batch.
+        dispatcher.exchange(
+            worker.number,
+            endings,
+            || worker.wants_keys(),
+            |run| handouts.push(run),
+        );
+        if handouts.is_empty() {
+            return;
+        }
+        endings = run_batch(worker, &mut handouts, &mut context, &mut handler);
         handouts.shrink_to(KEPT);
         context.shrink_to(KEPT);
     }
@@ -36,8 +46,8 @@ fn run_batch<K: Clone + Debug>(
     handouts: &mut Vec<Handout<K>>,
     context: &mut BatchContext<K>,
     handler: impl FnOnce(&[K], &BatchContext<K>) -> Result<(), Failure>,
-) -> Vec<(RunId, Verdict)> {
-    let mut verdicts = Vec::with_capacity(handouts.len());
+) -> Vec<(RunId, Ending)> {
+    let mut endings = Vec::with_capacity(handouts.len());
     let (mut keys, mut runs) =
         (Vec::with_capacity(handouts.len()), Vec::with_capacity(handouts.len()));
     let stopwatch = worker.start_stopwatch();
@@ -56,7 +66,7 @@ fn run_batch<K: Clone + Debug>(
             // A key that cannot be cloned fails alone, and the handler does not see it.
             Err(payload) => {
                 let failure = worker.panicked(Subject::Key(None), 1, payload.into());
-                verdicts.push((id, worker.fail(&run, failure)));
+                endings.push((id, worker.fail(&run, failure)));
             }
         }
     }
@@ -70,10 +80,10 @@ fn run_batch<K: Clone + Debug>(
             Err(worker.panicked(Subject::Batch(keys.len()), unmarked, panic))
         });
         let runs = runs.into_iter().zip(&keys).map(|(run, key)| ended(run, key, elapsed));
-        conclude(worker, runs, failures, result, context, &mut verdicts);
+        conclude(worker, runs, failures, result, context, &mut endings);
     }
     keys.into_iter().for_each(discard);
-    verdicts
+    endings
 }
 
 fn ended<'k, K>(run: EndedRun<'k, K>, key: &'k K, elapsed: Option<Duration>) -> EndedRun<'k, K> {
@@ -87,24 +97,27 @@ fn conclude<'k, K: Clone + Debug + 'k>(
     marked: Vec<(usize, Failure)>,
     result: Result<(), Failure>,
     context: &mut BatchContext<K>,
-    verdicts: &mut Vec<(RunId, Verdict)>,
+    endings: &mut Vec<(RunId, Ending)>,
 ) {
     let shared = result.err().map(|failure| worker.examine(Subject::Batch(runs.len()), failure));
-    let (mut marked, mut fates) = (marked.into_iter().peekable(), Vec::new());
+    let (mut marked, mut judged) = (marked.into_iter().peekable(), Vec::new());
     for (index, run) in runs.enumerate() {
-        let verdict = match (marked.next_if(|(at, _)| *at == index), &shared) {
+        let id = run.id;
+        let ending = match (marked.next_if(|(at, _)| *at == index), &shared) {
             (Some((_, failure)), _) => worker.fail(&run, failure),
             (None, None) => worker.succeed(&run, context.requeue_of(index)),
             (None, Some(examined)) => {
-                let (judgement, verdict) = worker.judge(&run, examined);
-                worker.announcer.call_hooks(&run, outcome(judgement.fate, &examined.failure));
-                fates.push((run, judgement));
-                verdict
+                let (judgement, ending) = worker.judge(&run, examined);
+                worker
+                    .announcer
+                    .call_hooks(&run, Outcome::of(judgement.outcome, &examined.failure));
+                judged.push((run, judgement));
+                ending
             }
         };
-        verdicts.push((run.id, verdict));
+        endings.push((id, ending));
     }
     if let Some(examined) = shared {
-        worker.announcer.log_batch_failure(&fates, &examined.failure);
+        worker.announcer.log_batch_failure(&judged, &examined.failure);
     }
 }

@@ -8,7 +8,7 @@ use super::span;
 use super::worker::Worker;
 use crate::failure::Failure;
 use crate::queue::Handout;
-use crate::state::Verdict;
+use crate::state::Ending;
 use crate::util::contain::Contained;
 use crate::util::panic::{Panic, catch};
 
@@ -18,11 +18,12 @@ pub(super) fn run_keys<K: Clone + Debug>(
 ) {
     let dispatcher = &worker.control.dispatcher;
     let mut context = RunContext::new(dispatcher.queue(), worker.number);
-    let mut next = dispatcher.exchange(worker.number, None, || worker.wants_keys());
-    while let Some(handout) = next {
-        let run = handout.run;
-        let verdict = run_key(worker, handout, &mut context, &mut handler);
-        next = dispatcher.exchange(worker.number, Some((run, &verdict)), || worker.wants_keys());
+    let mut ended = None;
+    loop {
+        let mut next = None;
+        dispatcher.exchange(worker.number, ended, || worker.wants_keys(), |run| next = Some(run));
+        let Some(handout) = next else { return };
+        ended = Some((handout.run, run_key(worker, handout, &mut context, &mut handler)));
     }
 }
 
@@ -31,7 +32,7 @@ fn run_key<K: Clone + Debug>(
     handout: Handout<K>,
     context: &mut RunContext<K>,
     handler: impl FnOnce(&K, &RunContext<K>) -> Result<(), Failure>,
-) -> Verdict {
+) -> Ending {
     let stopwatch = worker.start_stopwatch();
     context.begin(&handout, stopwatch.deadline);
     let Handout { run: id, retries, waited, .. } = handout;

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::error::PoolErrorKind;
 use crate::failure::Failure;
-use crate::state::{KeyInfo, Stats};
+use crate::state::{KeyInfo, OutcomeKind, Stats};
 
 /// A run that has ended, as an [`on_finish`](crate::PoolBuilder::on_finish) hook sees it.
 #[derive(Debug)]
@@ -45,6 +45,20 @@ pub enum Outcome<'a> {
     /// It failed after it was [interrupted](crate::AddOptions::interrupt), and the key will run again
     /// as that add asked.
     Interrupted(&'a Failure),
+}
+
+impl<'a> Outcome<'a> {
+    pub(super) fn of(kind: OutcomeKind, failure: &'a Failure) -> Self {
+        match kind {
+            OutcomeKind::Succeeded => Self::Succeeded,
+            OutcomeKind::Permanent | OutcomeKind::RetriesUsedUp => Self::GaveUp(failure),
+            OutcomeKind::Removed => Self::Removed(failure),
+            OutcomeKind::Postponed => Self::Postponed(failure),
+            OutcomeKind::Interrupted => Self::Interrupted(failure),
+            OutcomeKind::Unfinished => Self::Unfinished(failure),
+            OutcomeKind::Retrying => Self::Retrying(failure),
+        }
+    }
 }
 
 /// Where a pool is in its life, from [`ThreadPool::status`](crate::ThreadPool::status).

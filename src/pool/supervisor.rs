@@ -161,7 +161,10 @@ impl<K: Send> Supervisor<'_, '_, '_, K> {
             Err(error) => Some(error),
             Ok(()) if checks.is_empty() => None,
             Ok(()) if is_last_time => Some(not_ready(checks)),
-            Ok(()) => return *next = Time::now() + CHECK_INTERVAL,
+            Ok(()) => {
+                *next = Time::now() + CHECK_INTERVAL;
+                return;
+            }
         };
         let finish = *finish;
         self.checking = None;

@@ -11,8 +11,8 @@ use super::announce::{Announcer, EndedRun, Hook, Subject};
 use super::control::Control;
 use super::error::{PoolError, PoolErrorKind};
 use super::report::Outcome;
-use crate::failure::{BoxError, Failure, Remedy, StopReason, has_link};
-use crate::state::{Failed, Fate, Incident, Judgement, Verdict};
+use crate::failure::{BoxError, Failure, StopReason, Verdict, has_link};
+use crate::state::{Ending, Failed, Incident, Judgement};
 use crate::util::contain::{Contained, discard};
 use crate::util::logging::{self, Text};
 use crate::util::panic::{Panic, catch};
@@ -105,7 +105,7 @@ impl<'w, K: Clone + Debug> Worker<'w, K> {
     /// Counts the `runs` of a handler that took too long, and returns its time if that was measured.
     pub fn stop_stopwatch(&self, stopwatch: &Stopwatch, runs: usize) -> Option<Duration> {
         if stopwatch.deadline.is_some_and(|deadline| deadline <= Instant::now()) {
-            self.control.dispatcher.count(Incident::Timeout, runs);
+            self.control.dispatcher.count(Incident::Timeout(runs));
         }
         stopwatch.start.map(|start| start.elapsed())
     }
@@ -113,28 +113,28 @@ impl<'w, K: Clone + Debug> Worker<'w, K> {
     /// Makes a failure of a panic that so many `runs` will get.
     pub fn panicked(&mut self, subject: Subject<'_, K>, runs: usize, panic: Panic) -> Failure {
         self.has_panicked = true;
-        self.control.dispatcher.count(Incident::Panic, runs);
+        self.control.dispatcher.count(Incident::Panic(runs));
         if self.policy.stop_on_panic {
             self.control.fail(PoolError::panic(&format!("the run of {}", Text(subject)), &panic));
         }
         Failure::panic(panic)
     }
 
-    pub fn succeed(&self, run: &EndedRun<'_, K>, requeue: Option<Duration>) -> Verdict {
+    pub fn succeed(&self, run: &EndedRun<'_, K>, requeue: Option<Duration>) -> Ending {
         if let Some(elapsed) = run.elapsed {
             self.announcer.log_success(run, elapsed);
             self.announcer.call_hooks(run, Outcome::Succeeded);
         }
-        requeue.map_or(Verdict::Done, Verdict::Requeue)
+        Ending::of(requeue.map_or(Verdict::Done, Verdict::RequeueAfter))
     }
 
-    /// Logs the failure of one run, tells the hooks, and returns its verdict.
-    pub fn fail(&self, run: &EndedRun<'_, K>, failure: Failure) -> Verdict {
+    /// Logs the failure of one run, tells the hooks, and returns how the run ends.
+    pub fn fail(&self, run: &EndedRun<'_, K>, failure: Failure) -> Ending {
         let examined = self.examine(Subject::Key(run.key), failure);
-        let (judgement, verdict) = self.judge(run, &examined);
+        let (judgement, ending) = self.judge(run, &examined);
         self.announcer.log_failure(run, &judgement, &examined.failure);
-        self.announcer.call_hooks(run, outcome(judgement.fate, &examined.failure));
-        verdict
+        self.announcer.call_hooks(run, Outcome::of(judgement.outcome, &examined.failure));
+        ending
     }
 
     /// Makes a failure permanent if the policy says so.
@@ -147,14 +147,14 @@ impl<'w, K: Clone + Debug> Worker<'w, K> {
                 .unwrap_or(false)
         };
         let may_ask =
-            !is_stopped && matches!(failure.remedy, Remedy::Retry | Remedy::RetryAfter(_));
+            !is_stopped && matches!(failure.verdict, Verdict::Retry | Verdict::RetryAfter(_));
         if may_ask && self.policy.permanent_if.iter().any(passes) {
-            failure.remedy = Remedy::GiveUp;
+            failure.verdict = Verdict::GiveUp;
         }
         Examined { failure: Contained::new(Arc::new(failure)), is_stopped }
     }
 
-    pub fn judge(&self, run: &EndedRun<'_, K>, examined: &Examined) -> (Judgement, Verdict) {
+    pub fn judge(&self, run: &EndedRun<'_, K>, examined: &Examined) -> (Judgement, Ending) {
         self.control.shutdown.catch_up();
         let failed = Failed {
             failure: &examined.failure,
@@ -162,16 +162,5 @@ impl<'w, K: Clone + Debug> Worker<'w, K> {
             has_retries_left: self.policy.max_retries.is_none_or(|max| run.retries < max),
         };
         self.control.dispatcher.judge(run.id, run.retries, &failed)
-    }
-}
-
-pub(super) fn outcome(fate: Fate, failure: &Failure) -> Outcome<'_> {
-    match fate {
-        Fate::Permanent | Fate::RetriesUsedUp => Outcome::GaveUp(failure),
-        Fate::Removed => Outcome::Removed(failure),
-        Fate::Postponed => Outcome::Postponed(failure),
-        Fate::Interrupted => Outcome::Interrupted(failure),
-        Fate::Unfinished => Outcome::Unfinished(failure),
-        Fate::Retrying => Outcome::Retrying(failure),
     }
 }

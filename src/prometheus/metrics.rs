@@ -49,7 +49,7 @@ pub(super) const METRICS: [(&str, &str, Value); 17] = [
     ("requeue_timeouts", "Runs that ended after their deadline.",
         Value::Counter(|r| r.counts.timeouts)),
     ("requeue_interrupted_runs", "Runs that were told to stop, by an add or by a cancel.",
-        Value::Counter(|r| r.counts.interrupted)),
+        Value::Counter(|r| r.interrupted)),
     ("requeue_paused", "1 while the whole queue is paused, and otherwise 0.",
         Value::Gauge(|r| r.is_paused.into())),
     ("requeue_paused_groups", "Groups that are paused.",

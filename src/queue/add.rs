@@ -7,14 +7,10 @@ use std::time::Duration;
 use super::error::AddError;
 use super::handle::Queue;
 use super::identity::ThisThread;
-use super::lock::Locked;
+use super::lock::{Locked, WaitFor};
 use super::options::AddOptions;
-use super::shared::Shared;
 use super::ticket::Ticket;
-use super::waiters::Wish;
-use crate::state::{
-    Added, DelayReason, GroupId, Id, KeyInfo, Label, Place, Refusal, Request, TicketLatch, When,
-};
+use crate::state::{Added, DelayReason, Id, KeyInfo, Label, Place, Refusal, Request, State};
 use crate::time::Timeout;
 use crate::util::wake_up::WakeUp;
 
@@ -41,7 +37,7 @@ impl<K: Hash + Eq + Clone + Send + Sync + 'static> Queue<K> {
     /// # Ok::<(), requeue::BoxError>(())
     /// ```
     pub fn add(&self, key: K) -> Result<Added, AddError<K>> {
-        Ok(self.add_one((self.shared.hash(&key), key), &Request::PLAIN, None)?.added)
+        self.add_with(key, AddOptions::new())
     }
 
     /// Like [`add`](Self::add), from a borrowed form of the key, which a merge does not copy.
@@ -64,8 +60,8 @@ impl<K: Hash + Eq + Clone + Send + Sync + 'static> Queue<K> {
     {
         let hash = self.shared.hash(key);
         let mut locked = self.lock();
-        if let Ok(Place::Held(id)) = admit(&locked, (key, hash), &Request::PLAIN) {
-            return Ok(locked.state.merge(id, &Request::PLAIN, &self.shared.clock.now()));
+        if let Some(id) = locked.state.find(hash, key).filter(|_| !locked.state.is_closed()) {
+            return Ok(locked.state.ask(id, &Request::default(), &self.shared.clock.now()));
         }
         drop(locked);
         self.add(key.to_owned().into())
@@ -153,7 +149,7 @@ impl<K: Hash + Eq + Clone + Send + Sync + 'static> Queue<K> {
     pub fn add_with(&self, key: K, options: AddOptions) -> Result<Added, AddError<K>> {
         let hash = self.shared.hash(&key);
         let request = self.request(&key, hash, &options);
-        Ok(self.add_one((hash, key), &request, options.wait_for_room)?.added)
+        self.add_one(key, hash, &request, options.wait_for_room, |_, _, added| added)
     }
 
     /// Like [`add_with`](Self::add_with), and returns a [`Ticket`] to wait for the run that serves this
@@ -179,9 +175,10 @@ impl<K: Hash + Eq + Clone + Send + Sync + 'static> Queue<K> {
     /// ```
     pub fn add_tracked(&self, key: K, options: AddOptions) -> Result<Ticket, AddError<K>> {
         let hash = self.shared.hash(&key);
-        let request = Request { wants_ticket: true, ..self.request(&key, hash, &options) };
-        let latch = self.add_one((hash, key), &request, options.wait_for_room)?.ticket;
-        Ok(Ticket::new(latch.expect("it was asked for"), self.shared.identity))
+        let request = self.request(&key, hash, &options);
+        let track =
+            |state: &mut State<K>, id, _| Ticket::new(state.track(id), self.shared.identity);
+        self.add_one(key, hash, &request, options.wait_for_room, track)
     }
 
     /// Brings back a key that a snapshot or a [`Report`](crate::Report) listed, with its priority, its
@@ -212,75 +209,56 @@ impl<K: Hash + Eq + Clone + Send + Sync + 'static> Queue<K> {
     /// ```
     pub fn restore(&self, info: KeyInfo<K>) -> Result<Added, AddError<K>> {
         let KeyInfo { key, retries, priority, due_in, delayed_by, .. } = info;
-        let when = match delayed_by {
-            Some(DelayReason::Retry) => When::Retry(due_in),
-            Some(DelayReason::Postponed) => When::Postponed(due_in),
-            _ => When::After(due_in),
+        let reason = match delayed_by {
+            Some(reason @ (DelayReason::Retry | DelayReason::Postponed)) => reason,
+            _ => DelayReason::Timer,
         };
-        let request = Request { when, priority, retries, ignore_capacity: true, ..Request::PLAIN };
-        Ok(self.add_one((self.shared.hash(&key), key), &request, None)?.added)
+        let (hash, delay) = (self.shared.hash(&key), Some((reason, due_in)));
+        let request =
+            Request { delay, priority, retries, ignore_capacity: true, ..Request::default() };
+        self.add_one(key, hash, &request, None, |_, _, added| added)
     }
 
     pub(super) fn request(&self, key: &K, hash: u32, options: &AddOptions) -> Request {
         let AddOptions { after, priority, retries, reschedule, interrupt, ignore_capacity, .. } =
             *options;
-        let when = if options.rate_limited {
+        let delay = if options.rate_limited {
             // The backoff may be user code, so the count is read in a lock hold of its own.
             let locked = self.lock();
             let held = locked.state.find(hash, key).map_or(0, |id| locked.state.retries(id));
             drop(locked);
             let backoff = self.shared.backoff.delay(held.max(retries));
-            When::RateLimited(backoff.max(after.unwrap_or_default()))
+            Some((DelayReason::RateLimit, backoff.max(after.unwrap_or_default())))
         } else {
-            after.map_or(When::Soon, When::After)
+            after.map(|delay| (DelayReason::Timer, delay))
         };
-        Request {
-            when,
-            priority,
-            retries,
-            reschedule,
-            interrupt,
-            ignore_capacity,
-            wants_ticket: false,
-        }
+        Request { delay, priority, retries, reschedule, interrupt, ignore_capacity }
     }
 
-    fn add_one(
+    /// Every add of one key. It returns what `then` makes of the add, in the same lock hold.
+    fn add_one<T>(
         &self,
-        (hash, key): (u32, K),
+        key: K,
+        hash: u32,
         request: &Request,
         wait_for_room: Option<Duration>,
-    ) -> Result<Accepted, AddError<K>> {
-        match &self.shared.labeller {
-            Some(labeller) => labeller.add(&self.shared, (key, hash), request, wait_for_room),
-            None => add_labelled(&self.shared, (key, hash), None, request, wait_for_room),
-        }
-    }
-}
-
-/// What an add did, and its ticket if it wanted one.
-pub(super) struct Accepted {
-    added: Added,
-    ticket: Option<TicketLatch>,
-}
-
-/// The whole of an add, once user code has given the key's hash and its group.
-pub(super) fn add_labelled<K: Eq>(
-    shared: &Shared<K>,
-    (key, hash): (K, u32),
-    label: Option<Label<'_>>,
-    request: &Request,
-    wait_for_room: Option<Duration>,
-) -> Result<Accepted, AddError<K>> {
-    // Declared after the key, so that a panic lets go of the lock before the key is dropped.
-    let mut locked = Locked::new(shared);
-    match wait_for_place(&mut locked, (&key, hash), label, request, wait_for_room) {
-        Ok(place) => {
-            let (id, added) = place_key(&mut locked, (key, hash), place, request);
-            let ticket = request.wants_ticket.then(|| locked.state.track(id));
-            Ok(Accepted { added, ticket })
-        }
-        Err(refusal) => Err(refusal.with_key(key)),
+        then: impl Fn(&mut State<K>, Id, Added) -> T,
+    ) -> Result<T, AddError<K>> {
+        let add = |key: K, label: Option<&mut (dyn Label + 'static)>| {
+            // Declared after the key, so that a panic lets go of the lock before the key is dropped.
+            let mut locked = self.lock();
+            match wait_for_place(&mut locked, &key, hash, label, request, wait_for_room) {
+                Ok(place) => {
+                    let (id, added) = place_key(&mut locked, key, hash, place, request);
+                    Ok(then(&mut locked.state, id, added))
+                }
+                Err(refusal) => Err(refusal.with_key(key)),
+            }
+        };
+        let Some(labeller) = &self.shared.labeller else { return add(key, None) };
+        let mut result = None;
+        labeller.with_label(key, &mut |key, label| result = Some(add(key, Some(label))));
+        result.expect("a labeller calls back")
     }
 }
 
@@ -288,43 +266,25 @@ pub(super) fn add_labelled<K: Eq>(
 /// key, so that a panic there does not drop it under the lock.
 pub(super) fn wait_for_place<K: Eq>(
     locked: &mut Locked<'_, K>,
-    (key, hash): (&K, u32),
-    label: Option<Label<'_>>,
-    request: &Request,
-    wait_for_room: Option<Duration>,
-) -> Result<(Place, Option<GroupId>), AddError<()>> {
-    let place = match admit(locked, (key, hash), request) {
-        Ok(place) => place,
-        Err(_) => wait_or_refuse(locked, (key, hash), request, wait_for_room)?,
-    };
-    let label = label.filter(|_| !matches!(place, Place::Held(_)));
-    Ok((place, label.map(|label| locked.state.group_for(label))))
-}
-
-fn admit<K: Borrow<Q>, Q: Eq + ?Sized>(
-    locked: &Locked<'_, K>,
-    (key, hash): (&Q, u32),
-    request: &Request,
-) -> Result<Place, Refusal> {
-    locked.state.admit(hash, key, request, || ThisThread::is_worker_of(locked.shared.identity))
-}
-
-fn wait_or_refuse<K: Eq>(
-    locked: &mut Locked<'_, K>,
-    (key, hash): (&K, u32),
+    key: &K,
+    hash: u32,
+    mut label: Option<&mut (dyn Label + 'static)>,
     request: &Request,
     wait_for_room: Option<Duration>,
 ) -> Result<Place, AddError<()>> {
-    let timeout = Timeout::after(wait_for_room);
+    let (queue, mut timeout) = (locked.shared.identity, None);
+    let by_worker = || ThisThread::is_worker_of(queue);
     loop {
-        match admit(locked, (key, hash), request) {
+        match locked.state.admit(hash, key, label.as_deref_mut(), request, by_worker) {
             Ok(place) => return Ok(place),
-            Err(Refusal::NoRoom) if !timeout.has_passed() => {
-                locked.sleep(Wish::Room(hash), timeout)
-            }
-            Err(Refusal::NoRoom | Refusal::AtLimit) => return Err(AddError::Full(())),
-            Err(Refusal::Closed) => {
-                return Err(ThisThread::closed(locked.shared.identity, AddError::Closed(())));
+            Err(Refusal::Closed) => return Err(ThisThread::closed(queue, AddError::Closed(()))),
+            Err(Refusal::AtLimit) => return Err(AddError::Full(())),
+            Err(Refusal::NoRoom) => {
+                let timeout = *timeout.get_or_insert_with(|| Timeout::after(wait_for_room));
+                if timeout.has_passed() {
+                    return Err(AddError::Full(()));
+                }
+                locked.sleep(WaitFor::Room(hash), timeout);
             }
         }
     }
@@ -333,22 +293,15 @@ fn wait_or_refuse<K: Eq>(
 /// The second half of an add, which calls no user code.
 pub(super) fn place_key<K>(
     locked: &mut Locked<'_, K>,
-    (key, hash): (K, u32),
-    (place, group): (Place, Option<GroupId>),
+    key: K,
+    hash: u32,
+    place: Place,
     request: &Request,
 ) -> (Id, Added) {
-    let now = locked.shared.clock.now();
-    let cooling = match place {
-        Place::Held(id) => {
-            locked.state.outbox.drop_key(key);
-            return (id, locked.state.merge(id, request, &now));
-        }
-        Place::Cooling(id) => Some(id),
-        Place::New => None,
-    };
-    // Producers that wait for room for this key can now merge into it.
-    if locked.waiters.has_producers() {
-        locked.waiters.wake_those_with(Wish::Room(hash), WakeUp::KeyIsHeld);
+    if let Place::New { .. } = place {
+        // Producers that wait for room for this key can now merge into it.
+        locked.waiters.wake_those_waiting_for(WaitFor::Room(hash), WakeUp::KeyIsHeld);
     }
-    (locked.state.insert((key, hash), cooling, group, request, &now), Added::New)
+    let now = locked.shared.clock.now();
+    locked.state.add(hash, key, place, request, &now)
 }

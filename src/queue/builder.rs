@@ -8,14 +8,12 @@ use std::time::Duration;
 
 use crossbeam_utils::CachePadded;
 
-use super::delay::Owner;
 use super::error::BuildError;
 use super::groups::Groups;
 use super::handle::Queue;
 use super::identity::Identity;
 use super::label::{FairBy, Labeller};
-use super::lock::Locked;
-use super::shared::{Inner, Shared};
+use super::lock::{Inner, Locked, Owner, Shared};
 use crate::signal::{Reaction, StopToken};
 use crate::state::{Debounce, GroupLimits, Settings, Stage, State};
 use crate::sync::{Condvar, Mutex};

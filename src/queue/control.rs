@@ -50,11 +50,7 @@ impl<K: Hash + Eq + Clone + Send + Sync + 'static> Queue<K> {
         K: Borrow<Q>,
         Q: Hash + Eq + ?Sized,
     {
-        let cancel = |state: &mut State<K>, id, now: &Now<'_>| {
-            state.interrupt(id);
-            state.remove(id, now);
-        };
-        self.with_key(key, cancel).is_some()
+        self.with_key(key, State::cancel).is_some()
     }
 
     /// Raises or lowers a key's priority, and returns whether it was held. It never causes a run.
@@ -100,7 +96,7 @@ impl<K> Queue<K> {
 
     /// Ends the queue's pause, unless it is closed. The pauses of groups are independent of it.
     pub fn resume(&self) {
-        self.lock().state.resume();
+        self.lock().state.resume(&self.shared.clock.now());
     }
 
     /// Whether the queue is paused: by [`pause`](Self::pause), or, if it has no groups, by

@@ -5,15 +5,11 @@ use std::time::Duration;
 
 use super::handle::Queue;
 use super::identity::{Identity, ThisThread};
-use super::interruption::RunHandle;
-use super::lock::Locked;
-use super::take::{Demand, take};
-use super::waiters::Wish;
-use crate::failure::Remedy;
+use super::lock::{Locked, RunHandle, WaitFor};
+use super::take::Taker;
 use crate::signal::StopToken;
 use crate::state::{
-    Failed, Fate, Incident, Judgement, KeyInfo, Linger, Listing, RunId, Stage, Started, Stats,
-    Verdict,
+    Ending, Failed, Incident, Judgement, KeyInfo, Linger, Listing, RunId, Stage, Started, Stats,
 };
 use crate::time::Timeout;
 
@@ -30,7 +26,7 @@ pub(crate) struct Batches {
 pub(crate) struct Dispatcher<K> {
     queue: Queue<K>,
     pool: Identity,
-    max_keys: usize,
+    batches: Option<Batches>,
     linger: Option<Linger>,
 }
 
@@ -43,87 +39,57 @@ impl<K> Dispatcher<K> {
         });
         if let Some(linger) = linger {
             let mut locked = queue.lock();
-            locked.state.add_lingering_pool();
+            locked.state.add_lingering_pool(&queue.shared.clock.now());
             locked.waiters.add_lingering_pool(pool, linger);
         }
-        Self { queue, pool, max_keys: batches.map_or(1, |batches| batches.max_keys), linger }
+        Self { queue, pool, batches, linger }
     }
 
     pub fn queue(&self) -> &Queue<K> {
         &self.queue
     }
 
-    /// Gives the verdict of a worker's last run, and starts its next. That is one lock hold, unless
-    /// it has to wait.
+    /// Ends a worker's last runs, and gives its next key or batch to `receive`. That is one lock hold,
+    /// unless it has to wait.
     ///
-    /// Returns `None` when the queue is drained or keys are no longer `wanted`, which is asked under
+    /// It gives nothing once the queue is drained or keys are no longer `wanted`, which is asked under
     /// the lock. Call [`recall_workers`](Self::recall_workers) after its answer changes.
     pub fn exchange(
         &self,
         worker: usize,
-        verdict: Option<(RunId, &Verdict)>,
+        ended: impl IntoIterator<Item = (RunId, Ending)>,
         wanted: impl Fn() -> bool,
-    ) -> Option<Handout<K>>
-    where
+        receive: impl FnMut(Handout<K>),
+    ) where
         K: Clone,
     {
-        let (mut locked, mut next) = (self.queue.lock(), None);
-        if let Some((run, verdict)) = verdict {
-            locked.state.finish(run, verdict, &self.queue.shared.clock.now());
-        }
-        let demand = Demand::one(Wish::Keys(self.pool, worker), Timeout::Never);
-        _ = take(&mut locked, &demand, wanted, try_clone, |run| next = Some(run));
-        next
-    }
-
-    /// The same for a batch, which goes into the empty `next`. Returns whether there is one.
-    pub fn exchange_batch(
-        &self,
-        worker: usize,
-        verdicts: Vec<(RunId, Verdict)>,
-        wanted: impl Fn() -> bool,
-        next: &mut Vec<Handout<K>>,
-    ) -> bool
-    where
-        K: Clone,
-    {
-        let mut locked = self.queue.lock();
-        let (state, now) = (&mut locked.state, self.queue.shared.clock.now());
-        verdicts.iter().for_each(|(run, verdict)| state.finish(*run, verdict, &now));
-        // Before it may sleep, so that an idle worker keeps nothing of a large batch.
-        drop(verdicts);
-        let demand = Demand {
-            most: self.max_keys,
+        let taker = Taker {
+            wait_for: WaitFor::Keys(self.pool, worker),
+            max_keys: self.batches.map_or(1, |batches| batches.max_keys),
             linger: self.linger.as_ref(),
-            ..Demand::one(Wish::Keys(self.pool, worker), Timeout::Never)
+            timeout: Timeout::Never,
         };
-        let has_keys = take(&mut locked, &demand, wanted, try_clone, |run| next.push(run)).is_ok();
-        if has_keys {
-            locked.state.count_batch(next.len());
+        let try_clone = |key: &K| catch_unwind(AssertUnwindSafe(|| key.clone()));
+        let mut locked = self.queue.lock();
+        locked.state.finish(ended, &self.queue.shared.clock.now());
+        if let (Ok(keys), Some(_)) =
+            (taker.take(&mut locked, wanted, try_clone, receive), self.batches)
+        {
+            locked.state.count(Incident::Batch(keys));
         }
-        has_keys
     }
 
-    /// Learns what is to become of the key of a failed run, and the verdict to give for it.
-    pub fn judge(&self, run: RunId, retries: u32, failed: &Failed<'_>) -> (Judgement, Verdict) {
+    /// Learns what is to become of the key of a failed run, and how to end that run.
+    pub fn judge(&self, run: RunId, retries: u32, failed: &Failed<'_>) -> (Judgement, Ending) {
         let shared = &self.queue.shared;
-        let judgement = self.lock_obeying_tokens().state.judge(run, failed, &shared.clock.now());
-        let verdict = match (judgement.fate, failed.failure.remedy) {
-            (Fate::RetriesUsedUp, _) => shared.give_up(true),
-            (_, Remedy::GiveUp) => shared.give_up(false),
-            _ if judgement.is_excused => Verdict::Interrupted,
-            (_, Remedy::Postpone(delay)) => Verdict::Postpone(delay),
-            (_, Remedy::PostponeGroup(delay)) => Verdict::PostponeGroup(delay),
-            (_, Remedy::RetryAfter(delay)) => Verdict::Retry(delay),
-            (_, Remedy::Retry | Remedy::RetryPanic) => {
-                Verdict::Retry(shared.backoff.delay(retries))
-            }
-        };
-        (judgement, verdict)
+        let judgement = self.lock_obeying_tokens().state.announce(run, failed, &shared.clock.now());
+        let ending =
+            shared.ending(failed.failure.verdict, retries, judgement.outcome.is_given_up());
+        (judgement, ending)
     }
 
-    pub fn count(&self, incident: Incident, runs: usize) {
-        self.queue.lock().state.count(incident, runs);
+    pub fn count(&self, incident: Incident) {
+        self.queue.lock().state.count(incident);
     }
 
     /// Marks the calling thread as this pool's, for the rest of its life.
@@ -199,10 +165,6 @@ impl<K> Dispatcher<K> {
     }
 }
 
-fn try_clone<K: Clone>(key: &K) -> std::thread::Result<K> {
-    catch_unwind(AssertUnwindSafe(|| key.clone()))
-}
-
 impl<K> Drop for Dispatcher<K> {
     fn drop(&mut self) {
         if self.linger.is_some() {
@@ -248,7 +210,7 @@ impl<K> Queue<K> {
             || locked.state.stage() == Stage::Halted
             || timeout.has_passed())
         {
-            locked.sleep(Wish::Stop(run.id), timeout);
+            locked.sleep(WaitFor::Stop(run.id), timeout);
         }
     }
 }

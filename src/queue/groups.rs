@@ -9,11 +9,10 @@ use std::time::Duration;
 
 use super::error::BuildError;
 use super::handle::Queue;
-use super::label::{Hashed, value_of};
+use super::label::{Hashed, hash_with, value_of};
 use super::lock::Locked;
-use super::shared::hash_with;
-use crate::state::{GroupId, GroupLimits, GroupStats, KEYS_PER_LOCK, State};
-use crate::time::{Clock, Now};
+use crate::state::{GroupChange, GroupId, GroupLimits, GroupStats, KEYS_PER_LOCK};
+use crate::time::Clock;
 
 /// Limits, pauses and shows the groups of a queue, from
 /// [`QueueBuilder::build_grouped`](crate::QueueBuilder::build_grouped).
@@ -75,7 +74,7 @@ impl<G: Hash + Eq + Clone + Send + Sync + 'static, K> Groups<G, K> {
         Q::Owned: Into<G>,
     {
         limits.validate().map_err(BuildError::setting)?;
-        self.change(group.to_owned().into(), |state, id, now| state.set_limits(id, limits, now));
+        self.change(group.to_owned().into(), GroupChange::SetLimits(limits));
         Ok(())
     }
 
@@ -90,7 +89,7 @@ impl<G: Hash + Eq + Clone + Send + Sync + 'static, K> Groups<G, K> {
         Q: Hash + Eq + ToOwned + ?Sized,
         Q::Owned: Into<G>,
     {
-        self.change(group.to_owned().into(), |state, id, now| state.pause_group(id, None, now));
+        self.change(group.to_owned().into(), GroupChange::Pause(None));
     }
 
     /// Like [`pause`](Self::pause), but it ends by itself after `time`, unless the queue is closed by
@@ -115,8 +114,7 @@ impl<G: Hash + Eq + Clone + Send + Sync + 'static, K> Groups<G, K> {
         Q: Hash + Eq + ToOwned + ?Sized,
         Q::Owned: Into<G>,
     {
-        let time = Some(time);
-        self.change(group.to_owned().into(), |state, id, now| state.pause_group(id, time, now));
+        self.change(group.to_owned().into(), GroupChange::Pause(Some(time)));
     }
 
     /// Ends a group's pause of either kind, unless the queue is closed. A pause of the
@@ -128,7 +126,7 @@ impl<G: Hash + Eq + Clone + Send + Sync + 'static, K> Groups<G, K> {
     {
         if let (mut locked, Some(id)) = self.find(group) {
             let clock = &self.queue.shared.clock;
-            locked.state.resume_group(id, &clock.now());
+            locked.state.change_group(id, GroupChange::Resume, &clock.now());
             // Its retries may have waited only because it was skipped. If there are many, the delay
             // thread goes on with them, but a manual clock has none.
             while locked.state.expire(KEYS_PER_LOCK, &clock.now())
@@ -173,11 +171,9 @@ impl<G: Hash + Eq + Clone + Send + Sync + 'static, K> Groups<G, K> {
         (locked, id)
     }
 
-    fn change(&self, group: G, change: impl FnOnce(&mut State<K>, GroupId, &Now<'_>)) {
+    fn change(&self, group: G, change: GroupChange) {
         let mut label = Hashed::new(group, &self.hasher);
-        let mut locked = self.queue.lock();
-        let id = locked.state.group_for(label.label());
-        change(&mut locked.state, id, &self.queue.shared.clock.now());
+        self.queue.lock().state.change_labelled(&mut label, change, &self.queue.shared.clock.now());
     }
 }
 

@@ -4,9 +4,7 @@ use std::fmt;
 use std::panic::{RefUnwindSafe, UnwindSafe};
 use std::sync::Arc;
 
-use super::delay::Owner;
-use super::lock::Locked;
-use super::shared::Shared;
+use super::lock::{Locked, Owner, Shared};
 use crate::state::{Stage, Stats};
 
 /// A set of keys that need attention, each handed to one thread at a time.

@@ -7,7 +7,7 @@ use crate::sync::thread_local;
 
 /// Tells queues and pools apart, also from those that are gone.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) struct Identity(pub u64);
+pub(crate) struct Identity(pub u64);
 
 impl Identity {
     pub const NONE: Self = Self(0);

@@ -1,13 +1,12 @@
 //! The queue: a thin shell of one lock and one thread around the state machine.
 //!
-//! The lock and all that it guards are private to this module. A pool comes in through [`dispatch`],
+//! The files here are the public handles. The lock and its wake-ups are in [`lock`]. A pool comes in through [`dispatch`],
 //! and the metrics through `monitor`.
 
 mod add;
 mod add_all;
 mod builder;
 mod control;
-mod delay;
 mod dispatch;
 mod enqueuer;
 mod error;
@@ -15,19 +14,15 @@ mod groups;
 mod handle;
 mod identity;
 mod inspect;
-mod interruption;
 mod label;
 mod lock;
 #[cfg(feature = "prometheus")]
 mod monitor;
 mod options;
-mod shared;
-mod sleepers;
 mod take;
 mod task;
 mod ticket;
 mod wait;
-mod waiters;
 
 pub use self::builder::QueueBuilder;
 pub(crate) use self::dispatch::{Batches, CapacityLifted, Dispatcher, Handout};
@@ -35,9 +30,9 @@ pub use self::enqueuer::Enqueuer;
 pub use self::error::{AddError, BuildError, EnqueueError, TakeError, WaitError};
 pub use self::groups::Groups;
 pub use self::handle::Queue;
-pub(crate) use self::interruption::RunHandle;
+pub(crate) use self::lock::RunHandle;
 #[cfg(feature = "prometheus")]
 pub(crate) use self::monitor::{Monitor, Source};
 pub use self::options::AddOptions;
 pub use self::task::Task;
-pub use self::ticket::{Ticket, TicketError};
+pub use self::ticket::Ticket;

@@ -3,8 +3,7 @@
 use std::sync::{Arc, OnceLock, Weak};
 
 use super::handle::Queue;
-use super::lock::Locked;
-use super::shared::Shared;
+use super::lock::{Locked, Shared};
 use crate::state::Reading;
 
 /// A queue, whatever its key. Dropping the last of these can run user code.

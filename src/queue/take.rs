@@ -7,9 +7,8 @@ use std::time::Duration;
 use super::error::TakeError;
 use super::handle::Queue;
 use super::identity::{Identity, ThisThread};
-use super::lock::Locked;
+use super::lock::{Locked, WaitFor};
 use super::task::Task;
-use super::waiters::Wish;
 use crate::state::{Linger, Started};
 use crate::time::Timeout;
 
@@ -45,7 +44,7 @@ impl<K: Hash + Eq + Clone + Send + Sync + 'static> Queue<K> {
     /// [`TakeError::Empty`] where that would block, and [`TakeError::Closed`] where it would return
     /// `None`.
     pub fn try_take(&self) -> Result<Task<K>, TakeError> {
-        self.take_until(Timeout::Immediate).map_err(|error| self.note(error))
+        self.take_timeout(Duration::ZERO)
     }
 
     /// Like [`take`](Self::take), but blocks for at most `timeout` of real time.
@@ -64,61 +63,53 @@ impl<K: Hash + Eq + Clone + Send + Sync + 'static> Queue<K> {
     /// # Ok::<(), requeue::BoxError>(())
     /// ```
     pub fn take_timeout(&self, timeout: Duration) -> Result<Task<K>, TakeError> {
-        self.take_until(Timeout::after(Some(timeout))).map_err(|error| self.note(error))
+        self.take_until(Timeout::after(Some(timeout))).map_err(|error| match error {
+            TakeError::Closed => ThisThread::closed(self.shared.identity, error),
+            TakeError::Empty => error,
+        })
     }
 
     fn take_until(&self, timeout: Timeout) -> Result<Task<K>, TakeError> {
-        let demand = Demand::one(Wish::Keys(Identity::NONE, 0), timeout);
-        let (mut locked, mut started) = (self.lock(), None);
-        take(&mut locked, &demand, || true, K::clone, |run| started = Some(run))?;
-        drop(locked);
+        let wait_for = WaitFor::Keys(Identity::NONE, 0);
+        let (taker, mut started) = (Taker { wait_for, max_keys: 1, linger: None, timeout }, None);
+        taker.take(&mut self.lock(), || true, K::clone, |run| started = Some(run))?;
         Ok(Task::new(Arc::clone(&self.shared), started.expect("a key was taken")))
-    }
-
-    fn note(&self, error: TakeError) -> TakeError {
-        match error {
-            TakeError::Closed => ThisThread::closed(self.shared.identity, error),
-            TakeError::Empty => error,
-        }
     }
 }
 
-/// What a taker asks for.
-pub(super) struct Demand<'a> {
-    pub wish: Wish,
-    pub most: usize,
+/// A caller of `take`, or a worker of a pool.
+pub(super) struct Taker<'a> {
+    pub wait_for: WaitFor,
+    pub max_keys: usize,
     pub linger: Option<&'a Linger>,
     pub timeout: Timeout,
 }
 
-impl Demand<'_> {
-    pub fn one(wish: Wish, timeout: Timeout) -> Self {
-        Self { wish, most: 1, linger: None, timeout }
+impl Taker<'_> {
+    /// Waits for at least one key, for as long as keys are `wanted`. Returns how many it got.
+    pub fn take<K, T>(
+        &self,
+        locked: &mut Locked<'_, K>,
+        wanted: impl Fn() -> bool,
+        copy: impl Fn(&K) -> T,
+        mut receive: impl FnMut(Started<T>),
+    ) -> Result<usize, TakeError> {
+        while wanted() {
+            let (now, state) = (locked.shared.clock.now(), &mut locked.state);
+            if self.linger.is_none_or(|linger| state.batch_due_at(linger) <= now.get()) {
+                let count = state.start(self.max_keys, &copy, &mut receive, &now);
+                if count > 0 {
+                    return Ok(count);
+                }
+            }
+            if state.is_drained() {
+                return Err(TakeError::Closed);
+            }
+            if self.timeout.has_passed() {
+                break;
+            }
+            locked.sleep(self.wait_for, self.timeout);
+        }
+        Err(TakeError::Empty)
     }
-}
-
-/// Waits for at least one key, for as long as keys are `wanted`.
-pub(super) fn take<K, T>(
-    locked: &mut Locked<'_, K>,
-    demand: &Demand<'_>,
-    wanted: impl Fn() -> bool,
-    copy: impl Fn(&K) -> T,
-    mut receive: impl FnMut(Started<T>),
-) -> Result<(), TakeError> {
-    while wanted() {
-        let now = locked.shared.clock.now();
-        let is_due =
-            demand.linger.is_none_or(|linger| locked.state.batch_due_at(linger) <= now.get());
-        if is_due && locked.state.start(demand.most, &copy, &mut receive, &now) {
-            return Ok(());
-        }
-        if locked.state.is_drained() {
-            return Err(TakeError::Closed);
-        }
-        if demand.timeout.has_passed() {
-            break;
-        }
-        locked.sleep(demand.wish, demand.timeout);
-    }
-    Err(TakeError::Empty)
 }

@@ -5,11 +5,9 @@ use std::panic::{RefUnwindSafe, UnwindSafe};
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::interruption::RunHandle;
-use super::lock::Locked;
-use super::shared::Shared;
-use crate::failure::Remedy;
-use crate::state::{Incident, Started, Verdict};
+use super::lock::{Locked, RunHandle, Shared};
+use crate::failure::Verdict;
+use crate::state::{Incident, Started};
 use crate::util::contain::Contained;
 use crate::util::logging::{Text, emit};
 
@@ -87,19 +85,19 @@ impl<K> Task<K> {
 
     /// Success, and the key runs again after `delay`. Resets the retry count.
     pub fn requeue_after(mut self, delay: Duration) {
-        self.end(Verdict::Requeue(delay));
+        self.end(Verdict::RequeueAfter(delay));
     }
 
     /// Failure. The key runs again after its backoff.
     pub fn retry(mut self) {
-        self.fail(Remedy::Retry, self.queue.backoff.delay(self.retries));
+        self.end(Verdict::Retry);
     }
 
     /// Failure. The key runs again after `delay`, instead of its backoff.
     ///
     /// An add can overtake it, so for HTTP's `Retry-After` use [`postpone`](Self::postpone).
     pub fn retry_after(mut self, delay: Duration) {
-        self.fail(Remedy::Retry, delay);
+        self.end(Verdict::RetryAfter(delay));
     }
 
     /// Failure, for good. Resets the retry count.
@@ -107,7 +105,7 @@ impl<K> Task<K> {
     /// It is counted in [`Stats::given_up`](crate::Stats::given_up). Only you know the cause, so
     /// logging it is up to you.
     pub fn give_up(mut self) {
-        self.end(self.queue.give_up(false));
+        self.end(Verdict::GiveUp);
     }
 
     /// Neither success nor failure, but "not now", as after HTTP 429. The key runs again after
@@ -145,36 +143,25 @@ impl<K> Task<K> {
         self.end(Verdict::PostponeGroup(delay));
     }
 
-    fn fail(&mut self, remedy: Remedy, delay: Duration) {
-        self.has_verdict = true;
-        let mut locked = Locked::new(&self.queue);
-        let is_excused = locked.state.is_excused(self.run.id, remedy, false);
-        let verdict = if is_excused { Verdict::Interrupted } else { Verdict::Retry(delay) };
-        locked.state.finish(self.run.id, &verdict, &self.queue.clock.now());
-    }
-
     fn end(&mut self, verdict: Verdict) {
         self.has_verdict = true;
-        let mut locked = Locked::new(&self.queue);
-        locked.state.finish(self.run.id, &verdict, &self.queue.clock.now());
-    }
-
-    fn end_without_verdict(&mut self) {
-        let remedy = if std::thread::panicking() { Remedy::RetryPanic } else { Remedy::Retry };
-        if remedy == Remedy::RetryPanic {
-            Locked::new(&self.queue).state.count(Incident::Panic, 1);
-        }
-        let (queue, retries) = (Text(&self.queue.name), self.retries);
-        emit!(Warn, queue:%, retries; "{queue}: a task was dropped without a verdict, and will be retried");
-        self.fail(remedy, self.queue.backoff.delay(self.retries));
+        let ending = self.queue.ending(verdict, self.retries, verdict == Verdict::GiveUp);
+        Locked::new(&self.queue).state.finish([(self.run.id, ending)], &self.queue.clock.now());
     }
 }
 
 impl<K> Drop for Task<K> {
     fn drop(&mut self) {
-        if !self.has_verdict {
-            self.end_without_verdict();
+        if self.has_verdict {
+            return;
         }
+        let verdict = if std::thread::panicking() { Verdict::Panic } else { Verdict::Retry };
+        if verdict == Verdict::Panic {
+            Locked::new(&self.queue).state.count(Incident::Panic(1));
+        }
+        let (queue, retries) = (Text(&self.queue.name), self.retries);
+        emit!(Warn, queue:%, retries; "{queue}: a task was dropped without a verdict, and will be retried");
+        self.end(verdict);
     }
 }
 

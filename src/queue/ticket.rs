@@ -1,14 +1,11 @@
 //! Waiting for one key.
 
-use std::error::Error;
 use std::fmt;
 use std::panic::{RefUnwindSafe, UnwindSafe};
-use std::sync::Arc;
 use std::time::Duration;
 
 use super::identity::{Identity, ThisThread};
-use crate::failure::{Failure, QueueClosed};
-use crate::state::{Answer, TicketLatch};
+use crate::state::{TicketError, TicketLatch};
 use crate::time::Timeout;
 
 /// Waits for the run that serves an add, from [`Queue::add_tracked`](crate::Queue::add_tracked).
@@ -83,13 +80,10 @@ impl Ticket {
         if would_block && ThisThread::is_worker_of(self.queue) {
             return Err(TicketError::WouldDeadlock);
         }
-        Err(match self.latch.wait(timeout) {
-            Some(Answer::Succeeded) => return Ok(()),
-            Some(Answer::GaveUp(failure)) => TicketError::GaveUp(failure.clone()),
-            Some(Answer::Removed) => TicketError::Removed,
-            Some(Answer::Closed) => ThisThread::closed(self.queue, TicketError::Closed),
-            None => TicketError::Timeout,
-        })
+        match self.latch.wait(timeout).cloned().unwrap_or(Err(TicketError::Timeout)) {
+            Err(TicketError::Closed) => Err(ThisThread::closed(self.queue, TicketError::Closed)),
+            answer => answer,
+        }
     }
 }
 
@@ -102,43 +96,3 @@ impl fmt::Debug for Ticket {
 // Its answer is set once, so a panic cannot leave it half changed.
 impl UnwindSafe for Ticket {}
 impl RefUnwindSafe for Ticket {}
-
-/// Why a [`Ticket`]'s wait did not end in a successful run.
-#[derive(Clone, Debug)]
-#[non_exhaustive]
-pub enum TicketError {
-    /// The key was given up, with this as its last failure. There is none after
-    /// [`Task::give_up`](crate::Task::give_up).
-    GaveUp(Option<Arc<Failure>>),
-    /// The key was removed or cancelled before a run could answer.
-    Removed,
-    /// The queue is closed or gone, and the key will not run.
-    Closed,
-    /// The time ran out. The ticket can be waited for again.
-    Timeout,
-    /// The caller is one of the queue's own pool workers, and might wait for itself.
-    WouldDeadlock,
-}
-
-impl fmt::Display for TicketError {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self {
-            Self::GaveUp(Some(failure)) => return write!(f, "the key was given up: {failure}"),
-            Self::GaveUp(None) => "the key was given up",
-            Self::Removed => "the key was removed",
-            Self::Closed => "the queue is closed, and the key will not run",
-            Self::Timeout => "timed out waiting for the key",
-            Self::WouldDeadlock => "a worker that waits for a key of its own queue could deadlock",
-        })
-    }
-}
-
-impl Error for TicketError {
-    fn source(&self) -> Option<&(dyn Error + 'static)> {
-        match self {
-            Self::GaveUp(Some(failure)) => failure.error().source(),
-            Self::Closed => Some(&QueueClosed),
-            _ => None,
-        }
-    }
-}

@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::error::WaitError;
 use super::handle::Queue;
 use super::identity::ThisThread;
-use super::waiters::{Goal, Wish};
+use super::lock::{Goal, WaitFor};
 use crate::time::Timeout;
 
 impl<K> Queue<K> {
@@ -101,15 +101,15 @@ impl<K> Queue<K> {
         }
         let timeout = Timeout::after(timeout);
         let mut locked = self.lock();
-        let times_held = locked.waiters.times_held[goal as usize];
-        while !goal.holds(&locked.state) && locked.waiters.times_held[goal as usize] == times_held {
+        let times_held = locked.waiters.times_held(goal);
+        while !goal.holds(&locked.state) && locked.waiters.times_held(goal) == times_held {
             if locked.state.is_over() {
                 return Err(ThisThread::closed(self.shared.identity, WaitError::Closed));
             }
             if timeout.has_passed() {
                 return Err(WaitError::Timeout);
             }
-            locked.sleep(Wish::Goal(goal), timeout);
+            locked.sleep(WaitFor::Goal(goal), timeout);
         }
         Ok(())
     }

@@ -1,9 +1,10 @@
-//! Pausing and closing the whole queue, and the conditions that threads wait for.
-
-use std::time::Duration;
+//! Closing the queue, and the conditions that threads wait for.
 
 use super::State;
-use crate::time::{Now, Time};
+use super::rules::Plan;
+use super::store::Id;
+use super::transition::Cause;
+use crate::time::Now;
 
 /// How far a queue has closed. It never goes back.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -24,62 +25,26 @@ impl<K> State<K> {
         self.stage != Stage::Open
     }
 
-    pub fn is_paused(&self) -> bool {
-        self.paused_until.is_some()
-    }
-
     pub fn is_idle(&self) -> bool {
         self.len() == 0
     }
 
     pub fn is_settled(&self) -> bool {
-        self.runs.len() == 0 && !self.has_unpaused_key_due()
+        self.ready.tally().running == 0 && !self.ready.has_unpaused_key_due()
     }
 
     /// Whether no key will ever be handed out again.
     pub fn is_drained(&self) -> bool {
         match self.stage {
             Stage::Open => false,
-            Stage::Closed => !self.has_unpaused_key_due(),
+            Stage::Closed => !self.ready.has_unpaused_key_due(),
             Stage::Halted => true,
         }
     }
 
     /// Whether nothing runs, and nothing ever will.
     pub fn is_over(&self) -> bool {
-        self.is_drained() && self.runs.len() == 0
-    }
-
-    fn has_unpaused_key_due(&self) -> bool {
-        !self.is_paused() && self.ready.len() + self.reruns_due > self.groups.held_back().paused_due
-    }
-
-    /// Pauses the queue for `time`, or until it is resumed. Of two pauses, the longer holds.
-    pub fn pause(&mut self, time: Option<Duration>, now: &Now<'_>) {
-        let Some(end) = pause_end(time, now) else { return };
-        let was_paused = self.is_paused();
-        self.paused_until = self.paused_until.max(Some(end));
-        self.outbox.has_news = true;
-        if !was_paused {
-            self.close_all_tickets();
-        }
-    }
-
-    pub fn resume(&mut self) {
-        if !self.is_closed() {
-            self.paused_until = None;
-            self.outbox.has_news = true;
-        }
-    }
-
-    /// Whether a pause is over by `now`. None ends after a close.
-    pub(super) fn has_lapsed(&self, paused_until: Time, now: &Now<'_>) -> bool {
-        self.will_end(paused_until) && paused_until <= now.get()
-    }
-
-    /// Whether a pause ends by itself.
-    pub(super) fn will_end(&self, paused_until: Time) -> bool {
-        paused_until != Time::NEVER && paused_until <= self.closed_at
+        self.is_drained() && self.ready.tally().running == 0
     }
 
     /// Moves on to `stage`, unless the queue is there already.
@@ -90,20 +55,12 @@ impl<K> State<K> {
         if !self.is_closed() {
             self.expire(usize::MAX, now);
         }
-        self.enter(stage, now);
-        if stage == Stage::Closed {
-            // These keys wait only to spare runs, and a drain has to include the last edit.
-            while let Some(id) = self.schedule.first_debounced_or_cooling() {
-                self.make_due(id, now);
-            }
+        self.stage = stage;
+        self.ready.close(now);
+        while let Some(id) = self.timers.first_sparing().filter(|_| stage == Stage::Closed) {
+            self.carry_out(id, Plan::Due, Cause::Time, now);
         }
-        self.close_all_tickets();
-    }
-
-    /// The last handle is gone, so nobody can take a key any more.
-    pub fn abandon(&mut self, now: &Now<'_>) {
-        self.enter(Stage::Halted, now);
-        self.close_all_tickets();
+        self.close_tickets(None);
     }
 
     /// Closes the queue in the step that leaves it idle, which may be this one.
@@ -113,23 +70,14 @@ impl<K> State<K> {
     }
 
     pub(super) fn close_if_finished(&mut self, now: &Now<'_>) {
-        if self.close_when_idle && self.is_idle() && !self.is_closed() {
-            self.enter(Stage::Closed, now);
+        if self.close_when_idle && self.is_idle() {
+            self.close(Stage::Closed, now);
         }
     }
 
-    fn enter(&mut self, stage: Stage, now: &Now<'_>) {
-        self.stage = stage;
-        self.closed_at = self.closed_at.min(now.get());
-        self.outbox.has_news = true;
-    }
-}
-
-/// When a pause of this length ends, or `None` if it is no pause at all.
-pub(super) fn pause_end(time: Option<Duration>, now: &Now<'_>) -> Option<Time> {
-    match time {
-        None => Some(Time::NEVER),
-        Some(Duration::ZERO) => None,
-        Some(time) => Some(now.get() + time),
+    /// Whether a closed queue will still start a run of the key.
+    pub(super) fn runs_in_drain(&self, id: Id) -> bool {
+        let is_paused = || self.is_paused() || self.ready.is_group_paused(self.keys.group(id));
+        self.keys.phase(id).is_due() && !is_paused() && self.stage != Stage::Halted
     }
 }

@@ -1,54 +1,107 @@
-//! Changing one held key: removing it, interrupting its run, and setting its priority.
+//! Changing one held key, one group, or the pause of the whole queue.
 
-use super::phase::{NextRun, Phase};
+use std::time::Duration;
+
+use super::State;
+use super::keys::GroupId;
+use super::phase::Phase;
+use super::ready::{GroupChange, Label, StoredLabel};
+use super::rules::Plan;
+use super::runs::RunId;
 use super::store::Id;
-use super::{RunId, State};
+use super::transition::Cause;
 use crate::time::Now;
 
 impl<K> State<K> {
     /// Forgets a waiting key, or marks a running one not to come back.
     pub fn remove(&mut self, id: Id, now: &Now<'_>) {
-        self.meter.stats.removed += 1;
-        self.withdraw(id, now);
-        self.tell_tickets_of_removal(id);
-        let Some(run) = self.run_of(id) else { return self.evict(id, self.group_of(id), now) };
-        self.keys[id].phase = Phase::Running(NextRun::Removed);
-        self.runs[run.0].has_chosen_priority = false;
-        self.rescheduled.remove(&run);
+        if let Some(run) = self.run_of(id) {
+            self.runs[run].has_chosen_priority = false;
+            self.runs.set_rescheduled(run, None);
+        }
+        self.carry_out(id, Plan::Leave, Cause::Remove, now);
     }
 
-    /// Tells the key's run to stop, if it has one.
-    pub fn interrupt(&mut self, id: Id) {
-        let Some(run) = self.run_of(id).filter(|&run| !self.is_interrupted(run)) else { return };
-        self.runs[run.0].is_interrupted = true;
-        self.meter.counts.interrupted += 1;
-        self.outbox.interrupted.push(run);
-        self.outbox.has_news = true;
+    /// Removes a key, and tells its run to stop if it has one.
+    pub fn cancel(&mut self, id: Id, now: &Now<'_>) {
+        if let Some(run) = self.run_of(id) {
+            self.interrupt(run);
+        }
+        self.remove(id, now);
+    }
+
+    pub(super) fn interrupt(&mut self, run: RunId) {
+        if self.runs.interrupt(run) {
+            self.newly_interrupted.push(run);
+        }
+    }
+
+    /// A run that has just been interrupted, and whose handler may be asleep.
+    pub fn pop_interrupted(&mut self) -> Option<RunId> {
+        self.newly_interrupted.pop()
     }
 
     /// How many runs have ever been interrupted.
     pub fn interruptions(&self) -> u64 {
-        self.meter.counts.interrupted
+        self.runs.interruptions()
     }
 
     pub fn is_interrupted(&self, run: RunId) -> bool {
-        self.runs[run.0].is_interrupted
+        self.runs[run].is_interrupted
     }
 
     pub fn set_priority(&mut self, id: Id, priority: i32, now: &Now<'_>) {
         if let Some(run) = self.run_of(id) {
-            let run = &mut self.runs[run.0];
-            (run.retry_priority, run.has_chosen_priority) = (priority, true);
+            let record = &mut self.runs[run];
+            (record.retry_priority, record.has_chosen_priority) = (priority, true);
         }
         self.change_priority(id, priority, now);
     }
 
     /// Sets the priority of a key's next run.
     pub(super) fn change_priority(&mut self, id: Id, priority: i32, now: &Now<'_>) {
-        let old = self.data.value(id).priority;
-        self.edit_data(id, |data| data.priority = priority);
-        if priority != old && self.keys[id].phase == Phase::Ready {
-            self.edit_lanes(id, now, |ready, lanes| ready.change_lane(lanes, id, old, priority));
+        let key = self.keys.key_ref(id);
+        self.keys.set_priority(id, priority);
+        if priority != key.priority && self.keys.phase(id) == Phase::Ready {
+            let event = self.ready.change_lane(key, priority, now);
+            self.follow_group(event);
         }
+    }
+
+    pub(super) fn run_of(&self, id: Id) -> Option<RunId> {
+        self.keys.phase(id).is_running().then(|| self.runs.of_key(id))
+    }
+
+    /// This calls `matches`, which is user code.
+    pub fn find_group(&self, hash: u32, matches: impl Fn(&StoredLabel) -> bool) -> Option<GroupId> {
+        self.ready.find_group(hash, matches)
+    }
+
+    /// Changes a group that need not be known yet. This calls its `Eq` first.
+    pub fn change_labelled(&mut self, label: &mut dyn Label, change: GroupChange, now: &Now<'_>) {
+        let group = self.ready.group_for(label);
+        self.change_group(group, change, now);
+    }
+
+    pub fn change_group(&mut self, group: GroupId, change: GroupChange, now: &Now<'_>) {
+        let event = self.ready.change_group(group, change, now);
+        self.follow_group(event);
+    }
+
+    pub fn is_paused(&self) -> bool {
+        self.ready.is_paused()
+    }
+
+    /// Pauses the queue for `time`, or until it is resumed. Of two pauses, the longer holds.
+    pub fn pause(&mut self, time: Option<Duration>, now: &Now<'_>) {
+        let was_paused = self.is_paused();
+        self.ready.pause(time, now);
+        if self.is_paused() && !was_paused {
+            self.close_tickets(None);
+        }
+    }
+
+    pub fn resume(&mut self, now: &Now<'_>) {
+        self.ready.resume(now);
     }
 }

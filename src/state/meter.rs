@@ -5,8 +5,9 @@
 
 use std::time::Duration;
 
-use super::store::{Column, Id};
-use super::{State, Stats, Verdict};
+use super::phase::Tally;
+use super::rules::{Added, OutcomeKind};
+use super::store::{ByKey, Column, Id, columns};
 use crate::time::{Now, Time};
 
 const BUCKETS: usize = 12;
@@ -19,11 +20,49 @@ pub(crate) const TIME_BUCKETS: [f64; BUCKETS] =
 pub(crate) const BATCH_BUCKETS: [f64; BUCKETS] =
     [1.0, 2.0, 4.0, 8.0, 16.0, 32.0, 64.0, 128.0, 256.0, 512.0, 1024.0, 2048.0];
 
-/// Something about a run that its verdict does not tell.
+/// A queue's gauges and counters at one moment, from [`Queue::stats`](crate::Queue::stats).
+///
+/// Each held key is in exactly one of `ready`, `delayed` and `running`. Each ended run is in
+/// exactly one of `succeeded`, `retried`, `given_up`, `postponed` and `cancelled`.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Stats {
+    /// Keys waiting for a worker, including those that a limit or a pause holds back.
+    pub ready: usize,
+    /// Keys waiting for a delay, a retry, the debounce or their cooldown.
+    pub delayed: usize,
+    /// Keys that have been handed out and have no verdict yet.
+    pub running: usize,
+    /// Adds that returned [`Added::New`](crate::Added::New).
+    pub added: u64,
+    /// Adds that returned [`Added::Merged`](crate::Added::Merged).
+    pub merged: u64,
+    /// Runs begun.
+    pub started: u64,
+    /// Runs that succeeded, with or without a requeue.
+    pub succeeded: u64,
+    /// Runs that failed and kept their key.
+    pub retried: u64,
+    /// Runs that failed for good: permanently, or with their retries used up.
+    pub given_up: u64,
+    /// Runs that put their key off until later.
+    pub postponed: u64,
+    /// Runs that failed because they were interrupted, and runs that would have been retried or
+    /// postponed had their key not been removed meanwhile. A hook sees them as `Outcome::Interrupted`
+    /// and `Outcome::Removed`.
+    pub cancelled: u64,
+    /// Calls of [`remove`](crate::Queue::remove) and [`cancel`](crate::Queue::cancel) that found their
+    /// key.
+    pub removed: u64,
+}
+
+/// Something about so many runs that their verdicts do not tell.
 #[derive(Clone, Copy)]
 pub(crate) enum Incident {
-    Panic,
-    Timeout,
+    Panic(usize),
+    Timeout(usize),
+    /// They were handed out as one batch.
+    Batch(usize),
 }
 
 /// The counters that `Stats` does not have.
@@ -34,7 +73,6 @@ pub(crate) struct Counts {
     pub panics: u64,
     pub timeouts: u64,
     pub retries_used_up: u64,
-    pub interrupted: u64,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -69,16 +107,22 @@ pub(crate) struct Histograms {
     pub batches: Histogram,
 }
 
+columns! {
+    struct Columns {
+        /// When each key's next run became due, since the clock's origin, which takes half the room
+        /// of an optional `Time`. Keys that were due before timing began have none.
+        due_since: Column<Option<Duration>>,
+    }
+}
+
 #[derive(Default)]
 pub(super) struct Meter {
-    /// The counters. [`State::stats`] fills in the gauges.
-    pub stats: Stats,
-    pub counts: Counts,
+    /// Only the counters. The gauges come from a tally.
+    stats: Stats,
+    counts: Counts,
     /// Whether the queue times waits, or is watched.
     is_timing: bool,
-    /// When each key's next run became due, since the clock's origin, which takes half the room of an
-    /// optional `Time`. Keys that were due before timing began have none.
-    due_since: Column<Option<Duration>>,
+    columns: Columns,
     /// Only for a queue that is watched.
     histograms: Option<Box<Histograms>>,
 }
@@ -92,50 +136,87 @@ impl Meter {
         self.is_timing
     }
 
+    pub fn runs_started(&self) -> u64 {
+        self.stats.started
+    }
+
+    pub fn stats(&self, tally: Tally) -> Stats {
+        let (ready, running) = (tally.ready as usize, tally.running as usize);
+        Stats { ready, running, delayed: tally.delayed() as usize, ..self.stats }
+    }
+
+    /// The meter's own part of a reading. The first one starts the histograms.
+    pub fn read(&mut self, tally: Tally) -> Reading {
+        self.is_timing = true;
+        Reading {
+            stats: self.stats(tally),
+            counts: self.counts,
+            histograms: **self.histograms.get_or_insert_default(),
+            depth: tally.due as usize,
+            ..Reading::default()
+        }
+    }
+
+    /// How long a key has been due, if that is known.
+    pub fn waited(&self, id: Id, now: &Now<'_>) -> Option<Duration> {
+        self.columns.due_since.value(id).map(|since| now.get().since(Time::ZERO + since))
+    }
+
+    pub fn added(&mut self, added: Added) {
+        match added {
+            Added::New => self.stats.added += 1,
+            Added::Merged => self.stats.merged += 1,
+        }
+    }
+
+    pub fn removed(&mut self) {
+        self.stats.removed += 1;
+    }
+
     pub fn became_due(&mut self, id: Id, now: &Now<'_>) {
         self.counts.became_due += 1;
         if self.is_timing {
-            self.due_since.set(id, Some(now.get().since(Time::ZERO)));
+            self.columns.due_since.set(id, Some(now.get().since(Time::ZERO)));
         }
     }
 
-    /// Returns how long the key was due, if that is known.
-    pub fn started(&mut self, id: Id, now: Time) -> Option<Duration> {
+    pub fn started(&mut self, id: Id, now: &Now<'_>) {
         self.stats.started += 1;
-        if self.is_timing { self.time_wait(id, now) } else { None }
-    }
-
-    fn time_wait(&mut self, id: Id, now: Time) -> Option<Duration> {
-        let waited = now.since(Time::ZERO + self.due_since.take(id)?);
-        if let Some(histograms) = &mut self.histograms {
+        if let (Some(waited), Some(histograms)) = (self.waited(id, now), &mut self.histograms) {
             histograms.waited.observe_time(waited);
         }
-        Some(waited)
     }
 
-    pub fn finished(&mut self, verdict: &Verdict, is_removed: bool, since: Time, now: &Now<'_>) {
-        *match *verdict {
-            Verdict::Done | Verdict::Requeue(_) => &mut self.stats.succeeded,
-            Verdict::GiveUp { retries_used_up, .. } => {
-                self.counts.retries_used_up += u64::from(retries_used_up);
-                &mut self.stats.given_up
+    pub fn ended(&mut self, outcome: OutcomeKind, since: Time, now: &Now<'_>) {
+        match outcome {
+            OutcomeKind::Succeeded => self.stats.succeeded += 1,
+            OutcomeKind::Permanent => self.stats.given_up += 1,
+            OutcomeKind::RetriesUsedUp => {
+                self.stats.given_up += 1;
+                self.counts.retries_used_up += 1;
             }
-            Verdict::Interrupted => &mut self.stats.cancelled,
-            _ if is_removed => &mut self.stats.cancelled,
-            Verdict::Retry(_) => &mut self.stats.retried,
-            Verdict::Postpone(_) | Verdict::PostponeGroup(_) => &mut self.stats.postponed,
-        } += 1;
+            OutcomeKind::Removed | OutcomeKind::Interrupted => self.stats.cancelled += 1,
+            OutcomeKind::Retrying | OutcomeKind::Unfinished => self.stats.retried += 1,
+            OutcomeKind::Postponed => self.stats.postponed += 1,
+        }
         if let Some(histograms) = &mut self.histograms {
             histograms.worked.observe_time(now.get().since(since));
         }
     }
 
-    pub fn renumber(&mut self, from: Id, to: Id) {
-        self.due_since.renumber(from, to);
+    pub fn count(&mut self, incident: Incident) {
+        match (incident, &mut self.histograms) {
+            (Incident::Panic(runs), _) => self.counts.panics += runs as u64,
+            (Incident::Timeout(runs), _) => self.counts.timeouts += runs as u64,
+            (Incident::Batch(keys), Some(histograms)) => {
+                histograms.batches.observe(keys.next_power_of_two().ilog2(), keys as u128);
+            }
+            (Incident::Batch(_), None) => {}
+        }
     }
 
-    pub fn truncate(&mut self, end: Id) {
-        self.due_since.truncate(end);
+    pub fn columns(&mut self) -> &mut dyn ByKey {
+        &mut self.columns
     }
 }
 
@@ -145,6 +226,7 @@ pub(crate) struct Reading {
     pub stats: Stats,
     pub counts: Counts,
     pub histograms: Histograms,
+    pub interrupted: u64,
     /// Ready keys, and running keys whose next run is due.
     pub depth: usize,
     pub is_paused: bool,
@@ -170,42 +252,9 @@ impl Reading {
         counts.panics += other.counts.panics;
         counts.timeouts += other.counts.timeouts;
         counts.retries_used_up += other.counts.retries_used_up;
-        counts.interrupted += other.counts.interrupted;
+        self.interrupted += other.interrupted;
         self.histograms.waited.add(&other.histograms.waited);
         self.histograms.worked.add(&other.histograms.worked);
         self.histograms.batches.add(&other.histograms.batches);
-    }
-}
-
-impl<K> State<K> {
-    pub fn count(&mut self, incident: Incident, runs: usize) {
-        *match incident {
-            Incident::Panic => &mut self.meter.counts.panics,
-            Incident::Timeout => &mut self.meter.counts.timeouts,
-        } += runs as u64;
-    }
-
-    pub fn count_batch(&mut self, keys: usize) {
-        if let Some(histograms) = &mut self.meter.histograms {
-            histograms.batches.observe(keys.next_power_of_two().ilog2(), keys as u128);
-        }
-    }
-
-    /// Reads the meter. The first reading starts the histograms.
-    pub fn reading(&mut self, now: &Now<'_>) -> Reading {
-        self.meter.is_timing = true;
-        let histograms = **self.meter.histograms.get_or_insert_default();
-        let ages = || self.runs.iter().map(|(_, run)| now.get().since(run.since));
-        Reading {
-            stats: self.stats(),
-            counts: self.meter.counts,
-            histograms,
-            depth: self.ready.len() + self.reruns_due,
-            is_paused: self.is_paused(),
-            paused_groups: self.groups.paused,
-            running_for: ages().fold(Duration::ZERO, Duration::saturating_add),
-            longest_running_for: ages().max().unwrap_or_default(),
-            workers: 0,
-        }
     }
 }

@@ -1,58 +1,68 @@
 //! The state machine: every rule about keys, with no lock or thread.
 //!
-//! A key's way is [`add`], then [`timing`] if it is delayed, [`phase`] as it becomes ready, [`start`]
-//! and [`finish`]. The only user code that operations call is `Eq` and `Clone`, and always before
-//! they change anything. What must be dropped or woken afterwards, they leave in the [`Outbox`].
+//! [`State`] is made of parts, each of which owns its data. Its operations ask a [rule](rules) for a
+//! plan, and [`transition`] carries that out in all the parts.
+//!
+//! The only user code that operations call is `Eq` and `Clone`, and always before they change
+//! anything. What must be dropped or woken afterwards, they leave in the [`Outbox`].
 
-mod add;
-mod close;
-mod control;
-mod finish;
-mod group_rules;
-mod groups;
+// The parts, and what they are built from.
+mod keys;
 mod meter;
 mod outbox;
 mod phase;
 mod ready;
-mod retry_turns;
-mod schedule;
-mod start;
+mod runs;
 mod store;
 mod tickets;
-mod timing;
+mod timers;
+
+// The rules, and the one place that carries them out.
+mod rules;
+mod transition;
+
+// The operations.
+mod add;
+mod close;
+mod compact;
+mod control;
+mod linger;
+mod run;
+mod time;
 mod view;
 
-use std::collections::BTreeMap;
 use std::time::Duration;
 
-pub use self::add::Added;
-pub(crate) use self::add::{Place, Refusal, Request, When};
+pub(crate) use self::add::{Place, Refusal};
 pub(crate) use self::close::Stage;
-pub(crate) use self::finish::{Failed, Fate, Judgement, Verdict};
-use self::groups::Groups;
-pub(crate) use self::groups::{GroupId, Label, LabelValue, StoredLabel};
-pub use self::groups::{GroupLimits, GroupStats};
+pub(crate) use self::keys::GroupId;
+use self::keys::Keys;
+pub(crate) use self::linger::Linger;
 use self::meter::Meter;
+pub use self::meter::Stats;
 #[cfg(feature = "prometheus")]
 pub(crate) use self::meter::{BATCH_BUCKETS, Histogram, TIME_BUCKETS};
 pub(crate) use self::meter::{Incident, Reading};
-use self::outbox::Outbox;
-pub(crate) use self::outbox::{Answer, Cleanup, RunId, TicketLatch};
-use self::phase::{KeyData, Phase};
-use self::ready::{Lanes, Ready};
-pub(crate) use self::schedule::Debounce;
-pub use self::schedule::DelayReason;
-use self::schedule::Schedule;
-pub(crate) use self::start::{Linger, Started};
-use self::start::{Run, RunRate};
+pub(crate) use self::outbox::Outbox;
+use self::ready::Ready;
+pub(crate) use self::ready::{GroupChange, Label, StoredLabel};
+pub use self::ready::{GroupLimits, GroupStats};
+pub use self::rules::{Added, DelayReason};
+pub(crate) use self::rules::{Ending, OutcomeKind, Request};
+pub(crate) use self::run::{Failed, Judgement, Started};
+pub(crate) use self::runs::RunId;
+use self::runs::Runs;
 pub(crate) use self::store::Id;
-use self::store::{Column, Heap, Slab, Table};
+pub use self::tickets::TicketError;
+pub(crate) use self::tickets::TicketLatch;
 use self::tickets::Tickets;
-pub(crate) use self::timing::KEYS_PER_LOCK;
+use self::timers::Timers;
 pub(crate) use self::view::Listing;
-pub use self::view::{KeyInfo, KeyState, Stats};
-use crate::time::{Rate, Time};
-use crate::util::limits::MAX_KEYS;
+pub use self::view::{KeyInfo, KeyState};
+use crate::time::Rate;
+
+/// How many keys one hold of the lock may visit, so that no thread waits long for it.
+pub(crate) const KEYS_PER_LOCK: usize = 256;
 
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Settings {
@@ -68,41 +78,24 @@ pub(crate) struct Settings {
     pub time_waits: bool,
 }
 
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Debounce {
+    pub quiet: Duration,
+    pub max_wait: Duration,
+}
+
 pub(crate) struct State<K> {
-    /// A key's id is its place here. It changes only when the table is compacted.
-    keys: Table<K, Phase>,
-    data: Column<KeyData>,
+    keys: Keys<K>,
     ready: Ready,
-    /// The ready keys of a queue without groups. Otherwise each group has its own.
-    lanes: Lanes,
-    runs: Slab<Run>,
-    /// The run of each running key.
-    run_of: Column<Id>,
-    /// How many running keys have their next run due.
-    reruns_due: usize,
+    runs: Runs,
+    timers: Timers,
+    tickets: Tickets,
     meter: Meter,
-    pub outbox: Outbox<K>,
-
-    schedule: Schedule,
-    groups: Groups,
-    /// When each key may run again, for those whose last run ended lately.
-    cooldowns: Heap<()>,
-    /// How many entries of `keys` are there for their cooldown alone.
-    cooling: usize,
-    tickets: BTreeMap<Id, Tickets>,
-    /// Under `strict_backoff`, the time that a `reschedule` asked for during a run.
-    rescheduled: BTreeMap<RunId, Time>,
-    run_rate: Option<RunRate>,
-    /// Whether this lock hold has found more due than one hold may visit.
-    is_behind: bool,
-
+    outbox: Outbox<K>,
+    /// Runs whose handlers have not been told yet.
+    newly_interrupted: Vec<RunId>,
     stage: Stage,
-    /// `NEVER` while the queue is open. No pause ends after this.
-    closed_at: Time,
     close_when_idle: bool,
-    /// `Some` while the whole queue is paused.
-    paused_until: Option<Time>,
-    capacity: usize,
     /// How many pools wait for their checks. The capacity does not apply meanwhile.
     capacity_lifts: usize,
     settings: Settings,
@@ -112,67 +105,34 @@ impl<K> State<K> {
     pub fn new(mut settings: Settings) -> Self {
         settings.debounce = settings.debounce.filter(|debounce| !debounce.quiet.is_zero());
         settings.cooldown = settings.cooldown.filter(|gap| !gap.is_zero());
-        let mut state = Self {
-            keys: Table::new(),
-            data: Column::default(),
-            ready: Ready::new(settings.serve_oldest_every.is_some()),
-            lanes: Lanes::default(),
-            runs: Slab::default(),
-            run_of: Column::default(),
-            reruns_due: 0,
+        let max_wait = settings.debounce.unwrap_or_default().max_wait;
+        Self {
+            keys: Keys::new(settings.has_groups),
+            ready: Ready::new(&settings),
+            runs: Runs::default(),
+            timers: Timers::new(settings.retry_rate, settings.has_groups, max_wait),
+            tickets: Tickets::default(),
             meter: Meter::new(settings.time_waits),
-            outbox: Outbox::default(),
-            schedule: Schedule::new(settings.retry_rate, settings.has_groups),
-            groups: Groups::new(settings.group_limits.unwrap_or_default()),
-            cooldowns: Heap::default(),
-            cooling: 0,
-            tickets: BTreeMap::new(),
-            rescheduled: BTreeMap::new(),
-            run_rate: settings.run_rate.map(RunRate::new),
-            is_behind: false,
+            outbox: Outbox::new(),
+            newly_interrupted: Vec::new(),
             stage: Stage::Open,
-            closed_at: Time::NEVER,
             close_when_idle: false,
-            paused_until: None,
-            capacity: settings.capacity.map_or(MAX_KEYS, |keys| keys.min(MAX_KEYS)),
             capacity_lifts: 0,
             settings,
-        };
-        state.clear_news();
-        state
+        }
     }
 
     /// How many keys are held.
     pub fn len(&self) -> usize {
-        self.keys.len() - self.cooling
+        self.ready.tally().held as usize
     }
 
-    /// Whether a run was interrupted, or the stage or the next deadline may have changed.
-    pub fn has_news(&self) -> bool {
-        self.outbox.has_news || self.schedule.has_changed
-    }
-
-    /// The lock's guard calls this as it lets go, if there is news.
-    pub fn clear_news(&mut self) {
-        // Whether a key waits for the run rate changes with nearly every operation.
-        self.outbox.has_news = self.run_rate.is_some();
-        self.schedule.has_changed = false;
-        self.is_behind = false;
+    pub fn take_outbox(&mut self) -> Option<Outbox<K>> {
+        self.outbox.take()
     }
 
     /// Takes the keys out of a state that is about to be dropped.
     pub fn take_keys(&mut self) -> impl Iterator<Item = K> {
-        std::mem::replace(&mut self.keys, Table::new()).into_keys()
-    }
-
-    /// Checks that the counts fit each other.
-    pub fn debug_check(&self) {
-        debug_assert!(self.ready.len() + self.runs.len() <= self.len());
-        debug_assert!(self.reruns_due <= self.runs.len());
-        debug_assert!(self.rescheduled.len() <= self.runs.len());
-        debug_assert!(self.tickets.len() <= self.len());
-        debug_assert!(self.groups.held_back().ready <= self.ready.len());
-        debug_assert!(self.groups.held_back().paused_due <= self.ready.len() + self.reruns_due);
-        debug_assert_eq!(self.stage == Stage::Open, self.closed_at == Time::NEVER);
+        self.keys.take_all()
     }
 }

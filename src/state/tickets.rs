@@ -1,16 +1,21 @@
-//! Which run answers a ticket, and when none can.
+//! Which run answers a ticket.
 
+use std::collections::BTreeMap;
+use std::error::Error;
+use std::fmt;
 use std::sync::Arc;
 
-use super::phase::{NextRun, Phase};
+use super::keys::{GroupId, KeyRef};
+use super::rules::OutcomeKind;
 use super::store::Id;
-use super::{Answer, GroupId, Stage, State, TicketLatch, Verdict};
-use crate::failure::Failure;
+use crate::failure::{Failure, QueueClosed};
 use crate::signal::Latch;
+
+pub(crate) type TicketLatch = Arc<Latch<Result<(), TicketError>>>;
 
 /// The unanswered tickets of one key. There is at least one.
 #[derive(Default)]
-pub(super) struct Tickets {
+struct OfKey {
     /// Those that wait for a run to begin. They will all get the same answer.
     waiting: Vec<TicketLatch>,
     /// Those that the run in progress will answer, unless it has to be repeated.
@@ -19,98 +24,97 @@ pub(super) struct Tickets {
     failure: Option<Arc<Failure>>,
 }
 
-impl<K> State<K> {
-    /// A ticket for a key that has just been added.
-    pub fn track(&mut self, id: Id) -> TicketLatch {
-        let waiting = &mut self.tickets.entry(id).or_default().waiting;
+/// A ticket's answer is set at once, so that whoever sees its cause in the queue also sees the answer.
+/// The ticket then goes into `answered`, for its waiters to be woken after the unlock.
+#[derive(Default)]
+pub(super) struct Tickets {
+    /// By group first, so that the tickets of one group are found without a look at the others.
+    by_key: BTreeMap<(Option<GroupId>, Id), OfKey>,
+}
+
+impl Tickets {
+    pub fn is_empty(&self) -> bool {
+        self.by_key.is_empty()
+    }
+
+    /// The keys that have tickets: those of one group, or else all.
+    pub fn keys(&self, group: Option<GroupId>) -> Vec<Id> {
+        let last = (group.or(Some(GroupId::MAX)), Id::MAX);
+        self.by_key.range((group, 0)..=last).map(|(&(_, id), _)| id).collect()
+    }
+
+    /// A ticket for the key's next run.
+    pub fn for_next_run(&mut self, key: KeyRef) -> TicketLatch {
+        let waiting = &mut self.by_key.entry((key.group, key.id)).or_default().waiting;
         if waiting.is_empty() {
             waiting.reserve_exact(1);
             waiting.push(Arc::new(Latch::new()));
         }
-        let ticket = Arc::clone(&waiting[0]);
-        self.close_tickets_of(id);
-        ticket
+        Arc::clone(&waiting[0])
     }
 
-    pub(super) fn give_tickets_to_run(&mut self, id: Id) {
-        if let Some(tickets) = self.tickets.get_mut(&id) {
+    pub fn run_began(&mut self, key: KeyRef) {
+        if let Some(tickets) = self.of(key) {
             debug_assert!(tickets.running.is_empty());
             tickets.running = std::mem::take(&mut tickets.waiting);
         }
     }
 
-    pub(super) fn keep_failure_for_tickets(&mut self, id: Id, failure: &Arc<Failure>) {
-        if let Some(tickets) = self.tickets.get_mut(&id).filter(|t| !t.running.is_empty()) {
+    /// Keeps the failure of a run that is being given up, if a ticket will tell of it.
+    pub fn keep_failure(&mut self, key: KeyRef, failure: &Arc<Failure>) {
+        if let Some(tickets) = self.of(key).filter(|tickets| !tickets.running.is_empty()) {
             tickets.failure = Some(Arc::clone(failure));
         }
     }
 
-    pub(super) fn tell_tickets_of_verdict(&mut self, id: Id, verdict: Verdict, is_removed: bool) {
-        let Some(tickets) = self.tickets.get_mut(&id) else { return };
-        let answer = match verdict {
-            Verdict::Done | Verdict::Requeue(_) => Answer::Succeeded,
-            Verdict::GiveUp { .. } => Answer::GaveUp(tickets.failure.take()),
-            _ if is_removed => Answer::Removed,
+    pub fn run_ended(
+        &mut self,
+        key: KeyRef,
+        outcome: OutcomeKind,
+        answered: &mut Vec<TicketLatch>,
+    ) {
+        let Some(tickets) = self.of(key) else { return };
+        let result = match outcome {
+            OutcomeKind::Succeeded => Ok(()),
+            OutcomeKind::Removed => Err(TicketError::Removed),
+            _ if outcome.is_given_up() => Err(TicketError::GaveUp(tickets.failure.take())),
             _ => return tickets.wait_for_another_run(),
         };
-        self.outbox.answer(&mut tickets.running, &answer);
-        self.forget_tickets_if_answered(id);
+        answer(&mut tickets.running, &result, answered);
+        self.forget_if_answered(key);
     }
 
-    /// The run in progress can still answer its own tickets.
-    pub(super) fn tell_tickets_of_removal(&mut self, id: Id) {
-        self.answer_waiting(id, &Answer::Removed);
-    }
-
-    /// Answers a key's waiting tickets if the queue is closed and no run of the key can begin.
-    pub(super) fn close_tickets_of(&mut self, id: Id) {
-        if self.is_closed() && !self.runs_in_drain(id) {
-            self.answer_waiting(id, &Answer::Closed);
+    /// Answers the tickets that wait for the key's next run. The run in progress keeps its own.
+    pub fn refuse_waiting(
+        &mut self,
+        key: KeyRef,
+        error: TicketError,
+        answered: &mut Vec<TicketLatch>,
+    ) {
+        if let Some(tickets) = self.of(key) {
+            answer(&mut tickets.waiting, &Err(error), answered);
+            self.forget_if_answered(key);
         }
     }
 
-    pub(super) fn close_all_tickets(&mut self) {
-        if self.is_closed() {
-            let ids: Vec<Id> = self.tickets.keys().copied().collect();
-            ids.into_iter().for_each(|id| self.close_tickets_of(id));
+    pub fn relink(&mut self, old_id: Id, key: KeyRef) {
+        if let Some(tickets) = self.by_key.remove(&(key.group, old_id)) {
+            self.by_key.insert((key.group, key.id), tickets);
         }
     }
 
-    /// For a group that has been paused. After a close, that is for good. This visits the keys that
-    /// have tickets or those of the group, whichever are fewer.
-    pub(super) fn close_tickets_of_group(&mut self, group: GroupId) {
-        if self.tickets.len() <= self.groups[group].keys as usize {
-            self.close_all_tickets();
-        } else if self.is_closed() {
-            let running = self.runs.iter().map(|(_, run)| run.id);
-            let due = self.ready.keys_in(&self.groups[group].lanes).chain(running);
-            let ids: Vec<Id> = due.filter(|id| self.tickets.contains_key(id)).collect();
-            ids.into_iter().for_each(|id| self.close_tickets_of(id));
-        }
+    fn of(&mut self, key: KeyRef) -> Option<&mut OfKey> {
+        self.by_key.get_mut(&(key.group, key.id))
     }
 
-    fn runs_in_drain(&self, id: Id) -> bool {
-        let is_paused = self.group_of(id).is_some_and(|group| self.groups[group].is_paused);
-        matches!(self.keys[id].phase, Phase::Ready | Phase::Running(NextRun::Due))
-            && !(is_paused || self.is_paused() || self.stage == Stage::Halted)
-    }
-
-    fn answer_waiting(&mut self, id: Id, answer: &Answer) {
-        if let Some(tickets) = self.tickets.get_mut(&id) {
-            self.outbox.answer(&mut tickets.waiting, answer);
-            self.forget_tickets_if_answered(id);
-        }
-    }
-
-    fn forget_tickets_if_answered(&mut self, id: Id) {
-        let tickets = &self.tickets[&id];
-        if tickets.waiting.is_empty() && tickets.running.is_empty() {
-            self.tickets.remove(&id);
+    fn forget_if_answered(&mut self, key: KeyRef) {
+        if self.of(key).is_some_and(|left| left.waiting.is_empty() && left.running.is_empty()) {
+            self.by_key.remove(&(key.group, key.id));
         }
     }
 }
 
-impl Tickets {
+impl OfKey {
     fn wait_for_another_run(&mut self) {
         // A key that keeps failing could gather a ticket in each run. So those that nobody holds are
         // dropped whenever the list would have to grow.
@@ -119,5 +123,54 @@ impl Tickets {
         }
         self.running.append(&mut self.waiting);
         self.waiting = std::mem::take(&mut self.running);
+    }
+}
+
+fn answer(
+    tickets: &mut Vec<TicketLatch>,
+    result: &Result<(), TicketError>,
+    answered: &mut Vec<TicketLatch>,
+) {
+    tickets.iter().for_each(|ticket| ticket.set(result.clone()));
+    answered.extend(std::mem::take(tickets));
+}
+
+/// Why a [`Ticket`](crate::Ticket)'s wait did not end in a successful run.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub enum TicketError {
+    /// The key was given up, with this as its last failure. There is none after
+    /// [`Task::give_up`](crate::Task::give_up).
+    GaveUp(Option<Arc<Failure>>),
+    /// The key was removed or cancelled before a run could answer.
+    Removed,
+    /// The queue is closed or gone, and the key will not run.
+    Closed,
+    /// The time ran out. The ticket can be waited for again.
+    Timeout,
+    /// The caller is one of the queue's own pool workers, and might wait for itself.
+    WouldDeadlock,
+}
+
+impl fmt::Display for TicketError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::GaveUp(Some(failure)) => return write!(f, "the key was given up: {failure}"),
+            Self::GaveUp(None) => "the key was given up",
+            Self::Removed => "the key was removed",
+            Self::Closed => "the queue is closed, and the key will not run",
+            Self::Timeout => "timed out waiting for the key",
+            Self::WouldDeadlock => "a worker that waits for a key of its own queue could deadlock",
+        })
+    }
+}
+
+impl Error for TicketError {
+    fn source(&self) -> Option<&(dyn Error + 'static)> {
+        match self {
+            Self::GaveUp(Some(failure)) => failure.error().source(),
+            Self::Closed => Some(&QueueClosed),
+            _ => None,
+        }
     }
 }

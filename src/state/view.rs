@@ -2,46 +2,14 @@
 
 use std::time::Duration;
 
-use super::phase::{KeyData, Phase};
+use super::State;
+use super::keys::GroupId;
+use super::meter::{Incident, Reading, Stats};
+use super::phase::Phase;
+use super::ready::{GroupStats, StoredLabel};
+use super::rules::DelayReason;
 use super::store::Id;
-use super::{DelayReason, State};
 use crate::time::{Now, Time};
-
-/// A queue's gauges and counters at one moment, from [`Queue::stats`](crate::Queue::stats).
-///
-/// Each held key is in exactly one of `ready`, `delayed` and `running`. Each ended run is in
-/// exactly one of `succeeded`, `retried`, `given_up`, `postponed` and `cancelled`.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct Stats {
-    /// Keys waiting for a worker, including those that a limit or a pause holds back.
-    pub ready: usize,
-    /// Keys waiting for a delay, a retry, the debounce or their cooldown.
-    pub delayed: usize,
-    /// Keys that have been handed out and have no verdict yet.
-    pub running: usize,
-    /// Adds that returned [`Added::New`](crate::Added::New).
-    pub added: u64,
-    /// Adds that returned [`Added::Merged`](crate::Added::Merged).
-    pub merged: u64,
-    /// Runs begun.
-    pub started: u64,
-    /// Runs that succeeded, with or without a requeue.
-    pub succeeded: u64,
-    /// Runs that failed and kept their key.
-    pub retried: u64,
-    /// Runs that failed for good: permanently, or with their retries used up.
-    pub given_up: u64,
-    /// Runs that put their key off until later.
-    pub postponed: u64,
-    /// Runs that failed because they were interrupted, and runs that would have been retried or
-    /// postponed had their key not been removed meanwhile. A hook sees them as `Outcome::Interrupted`
-    /// and `Outcome::Removed`.
-    pub cancelled: u64,
-    /// Calls of [`remove`](crate::Queue::remove) and [`cancel`](crate::Queue::cancel) that found their
-    /// key.
-    pub removed: u64,
-}
 
 /// Where a held key is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -131,8 +99,34 @@ impl<K> Listing<K> {
 
 impl<K> State<K> {
     pub fn stats(&self) -> Stats {
-        let (ready, running) = (self.ready.len(), self.runs.len());
-        Stats { ready, running, delayed: self.len() - ready - running, ..self.meter.stats }
+        self.meter.stats(self.ready.tally())
+    }
+
+    pub fn group_stats(&self, group: GroupId, now: &Now<'_>) -> GroupStats {
+        self.ready.group_stats(group, now)
+    }
+
+    /// The groups that have keys or are paused.
+    pub fn list_groups(&self, now: &Now<'_>) -> impl Iterator<Item = (&StoredLabel, GroupStats)> {
+        let groups = self.ready.groups().map(|(id, label)| (label, self.group_stats(id, now)));
+        groups.filter(|(_, stats)| *stats != GroupStats::default())
+    }
+
+    pub fn count(&mut self, incident: Incident) {
+        self.meter.count(incident);
+    }
+
+    /// Reads the meter. The first reading starts the histograms.
+    pub fn reading(&mut self, now: &Now<'_>) -> Reading {
+        let ages = || self.runs.iter().map(|run| now.get().since(run.since));
+        Reading {
+            interrupted: self.runs.interruptions(),
+            is_paused: self.is_paused(),
+            paused_groups: self.ready.group_sums().paused_groups as usize,
+            running_for: ages().fold(Duration::ZERO, Duration::saturating_add),
+            longest_running_for: ages().max().unwrap_or_default(),
+            ..self.meter.read(self.ready.tally())
+        }
     }
 }
 
@@ -145,27 +139,27 @@ impl<K: Clone> State<K> {
 
     pub fn list(&self, Listing(listing): &mut Listing<K>, now: &Now<'_>) {
         listing.reserve(self.len());
-        let held = self.keys.iter().filter(|(_, entry)| entry.phase != Phase::Cooling);
-        listing.extend(held.map(|(id, _)| self.describe(id, now)));
+        let held = self.keys.ids().filter(|&id| self.keys.phase(id).is_held());
+        listing.extend(held.map(|id| self.describe(id, now)));
     }
 
     pub fn list_running(&self, Listing(listing): &mut Listing<K>, now: &Now<'_>) {
-        listing.extend(self.runs.iter().map(|(_, run)| self.describe(run.id, now)));
+        listing.extend(self.runs.iter().map(|run| self.describe(run.key, now)));
     }
 
     fn describe(&self, id: Id, now: &Now<'_>) -> (Order, KeyInfo<K>) {
-        let KeyData { priority, retries } = self.data.value(id);
-        let info = KeyInfo { retries, priority, ..KeyInfo::new(self.keys[id].key.clone()) };
-        if self.keys[id].phase == Phase::Ready {
+        let (priority, retries) = (self.keys.priority(id), self.keys.retries(id));
+        let info = KeyInfo { retries, priority, ..KeyInfo::new(self.keys.key(id).clone()) };
+        if self.keys.phase(id) == Phase::Ready {
             (Order::Ready(self.ready.age(id)), info)
         } else if let Some(run) = self.run_of(id) {
-            let run = &self.runs[run.0];
+            let run = &self.runs[run];
             let (priority, running_for) = (run.priority, now.get().since(run.since));
             let info = KeyInfo { state: KeyState::Running, priority, running_for, ..info };
             (Order::Running(run.number), info)
         } else {
-            let due = self.schedule.soonest(id).expect("a delayed key has a request");
-            let (due_in, delayed_by) = (due.at.since(now.get()), Some(due.reason));
+            let due = self.timers.soonest(id).expect("a delayed key has a request");
+            let (due_in, delayed_by) = (due.at.since(now.get()), Some(due.detail));
             let info = KeyInfo { state: KeyState::Delayed, due_in, delayed_by, ..info };
             (Order::Delayed(due.at, due.serial), info)
         }

@@ -24,6 +24,9 @@ impl Time {
 
     /// The first multiple of `step` from this moment on.
     pub(crate) fn round_up(self, step: Duration) -> Self {
+        if self == Self::NEVER {
+            return self;
+        }
         self.0.checked_next_multiple_of(step.as_nanos()).map_or(Self::NEVER, Self)
     }
 

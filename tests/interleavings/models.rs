@@ -4,8 +4,9 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
 use std::time::Duration;
 
+use crate::failure::Verdict;
 use crate::queue::{AddError, AddOptions, Dispatcher, Queue, TakeError, Task, WaitError};
-use crate::state::{Added, Verdict};
+use crate::state::{Added, Ending};
 use crate::sync::thread::{self, JoinHandle};
 use crate::sync::{advance, until_asleep};
 use crate::time::Rate;
@@ -41,12 +42,17 @@ pub fn drain(queue: &Queue<u32>) -> usize {
 
 /// A pool's worker loop for batches. Returns the size of each of its batches.
 pub fn batches_of(pool: &Dispatcher<u32>, worker: usize, wanted: impl Fn() -> bool) -> Vec<usize> {
-    let (mut verdicts, mut batch, mut sizes) = (Vec::new(), Vec::new(), Vec::new());
-    while pool.exchange_batch(worker, verdicts, &wanted, &mut batch) {
-        sizes.push(batch.len());
-        verdicts = batch.drain(..).map(|run| (run.run, Verdict::Done)).collect();
+    let (mut ended, mut sizes) = (Vec::new(), Vec::new());
+    loop {
+        let done = |run| (run, Ending::of(Verdict::Done));
+        pool.exchange(worker, std::mem::take(&mut ended), &wanted, |next| {
+            ended.push(done(next.run))
+        });
+        if ended.is_empty() {
+            return sizes;
+        }
+        sizes.push(ended.len());
     }
-    sizes
 }
 
 /// Starts a worker, which returns how many keys it ran.
@@ -56,10 +62,7 @@ fn worker(
     wanted: impl Fn() -> bool + Send + 'static,
 ) -> JoinHandle<usize> {
     let pool = Arc::clone(pool);
-    thread::spawn(move || {
-        let exchange = |verdict| pool.exchange(number, verdict, &wanted).map(|next| next.run);
-        std::iter::successors(exchange(None), |&run| exchange(Some((run, &Verdict::Done)))).count()
-    })
+    thread::spawn(move || batches_of(&pool, number, wanted).len())
 }
 
 pub fn pool(queue: &Queue<u32>) -> Arc<Dispatcher<u32>> {

@@ -4,15 +4,17 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering::SeqCst};
 use std::time::Duration;
 
+use crate::failure::Verdict;
 use crate::models::{SECOND, batches_of, drain, full, join, pool, run_one, spawn};
 use crate::queue::{AddOptions, Dispatcher, Queue, RunHandle};
-use crate::state::{Added, RunId, Verdict};
+use crate::state::{Added, Ending, RunId};
 use crate::sync::{advance, now, thread};
 
 /// Gives a verdict, and starts the next run.
-fn next_run(pool: &Dispatcher<u32>, last: Option<(RunId, Verdict)>) -> RunHandle {
-    let last = last.as_ref().map(|(run, verdict)| (*run, verdict));
-    RunHandle::new(&pool.exchange(0, last, || true).unwrap())
+pub fn next_run(pool: &Dispatcher<u32>, last: Option<(RunId, Verdict)>) -> RunHandle {
+    let (last, mut next) = (last.map(|(run, verdict)| (run, Ending::of(verdict))), None);
+    pool.exchange(0, last, || true, |run| next = Some(RunHandle::new(&run)));
+    next.unwrap()
 }
 
 pub fn an_interruption_ends_the_sleep_of_its_run_and_of_no_later_one() {
@@ -22,7 +24,7 @@ pub fn an_interruption_ends_the_sleep_of_its_run_and_of_no_later_one() {
     let adder = spawn(&queue, |queue| queue.add_with(0, AddOptions::new().interrupt()).is_ok());
     queue.sleep_in(&first, Duration::MAX);
     assert!(queue.is_interrupted(&first));
-    let second = next_run(&pool, Some((first.id, Verdict::Interrupted)));
+    let second = next_run(&pool, Some((first.id, Verdict::Retry)));
     assert_eq!(join([adder]), [true]);
     assert!(!queue.is_interrupted(&second));
 }

@@ -7,7 +7,8 @@ use std::time::Duration;
 use crate::batches::{lingering, worker};
 use crate::groups::{grouped, one_at_a_time};
 use crate::models::{SECOND, batches_of, drain, full, join, pool, run_one, spawn};
-use crate::queue::{AddOptions, Queue, RunHandle};
+use crate::one_key::next_run;
+use crate::queue::{AddOptions, Queue};
 use crate::state::GroupLimits;
 use crate::sync::{advance, thread, until_asleep, wake_ups};
 use crate::time::Rate;
@@ -140,7 +141,7 @@ pub fn an_interruption_wakes_only_its_own_handler() {
     let queue = full(2);
     let pool = pool(&queue);
     let [first, second] = [(); 2].map(|()| {
-        let run = RunHandle::new(&pool.exchange(0, None, || true).unwrap());
+        let run = next_run(&pool, None);
         spawn(&queue, move |queue| queue.sleep_in(&run, Duration::MAX))
     });
     until_asleep(3);

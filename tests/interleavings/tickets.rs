@@ -4,7 +4,8 @@ use std::time::Duration;
 
 use crate::groups::{grouped, one_at_a_time};
 use crate::models::{SECOND, drain, join, run_one, spawn};
-use crate::queue::{AddOptions, Queue, Ticket, TicketError};
+use crate::queue::{AddOptions, Queue, Ticket};
+use crate::state::TicketError;
 use crate::sync::advance;
 use crate::sync::thread::{self, JoinHandle};
 

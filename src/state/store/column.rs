@@ -5,9 +5,6 @@ use std::ops::{Index, IndexMut};
 /// A place in a container.
 pub(crate) type Id = u32;
 
-/// No place.
-pub(super) const NONE: Id = Id::MAX;
-
 /// One value for each id. A page exists only once it is written, so a control that is not used
 /// takes no memory.
 pub(crate) struct Column<T, const PAGE: usize = 256> {
@@ -33,11 +30,17 @@ impl<T: Default, const PAGE: usize> Column<T, PAGE> {
         self.get(id).copied().unwrap_or_default()
     }
 
-    pub fn set(&mut self, id: Id, value: T) {
-        match self.get_mut(id) {
-            Some(place) => *place = value,
-            None => *self.add_page_for(id) = value,
+    /// The place of a value. Its page is made if there is none.
+    pub fn get_or_insert(&mut self, id: Id) -> &mut T {
+        let number = id as usize / PAGE;
+        if self.pages.len() <= number {
+            self.pages.resize_with(number + 1, || None);
         }
+        &mut self.pages[number].get_or_insert_with(new_page)[id as usize % PAGE]
+    }
+
+    pub fn set(&mut self, id: Id, value: T) {
+        *self.get_or_insert(id) = value;
     }
 
     /// Like [`set`](Self::set), but makes no page only to hold the default.
@@ -45,23 +48,14 @@ impl<T: Default, const PAGE: usize> Column<T, PAGE> {
     where
         T: PartialEq,
     {
-        match self.get_mut(id) {
-            Some(place) => *place = value,
-            None if value == T::default() => {}
-            None => *self.add_page_for(id) = value,
+        if value != T::default() || self.get(id).is_some() {
+            self.set(id, value);
         }
     }
 
     /// Returns the value, and leaves the default.
     pub fn take(&mut self, id: Id) -> T {
         self.get_mut(id).map(std::mem::take).unwrap_or_default()
-    }
-
-    pub fn renumber(&mut self, from: Id, to: Id) {
-        match self.get_mut(from).map(std::mem::take) {
-            Some(value) => self.set(to, value),
-            None => drop(self.take(to)),
-        }
     }
 
     /// The values of the pages that exist.
@@ -81,7 +75,7 @@ impl<T: Default, const PAGE: usize> Column<T, PAGE> {
     }
 
     /// Gives back the pages that hold only ids from `end` on.
-    pub fn truncate(&mut self, end: Id) {
+    pub fn drop_pages_from(&mut self, end: Id) {
         let pages = (end as usize).div_ceil(PAGE);
         if pages < self.pages.len() {
             self.keep_pages(pages);
@@ -92,18 +86,9 @@ impl<T: Default, const PAGE: usize> Column<T, PAGE> {
         self.pages.truncate(pages);
         trim(&mut self.pages);
     }
-
-    fn add_page_for(&mut self, id: Id) -> &mut T {
-        let number = id as usize / PAGE;
-        if self.pages.len() <= number {
-            self.pages.resize_with(number + 1, || None);
-        }
-        &mut self.pages[number].insert(new_page())[id as usize % PAGE]
-    }
 }
 
-/// One function for every look-up, since preparing a message for each takes the processor's time
-/// even when nothing fails.
+/// The panic of every look-up that must not fail.
 pub(super) fn bad_id() -> ! {
     unreachable!("the queue used an id that its storage does not have")
 }

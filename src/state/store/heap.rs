@@ -1,6 +1,7 @@
 //! A heap of deadlines in which a key's one deadline can be found, moved and removed.
 
-use super::column::{Column, Id};
+use super::by_key::ByKey;
+use super::column::{Column, Id, bad_id};
 use crate::time::Time;
 
 /// Four children a node make half as many levels as two, so half as many places to update.
@@ -9,7 +10,7 @@ const ARITY: u32 = 4;
 /// Room for so many more deadlines is kept, so that a heap that hovers does not allocate.
 const SPARE: u32 = 128;
 
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy)]
 pub(crate) struct Deadline<T> {
     pub at: Time,
     /// Breaks ties: lower for a deadline that was set earlier.
@@ -24,21 +25,20 @@ impl<T> Deadline<T> {
     }
 }
 
-#[derive(Default)]
 pub(crate) struct Heap<T> {
-    nodes: Column<Deadline<T>>,
+    nodes: Column<Option<Deadline<T>>>,
     len: u32,
     /// Each key's index in `nodes`, plus one. Zero for a key that has no deadline here.
     places: Column<u32>,
 }
 
-impl<T: Copy + Default> Heap<T> {
+impl<T: Copy> Heap<T> {
     pub fn first(&self) -> Option<&Deadline<T>> {
-        (self.len > 0).then(|| &self.nodes[0])
+        (self.len > 0).then(|| self.node(0))
     }
 
     pub fn get(&self, id: Id) -> Option<&Deadline<T>> {
-        self.index_of(id).map(|index| &self.nodes[index])
+        self.index_of(id).map(|index| self.node(index))
     }
 
     /// Inserts a key's deadline, or replaces the one it has.
@@ -55,21 +55,13 @@ impl<T: Copy + Default> Heap<T> {
         self.places[id] = 0;
         self.len -= 1;
         if index < self.len {
-            self.sift(index, self.nodes[self.len]);
+            self.sift(index, *self.node(self.len));
         }
-        self.nodes.truncate(self.len + SPARE);
+        self.nodes.drop_pages_from(self.len + SPARE);
     }
 
-    pub fn renumber(&mut self, from: Id, to: Id) {
-        if let Some(index) = self.index_of(from) {
-            self.nodes[index].id = to;
-            self.places.renumber(from, to);
-        }
-    }
-
-    /// Gives back the memory for the keys from `end` on, which have no deadline.
-    pub fn truncate(&mut self, end: Id) {
-        self.places.truncate(end);
+    fn node(&self, index: u32) -> &Deadline<T> {
+        self.nodes[index].as_ref().unwrap_or_else(|| bad_id())
     }
 
     fn index_of(&self, id: Id) -> Option<u32> {
@@ -79,12 +71,12 @@ impl<T: Copy + Default> Heap<T> {
     /// Moves a hole from `index` up or down to where `deadline` belongs, and fills it.
     fn sift(&mut self, mut index: u32, deadline: Deadline<T>) {
         let order = deadline.order();
-        while let Some(parent) = parent(index).filter(|&p| self.nodes[p].order() > order) {
-            self.put(index, self.nodes[parent]);
+        while let Some(parent) = parent(index).filter(|&p| self.node(p).order() > order) {
+            self.put(index, *self.node(parent));
             index = parent;
         }
-        while let Some(child) = self.first_child(index).filter(|&c| self.nodes[c].order() < order) {
-            self.put(index, self.nodes[child]);
+        while let Some(child) = self.first_child(index).filter(|&c| self.node(c).order() < order) {
+            self.put(index, *self.node(child));
             index = child;
         }
         self.put(index, deadline);
@@ -94,12 +86,31 @@ impl<T: Copy + Default> Heap<T> {
     fn first_child(&self, index: u32) -> Option<u32> {
         let start = index.checked_mul(ARITY)? + 1;
         let children = start..self.len.min(start.saturating_add(ARITY));
-        children.min_by_key(|&child| self.nodes[child].order())
+        children.min_by_key(|&child| self.node(child).order())
     }
 
     fn put(&mut self, index: u32, deadline: Deadline<T>) {
-        self.nodes.set(index, deadline);
+        self.nodes.set(index, Some(deadline));
         self.places.set(deadline.id, index + 1);
+    }
+}
+
+impl<T: Copy> ByKey for Heap<T> {
+    fn renumber(&mut self, from: Id, to: Id) {
+        if let Some(index) = self.index_of(from) {
+            self.places[from] = 0;
+            self.put(index, Deadline { id: to, ..*self.node(index) });
+        }
+    }
+
+    fn truncate(&mut self, end: Id) {
+        self.places.truncate(end);
+    }
+}
+
+impl<T> Default for Heap<T> {
+    fn default() -> Self {
+        Self { nodes: Column::default(), len: 0, places: Column::default() }
     }
 }
 

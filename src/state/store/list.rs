@@ -1,6 +1,8 @@
 //! First-in, first-out lists of ids, which an id can leave from the middle.
 
-use super::column::{Id, NONE};
+use super::column::{Column, Id};
+
+const NONE: Id = Id::MAX;
 
 /// The neighbours of a listed id.
 #[derive(Clone, Copy, Default)]
@@ -21,6 +23,12 @@ pub(crate) trait Links {
     fn link(&mut self, id: Id) -> &mut Link;
 }
 
+impl Links for Column<Link> {
+    fn link(&mut self, id: Id) -> &mut Link {
+        self.get_or_insert(id)
+    }
+}
+
 /// The ends of one list.
 #[derive(Clone, Copy)]
 pub(crate) struct List {
@@ -34,20 +42,18 @@ impl List {
         (self.first != NONE).then_some(self.first)
     }
 
-    /// Puts `id` at the end, and returns the link that the caller must store for it.
-    #[must_use]
-    pub fn push(&mut self, links: &mut impl Links, id: Id) -> Link {
+    pub fn push(&mut self, links: &mut impl Links, id: Id) {
         let previous = std::mem::replace(&mut self.last, id);
+        *links.link(id) = Link { previous, next: NONE };
         if self.first == NONE {
             self.first = id;
         } else {
             links.link(previous).next = id;
         }
-        Link { previous, next: NONE }
     }
 
-    /// Takes out `id`, whose link is given.
-    pub fn remove(&mut self, links: &mut impl Links, id: Id, Link { previous, next }: Link) {
+    pub fn remove(&mut self, links: &mut impl Links, id: Id) {
+        let Link { previous, next } = *links.link(id);
         if id == self.first {
             self.first = next;
         } else {

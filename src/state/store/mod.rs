@@ -3,6 +3,7 @@
 //! None of them grows or shrinks in one go, since every thread would wait for that. They take and
 //! give back memory a page at a time.
 
+mod by_key;
 mod column;
 mod heap;
 mod ids;
@@ -11,6 +12,7 @@ mod list;
 mod slab;
 mod table;
 
+pub(super) use self::by_key::{ByKey, columns};
 pub(super) use self::column::Column;
 pub(crate) use self::column::Id;
 pub(super) use self::heap::{Deadline, Heap};

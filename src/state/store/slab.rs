@@ -12,14 +12,9 @@ const KEPT: Id = 2 * WORD as Id;
 pub(crate) struct Slab<T> {
     records: Column<Option<T>, WORD>,
     ids: Ids,
-    len: usize,
 }
 
 impl<T> Slab<T> {
-    pub fn len(&self) -> usize {
-        self.len
-    }
-
     pub fn iter(&self) -> impl Iterator<Item = (Id, &T)> {
         self.records.iter().filter_map(|(id, record)| Some((id, record.as_ref()?)))
     }
@@ -27,13 +22,11 @@ impl<T> Slab<T> {
     pub fn insert(&mut self, record: T) -> Id {
         let id = self.ids.take_lowest();
         self.records.set(id, Some(record));
-        self.len += 1;
         id
     }
 
     pub fn remove(&mut self, id: Id) -> T {
         let record = self.records[id].take().unwrap_or_else(|| bad_id());
-        self.len -= 1;
         if self.ids.give_back(id) && id >= KEPT {
             self.drop_page_of(id);
         }
@@ -48,7 +41,7 @@ impl<T> Slab<T> {
 
 impl<T> Default for Slab<T> {
     fn default() -> Self {
-        Self { records: Column::default(), ids: Ids::default(), len: 0 }
+        Self { records: Column::default(), ids: Ids::default() }
     }
 }
 

@@ -35,9 +35,6 @@ pub(crate) struct Table<K, P> {
 }
 
 impl<K, P> Table<K, P> {
-    /// So many steps for each removal end a compaction while most of the entries are still there.
-    pub const STEPS_PER_REMOVAL: usize = SPARSE;
-
     pub fn new() -> Self {
         let (slots, ids, index) = Default::default();
         Self { slots, ids, index, end: 0, is_compacting: false }
@@ -81,13 +78,20 @@ impl<K, P> Table<K, P> {
         removed.key
     }
 
-    /// Whether [`compact_step`](Self::compact_step) has work to do.
+    /// Whether [`compact`](Self::compact) has work to do.
     pub fn needs_compacting(&self) -> bool {
         self.is_compacting || (self.end > SMALL && self.end as usize / SPARSE > self.len())
     }
 
-    /// Does a little of the compacting. If that moves an entry, returns its old id and its new one.
-    pub fn compact_step(&mut self) -> Option<(Id, Id)> {
+    /// Does a little of the compacting, and returns the old and the new id of each entry that moved.
+    ///
+    /// With one call for each removal, a compaction ends while most of the entries are still there.
+    pub fn compact(&mut self) -> Vec<(Id, Id)> {
+        let steps = (0..SPARSE).map_while(|_| self.needs_compacting().then(|| self.compact_step()));
+        steps.flatten().collect()
+    }
+
+    fn compact_step(&mut self) -> Option<(Id, Id)> {
         let (last, mut moved) = (self.end - 1, None);
         if self.slots[last].is_none() {
             self.end = self.ids.lower_end(self.end);
@@ -99,7 +103,7 @@ impl<K, P> Table<K, P> {
             (self.end, moved) = (last, Some((last, to)));
         }
         self.is_compacting = self.end as usize > self.len();
-        self.slots.truncate(self.end);
+        self.slots.drop_pages_from(self.end);
         self.ids.truncate(self.end);
         moved
     }

@@ -30,6 +30,11 @@ impl Sleepers {
         self.waking > 0
     }
 
+    /// Whether one sleeps and none is waking. One that is waking will wake the next, if need be.
+    pub fn can_wake_one(&self) -> bool {
+        !self.is_empty() && !self.is_any_waking()
+    }
+
     /// Returns the sleeper's serial. It must [`leave`](Self::leave) afterwards.
     pub fn join(&mut self, tag: Tag, condvar: &Arc<Condvar>) -> u64 {
         self.serial += 1;
@@ -50,8 +55,9 @@ impl Sleepers {
 
     /// Wakes the one that has slept longest, if there is one.
     pub fn wake_first(&mut self, reason: WakeUp) {
-        let first = self.by_serial.keys().next().copied();
-        first.into_iter().for_each(|serial| self.wake(serial, reason));
+        if let Some(&first) = self.by_serial.keys().next() {
+            self.wake(first, reason);
+        }
     }
 
     pub fn wake_all(&mut self, reason: WakeUp) {

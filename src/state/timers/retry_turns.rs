@@ -3,9 +3,12 @@
 use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
 
-use super::groups::GroupId;
-use super::store::{Deadline, Id};
+use crate::state::keys::GroupId;
+use crate::state::rules::DelayReason;
+use crate::state::store::{ByKey, Deadline, Id};
 use crate::time::Time;
+
+type Request = Deadline<DelayReason>;
 
 /// A group that has requests here.
 struct Member {
@@ -17,8 +20,8 @@ struct Member {
 
 /// The requests whose backoff is over, and that wait for a token.
 #[derive(Default)]
-pub(super) struct RetryTurns<T> {
-    by_key: BTreeMap<Id, (GroupId, Deadline<T>)>,
+pub(super) struct RetryTurns {
+    by_key: BTreeMap<Id, (GroupId, Request)>,
     /// Each group's requests, with the earliest deadline first.
     by_group: BTreeMap<(GroupId, (Time, u64)), Id>,
     members: BTreeMap<GroupId, Member>,
@@ -26,19 +29,19 @@ pub(super) struct RetryTurns<T> {
     serial: u64,
 }
 
-impl<T> RetryTurns<T> {
-    pub fn get(&self, id: Id) -> Option<&Deadline<T>> {
+impl RetryTurns {
+    pub fn get(&self, id: Id) -> Option<&Request> {
         self.by_key.get(&id).map(|(_, request)| request)
     }
 
     /// The request that gets the next token, and since when it has wanted one.
-    pub fn next(&self) -> Option<(&Deadline<T>, Time)> {
+    pub fn next(&self) -> Option<(&Request, Time)> {
         let (_, &group) = self.turns.first_key_value()?;
         let request = self.get(self.first_of(group)?)?;
         Some((request, request.at.max(self.members[&group].eligible_from)))
     }
 
-    pub fn insert(&mut self, group: GroupId, request: Deadline<T>, is_skipped: bool) {
+    pub fn insert(&mut self, group: GroupId, request: Request, is_skipped: bool) {
         self.by_group.insert((group, request.order()), request.id);
         self.by_key.insert(request.id, (group, request));
         if let Entry::Vacant(place) = self.members.entry(group) {
@@ -81,15 +84,20 @@ impl<T> RetryTurns<T> {
         }
     }
 
-    pub fn renumber(&mut self, from: Id, to: Id) {
+    fn first_of(&self, group: GroupId) -> Option<Id> {
+        let (&(found, _), &id) = self.by_group.range((group, (Time::ZERO, 0))..).next()?;
+        (found == group).then_some(id)
+    }
+}
+
+impl ByKey for RetryTurns {
+    fn renumber(&mut self, from: Id, to: Id) {
         if let Some((group, request)) = self.by_key.remove(&from) {
             self.by_group.insert((group, request.order()), to);
             self.by_key.insert(to, (group, Deadline { id: to, ..request }));
         }
     }
 
-    fn first_of(&self, group: GroupId) -> Option<Id> {
-        let (&(found, _), &id) = self.by_group.range((group, (Time::ZERO, 0))..).next()?;
-        (found == group).then_some(id)
-    }
+    /// B-trees give their memory back by themselves.
+    fn truncate(&mut self, _end: Id) {}
 }

@@ -3,7 +3,7 @@
 use std::io;
 use std::sync::Arc;
 
-use super::lock::Locked;
+use super::guard::Locked;
 use super::shared::Shared;
 use crate::state::Stage;
 use crate::sync;
@@ -13,7 +13,7 @@ use crate::util::thread_name::thread_name;
 use crate::util::wake_up::WakeUp;
 
 /// What only a queue's handles hold, and not its tasks. It drops with the last of them.
-pub(super) struct Owner<K> {
+pub(crate) struct Owner<K> {
     shared: Arc<Shared<K>>,
     delay_thread: Option<JoinHandle<()>>,
 }
@@ -38,7 +38,7 @@ impl<K: Send + 'static> Owner<K> {
 impl<K> Drop for Owner<K> {
     fn drop(&mut self) {
         let mut locked = Locked::new(&self.shared);
-        locked.state.abandon(&self.shared.clock.now());
+        locked.close(Stage::Halted);
         // Nobody asked for a shutdown, so the tokens must not stop other pools.
         (locked.announced, locked.is_abandoned, locked.alarm) = (Stage::Halted, true, None);
         sync::notify(&self.shared.delay_thread, WakeUp::Abandoned);

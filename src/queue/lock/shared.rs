@@ -3,20 +3,22 @@
 use std::hash::Hash;
 use std::sync::atomic::AtomicU64;
 use std::sync::{Arc, OnceLock};
+use std::time::Duration;
 
 use crossbeam_utils::CachePadded;
 
-use super::identity::Identity;
-use super::label::Labeller;
 use super::waiters::Waiters;
+use crate::failure::Verdict;
+use crate::queue::identity::Identity;
+use crate::queue::label::{Labeller, hash_with};
 use crate::signal::{Reaction, StopToken};
-use crate::state::{Reading, Stage, State, Verdict};
+use crate::state::{Ending, Reading, Stage, State};
 use crate::sync::{Condvar, Mutex};
 use crate::time::{Backoff, Clock, Time};
 use crate::util::contain::discard;
 use crate::util::logging::{Text, emit};
 
-pub(super) struct Shared<K> {
+pub(crate) struct Shared<K> {
     pub identity: Identity,
     pub name: String,
     pub clock: Clock,
@@ -39,7 +41,7 @@ pub(super) struct Shared<K> {
     pub inner: CachePadded<Mutex<Inner<K>>>,
 }
 
-pub(super) struct Inner<K> {
+pub(crate) struct Inner<K> {
     pub state: State<K>,
     pub waiters: Waiters,
     /// When the delay thread will next look at the deadlines. `None` unless it is asleep.
@@ -66,11 +68,6 @@ impl<K> Inner<K> {
             is_abandoned: false,
         }
     }
-
-    /// When the delay thread next has something to do.
-    pub fn next_deadline(&self) -> Time {
-        self.state.next_deadline().min(self.waiters.linger_ends.unwrap_or(Time::NEVER))
-    }
 }
 
 impl<K> Shared<K> {
@@ -79,16 +76,15 @@ impl<K> Shared<K> {
         hash_with(&self.hasher, key)
     }
 
-    /// The verdict that gives a key up. This calls user code, so not under the lock.
-    pub fn give_up(&self, retries_used_up: bool) -> Verdict {
-        let rest = self.strict_backoff.then(|| self.backoff.delay(0));
-        Verdict::GiveUp { retries_used_up, rest }
+    /// Asks the backoff, if the verdict needs it. This calls user code, so not under the lock.
+    pub fn ending(&self, verdict: Verdict, retries: u32, is_given_up: bool) -> Ending {
+        let backoff = match verdict {
+            _ if is_given_up && self.strict_backoff => self.backoff.delay(0),
+            Verdict::Retry | Verdict::Panic if !is_given_up => self.backoff.delay(retries),
+            _ => Duration::ZERO,
+        };
+        Ending { verdict, backoff }
     }
-}
-
-/// The hash of a key or a group, as the state machine keeps it.
-pub(super) fn hash_with<Q: Hash + ?Sized>(hasher: &ahash::RandomState, value: &Q) -> u32 {
-    hasher.hash_one(value) as u32
 }
 
 impl<K> Drop for Shared<K> {

@@ -2,7 +2,7 @@
 
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use super::lock::Locked;
+use super::guard::Locked;
 use super::shared::Shared;
 use crate::state::{RunId, Started};
 
@@ -25,7 +25,7 @@ impl RunHandle {
         Self { id: run.run, asked_at: AtomicU64::new(run.interruptions) }
     }
 
-    pub(super) fn is_interrupted<K>(&self, shared: &Shared<K>) -> bool {
+    pub fn is_interrupted<K>(&self, shared: &Shared<K>) -> bool {
         let count = shared.interruptions.load(Ordering::Acquire);
         let asked_at = self.asked_at.load(Ordering::Relaxed);
         if asked_at >= count {

@@ -1,0 +1,191 @@
+//! The record of one group.
+
+use std::any::Any;
+use std::cmp::Reverse;
+
+use super::gate::Gate;
+use super::lanes::{Lanes, Order};
+use super::limits::GroupLimits;
+use crate::state::keys::KeyRef;
+use crate::state::phase::{Phase, Tally};
+use crate::state::store::Link;
+use crate::time::{Now, Time};
+
+/// What a `fair_by` function returned, with its type erased. Dropping it runs user code.
+pub(crate) type StoredLabel = Box<dyn Any + Send + Sync>;
+
+/// A `fair_by` value that its caller still owns, so that a known group costs no allocation.
+pub(crate) trait Label {
+    fn hash(&self) -> u32;
+    /// This calls user code.
+    fn matches(&self, stored: &StoredLabel) -> bool;
+    /// Moves the value to the heap. It is the last call.
+    fn store(&mut self) -> StoredLabel;
+}
+
+/// A group's keys at one moment, from [`Groups::stats`](crate::Groups::stats).
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct GroupStats {
+    /// Keys that are due, including those that a limit or a pause holds back.
+    pub ready: usize,
+    /// Keys waiting for a delay, a retry, the debounce or their cooldown.
+    pub delayed: usize,
+    /// Keys that have been handed out and have no verdict yet.
+    pub running: usize,
+    /// Whether the group is paused. A pause of the whole queue does not show here.
+    pub paused: bool,
+}
+
+/// A place in the turns: the highest priority first, and then the lowest turn.
+pub(super) type Rank = (Reverse<i32>, u64);
+
+pub(super) struct Group {
+    pub label: StoredLabel,
+    pub hash: u32,
+    pub tally: Tally,
+    pub lanes: Lanes,
+    /// Its neighbours in the turns.
+    pub link: Link,
+    max_running: u32,
+    weight: u32,
+    controls: Option<Box<Controls>>,
+}
+
+/// What only a group with a pause, a rate or limits of its own needs.
+#[derive(Default)]
+struct Controls {
+    gate: Gate,
+    has_own_limits: bool,
+    /// The timer that it has in the table, and that timer's serial.
+    timer: Option<(Timer, u64)>,
+}
+
+/// When a group has to be looked at again.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) struct Timer {
+    pub at: Time,
+    pub urgency: Urgency,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Urgency {
+    /// Keys wait for it.
+    Prompt,
+    /// It only gives the group's memory back.
+    Sweep,
+}
+
+impl Group {
+    pub fn new(hash: u32, label: StoredLabel, limits: GroupLimits) -> Self {
+        let controls =
+            |rate| Box::new(Controls { gate: Gate::new(Some(rate)), ..Controls::default() });
+        Self {
+            label,
+            hash,
+            tally: Tally::default(),
+            lanes: Lanes::default(),
+            link: Link::default(),
+            max_running: limits.effective_max_running(),
+            weight: limits.effective_weight(),
+            controls: limits.rate.map(controls),
+        }
+    }
+
+    pub fn is_paused(&self) -> bool {
+        self.gate().is_some_and(Gate::is_paused)
+    }
+
+    /// Whether a limit, a rate or a pause keeps its keys from starting.
+    pub fn is_held_back(&self) -> bool {
+        self.tally.running >= self.max_running || self.gate().is_some_and(|gate| !gate.is_open())
+    }
+
+    /// Where it belongs in the turns, if it has a ready key.
+    pub fn rank(&self) -> Option<Rank> {
+        let (priority, turn) = self.lanes.top();
+        self.lanes.first().map(|_| (Reverse(priority), turn))
+    }
+
+    pub fn stats(&self, closed_at: Time, now: &Now<'_>) -> GroupStats {
+        // The pause of a group without keys may have lapsed and not been swept yet.
+        let end = self.gate().and_then(|gate| gate.pause_end(closed_at));
+        GroupStats {
+            ready: self.tally.ready as usize,
+            delayed: self.tally.delayed() as usize,
+            running: self.tally.running as usize,
+            paused: self.is_paused() && end.is_none_or(|end| end > now.get()),
+        }
+    }
+
+    /// Follows one of its keys from one phase to another.
+    pub fn shift(&mut self, order: &mut Order, key: KeyRef, from: Phase, to: Phase, now: &Now<'_>) {
+        if from == Phase::Ready && to.is_running() {
+            debug_assert!(!self.is_held_back());
+            order.serve(&mut self.lanes, key.priority, self.weight);
+            self.controls.iter_mut().for_each(|controls| controls.gate.spend_token(now));
+        }
+        let was_held_back = self.is_held_back();
+        self.tally.shift(from, to);
+        // A run that ends frees the group before its key can open another lane.
+        if was_held_back && !self.is_held_back() {
+            order.end_turn(&mut self.lanes);
+        }
+        order.shift(&mut self.lanes, key, from, to, now);
+    }
+
+    pub fn set_limits(
+        &mut self,
+        order: &mut Order,
+        own: GroupLimits,
+        defaults: GroupLimits,
+        now: Time,
+    ) {
+        let limits = own.or(defaults);
+        (self.max_running, self.weight) =
+            (limits.effective_max_running(), limits.effective_weight());
+        if self.lanes.served_in_turn() >= self.weight {
+            order.end_turn(&mut self.lanes);
+        }
+        let controls = self.controls.get_or_insert_default();
+        controls.has_own_limits = own != GroupLimits::new();
+        controls.gate.set_rate(limits.rate, now);
+    }
+
+    pub fn gate_mut(&mut self) -> &mut Gate {
+        &mut self.controls.get_or_insert_default().gate
+    }
+
+    /// See [`Gate::catch_up`].
+    pub fn catch_up(&mut self, closed_at: Time, now: &Now<'_>) -> Option<Time> {
+        self.controls.as_mut()?.gate.catch_up(closed_at, now)
+    }
+
+    /// Whether it has no keys, pause or limits of its own. It may still have spent tokens.
+    pub fn is_unused(&self) -> bool {
+        let is_plain = |controls: &Controls| !controls.has_own_limits && !controls.gate.is_paused();
+        self.tally.held == 0 && self.controls.as_deref().is_none_or(is_plain)
+    }
+
+    /// The timer that it needs now.
+    pub fn wanted_timer(&self, closed_at: Time, now: &Now<'_>) -> Option<Timer> {
+        let gate = self.gate()?;
+        let urgency = if self.tally.held > 0 { Urgency::Prompt } else { Urgency::Sweep };
+        let at = if self.is_unused() {
+            // Until its bucket is full, forgetting the group would give it tokens too early.
+            gate.refilled_at(now)
+        } else {
+            gate.next_change(self.tally.ready > 0, closed_at)
+        };
+        at.map(|at| Timer { at, urgency })
+    }
+
+    /// The timer that it has, with its serial. A group without controls needs none.
+    pub fn timer_mut(&mut self) -> Option<&mut Option<(Timer, u64)>> {
+        self.controls.as_mut().map(|controls| &mut controls.timer)
+    }
+
+    fn gate(&self) -> Option<&Gate> {
+        self.controls.as_ref().map(|controls| &controls.gate)
+    }
+}

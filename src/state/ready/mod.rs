@@ -1,0 +1,251 @@
+//! Which key starts next, and what holds ready keys back: lanes, groups, limits, rates and pauses.
+
+mod gate;
+mod group;
+mod groups;
+mod lanes;
+mod limits;
+mod turns;
+
+use std::time::Duration;
+
+use self::gate::Gate;
+use self::group::Group;
+pub use self::group::GroupStats;
+pub(super) use self::group::Urgency;
+pub(crate) use self::group::{Label, StoredLabel};
+use self::groups::GroupTable;
+pub(super) use self::groups::{GroupEvent, GroupSums};
+use self::lanes::{Lanes, Order};
+pub use self::limits::GroupLimits;
+use super::Settings;
+use super::keys::{GroupId, KeyRef};
+use super::phase::{Phase, Tally};
+use super::store::{ByKey, Id};
+use crate::time::{Now, Time};
+
+/// What a caller can do to a group.
+#[derive(Clone, Copy)]
+pub(crate) enum GroupChange {
+    SetLimits(GroupLimits),
+    /// For so long, or until it is resumed.
+    Pause(Option<Duration>),
+    Resume,
+    /// Only lets time take effect.
+    CatchUp,
+}
+
+pub(super) struct Ready {
+    tally: Tally,
+    order: Order,
+    /// The ready keys of a queue without groups. Otherwise each group has its own.
+    lanes: Lanes,
+    /// The pause of the whole queue, and its run rate.
+    gate: Gate,
+    groups: GroupTable,
+    default_limits: GroupLimits,
+    serve_oldest_every: Option<u32>,
+    /// `NEVER` while the queue is open.
+    closed_at: Time,
+}
+
+impl Ready {
+    pub fn new(settings: &Settings) -> Self {
+        Self {
+            tally: Tally::default(),
+            order: Order::new(settings.serve_oldest_every.is_some()),
+            lanes: Lanes::default(),
+            gate: Gate::new(settings.run_rate),
+            groups: GroupTable::default(),
+            default_limits: settings.group_limits.unwrap_or_default(),
+            serve_oldest_every: settings.serve_oldest_every,
+            closed_at: Time::NEVER,
+        }
+    }
+
+    pub fn tally(&self) -> Tally {
+        self.tally
+    }
+
+    /// Follows a key from one phase to another.
+    pub fn shift(&mut self, key: KeyRef, from: Phase, to: Phase, now: &Now<'_>) -> GroupEvent {
+        self.tally.shift(from, to);
+        let Some(group) = key.group else {
+            self.order.shift(&mut self.lanes, key, from, to, now);
+            return GroupEvent::None;
+        };
+        self.edit_group(group, now, |group, order| group.shift(order, key, from, to, now))
+    }
+
+    /// Moves a ready key to the end of the lane of another priority.
+    pub fn change_lane(&mut self, key: KeyRef, priority: i32, now: &Now<'_>) -> GroupEvent {
+        let Some(group) = key.group else {
+            self.order.change_lane(&mut self.lanes, key, priority);
+            return GroupEvent::None;
+        };
+        self.edit_group(group, now, |group, order| {
+            order.change_lane(&mut group.lanes, key, priority)
+        })
+    }
+
+    /// How many ready keys are in groups that nothing holds back.
+    pub fn startable(&self) -> usize {
+        (self.tally.ready - self.groups.sums().held_back_keys) as usize
+    }
+
+    pub fn can_start(&self) -> bool {
+        self.startable() > 0 && self.gate.is_open()
+    }
+
+    /// The key that is next, after so many hand-outs.
+    pub fn next_key(&self, handouts: u64) -> Option<Id> {
+        match self.serve_oldest_every {
+            Some(every) if (handouts + 1) % u64::from(every) == 0 => self.oldest_startable(),
+            _ => self.lanes.first().or_else(|| self.groups.next_in_turn()?.lanes.first()),
+        }
+    }
+
+    pub fn spend_run_token(&mut self, now: &Now<'_>) {
+        self.gate.spend_token(now);
+    }
+
+    /// Lower for a key that has been ready longer.
+    pub fn age(&self, id: Id) -> u64 {
+        self.order.age(id)
+    }
+
+    /// Since when a key that can start has been ready. Only a lingering pool may ask.
+    pub fn startable_since(&self) -> Option<Time> {
+        self.oldest_startable().map(|id| self.order.since(id))
+    }
+
+    /// The caller goes on to let each group [catch up](GroupChange::CatchUp), which lists its keys.
+    pub fn add_lingering_pool(&mut self) {
+        self.order.add_lingering_pool();
+        self.order.list_by_age(&mut self.lanes);
+    }
+
+    pub fn remove_lingering_pool(&mut self) {
+        self.order.remove_lingering_pool();
+    }
+
+    /// Whether the whole queue is paused.
+    pub fn is_paused(&self) -> bool {
+        self.gate.is_paused()
+    }
+
+    /// Whether a key is due that no pause holds back.
+    pub fn has_unpaused_key_due(&self) -> bool {
+        !self.is_paused() && self.tally.due > self.groups.sums().paused_keys
+    }
+
+    /// Pauses the whole queue for `time`, or until it is resumed.
+    pub fn pause(&mut self, time: Option<Duration>, now: &Now<'_>) {
+        pause_end(time, now).inspect(|&end| self.gate.pause(end));
+    }
+
+    pub fn resume(&mut self, now: &Now<'_>) {
+        if self.closed_at == Time::NEVER {
+            self.gate.resume(now.get());
+            self.catch_up(now);
+        }
+    }
+
+    /// From now on, no pause ends.
+    pub fn close(&mut self, now: &Now<'_>) {
+        self.closed_at = self.closed_at.min(now.get());
+    }
+
+    /// Lets time take effect on the queue's own pause and rate.
+    pub fn catch_up(&mut self, now: &Now<'_>) {
+        self.gate.catch_up(self.closed_at, now);
+    }
+
+    /// When the queue's own pause or rate next changes anything.
+    pub fn next_change(&self) -> Option<Time> {
+        self.gate.next_change(self.startable() > 0, self.closed_at)
+    }
+
+    pub fn columns(&mut self) -> &mut dyn ByKey {
+        self.order.columns()
+    }
+
+    /// Tells a ready key's neighbours that it has a new id.
+    pub fn relink(&mut self, old_id: Id, key: KeyRef) {
+        match key.group {
+            Some(group) => self.groups.relink(group, &mut self.order, old_id, key),
+            None => self.order.relink(&mut self.lanes, old_id, key),
+        }
+    }
+
+    fn oldest_startable(&self) -> Option<Id> {
+        self.lanes.oldest().or_else(|| self.groups.with_oldest_key()?.lanes.oldest())
+    }
+}
+
+/// The groups.
+impl Ready {
+    /// This calls `matches`, which is user code.
+    pub fn find_group(&self, hash: u32, matches: impl Fn(&StoredLabel) -> bool) -> Option<GroupId> {
+        self.groups.find(hash, matches)
+    }
+
+    /// Finds a group, which calls user code, or else makes it. The caller goes on to change it.
+    pub fn group_for(&mut self, label: &mut dyn Label) -> GroupId {
+        let known = self.find_group(label.hash(), |stored| label.matches(stored));
+        known.unwrap_or_else(|| self.groups.insert(label, self.default_limits))
+    }
+
+    pub fn change_group(&mut self, id: GroupId, change: GroupChange, now: &Now<'_>) -> GroupEvent {
+        let (defaults, is_open) = (self.default_limits, self.closed_at == Time::NEVER);
+        self.edit_group(id, now, |group, order| match change {
+            GroupChange::SetLimits(own) => group.set_limits(order, own, defaults, now.get()),
+            GroupChange::Pause(time) => {
+                _ = pause_end(time, now).map(|end| group.gate_mut().pause(end))
+            }
+            GroupChange::Resume if is_open && group.is_paused() => {
+                group.gate_mut().resume(now.get())
+            }
+            GroupChange::CatchUp if order.lists_ages() => order.list_by_age(&mut group.lanes),
+            GroupChange::Resume | GroupChange::CatchUp => {}
+        })
+    }
+
+    pub fn is_group_paused(&self, group: Option<GroupId>) -> bool {
+        group.is_some_and(|id| self.groups[id].is_paused())
+    }
+
+    pub fn group_stats(&self, id: GroupId, now: &Now<'_>) -> GroupStats {
+        self.groups[id].stats(self.closed_at, now)
+    }
+
+    pub fn groups(&self) -> impl Iterator<Item = (GroupId, &StoredLabel)> {
+        self.groups.iter().map(|(id, group)| (id, &group.label))
+    }
+
+    pub fn group_sums(&self) -> GroupSums {
+        self.groups.sums()
+    }
+
+    pub fn next_group_timer(&self, urgency: Urgency) -> Option<(Time, GroupId)> {
+        self.groups.next_timer(urgency)
+    }
+
+    fn edit_group(
+        &mut self,
+        id: GroupId,
+        now: &Now<'_>,
+        edit: impl FnOnce(&mut Group, &mut Order),
+    ) -> GroupEvent {
+        self.groups.change(id, &mut self.order, self.closed_at, now, edit)
+    }
+}
+
+/// When a pause of this length ends. One of zero is no pause at all.
+fn pause_end(time: Option<Duration>, now: &Now<'_>) -> Option<Time> {
+    match time {
+        None => Some(Time::NEVER),
+        Some(Duration::ZERO) => None,
+        Some(time) => Some(now.get() + time),
+    }
+}

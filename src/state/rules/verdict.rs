@@ -1,0 +1,122 @@
+//! What a verdict does, for a `Task`, a key of a pool and a key of a batch alike.
+
+use std::time::Duration;
+
+use super::{DelayReason, Plan};
+use crate::failure::Verdict;
+use crate::state::phase::NextRun;
+
+/// How a run ends.
+#[derive(Clone, Copy)]
+pub(crate) struct Ending {
+    pub verdict: Verdict,
+    /// The backoff is user code, so it is asked before the lock is taken. For a retry this is the
+    /// delay of that retry. For a key that is given up, it is the first delay.
+    pub backoff: Duration,
+}
+
+impl Ending {
+    /// For a verdict that needs no backoff.
+    pub fn of(verdict: Verdict) -> Self {
+        Self { verdict, backoff: Duration::ZERO }
+    }
+}
+
+/// How a run counts. A hook sees it as an `Outcome`.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum OutcomeKind {
+    Succeeded,
+    Permanent,
+    Removed,
+    Postponed,
+    Interrupted,
+    Unfinished,
+    RetriesUsedUp,
+    Retrying,
+}
+
+impl OutcomeKind {
+    pub fn is_given_up(self) -> bool {
+        matches!(self, Self::Permanent | Self::RetriesUsedUp)
+    }
+
+    /// Whether the run has settled what it was asked for, so that the retry count starts again.
+    pub fn is_final(self) -> bool {
+        self == Self::Succeeded || self.is_given_up()
+    }
+
+    /// A removal comes on top of a judgement, because it can happen or be undone while hooks run.
+    pub(in crate::state) fn or_removed(self, facts: &RunFacts) -> Self {
+        if facts.next_run == NextRun::Removed && !self.is_final() { Self::Removed } else { self }
+    }
+}
+
+/// What is known about a run that is ending.
+pub(in crate::state) struct RunFacts {
+    pub next_run: NextRun,
+    pub is_interrupted: bool,
+    pub is_closed: bool,
+    pub strict_backoff: bool,
+    /// Whether the error is `Stopped`. Only a pool knows this and the next.
+    pub is_stopped: bool,
+    pub has_retries_left: bool,
+    /// Under `strict_backoff`, in how long the key's soonest request is due.
+    pub requested_in: Option<Duration>,
+    /// Under `strict_backoff`, in how long a `reschedule` during the run wants the key.
+    pub rescheduled_in: Option<Duration>,
+}
+
+pub(in crate::state) fn judge(verdict: Verdict, facts: &RunFacts) -> OutcomeKind {
+    let is_excused = facts.is_interrupted && (facts.is_stopped || !facts.strict_backoff);
+    match verdict {
+        Verdict::Done | Verdict::RequeueAfter(_) => OutcomeKind::Succeeded,
+        Verdict::GiveUp => OutcomeKind::Permanent,
+        Verdict::Postpone(_) | Verdict::PostponeGroup(_) => OutcomeKind::Postponed,
+        Verdict::Retry | Verdict::RetryAfter(_) if is_excused => OutcomeKind::Interrupted,
+        _ if facts.is_closed => OutcomeKind::Unfinished,
+        _ if facts.has_retries_left || facts.next_run == NextRun::Removed => OutcomeKind::Retrying,
+        _ => OutcomeKind::RetriesUsedUp,
+    }
+}
+
+/// Weighs what the run asks for against what was asked for during the run.
+pub(in crate::state) fn plan_ending(
+    ending: &Ending,
+    outcome: OutcomeKind,
+    facts: &RunFacts,
+) -> Plan {
+    let is_due = facts.next_run == NextRun::Due;
+    let is_retry = matches!(outcome, OutcomeKind::Retrying | OutcomeKind::Unfinished);
+    let delay = match ending.verdict {
+        Verdict::RetryAfter(delay) if is_retry => delay,
+        _ => ending.backoff,
+    };
+    let is_wanted_soon = is_due || facts.requested_in.is_some_and(|time| time <= delay);
+    match ending.verdict {
+        _ if facts.next_run == NextRun::Removed => Plan::Leave,
+        Verdict::Postpone(delay) | Verdict::PostponeGroup(delay) => {
+            Plan::WaitFixed { reason: DelayReason::Postponed, delay, timer: None }
+        }
+        _ if facts.strict_backoff && is_retry => {
+            back_off_strictly(DelayReason::Retry, delay, facts)
+        }
+        // Or a handler that triggers itself would start again at once, with a count of zero.
+        _ if facts.strict_backoff && outcome.is_given_up() && is_wanted_soon => {
+            back_off_strictly(DelayReason::Postponed, delay, facts)
+        }
+        // An add that is due overtakes a retry or a requeue.
+        _ if is_due => Plan::Due,
+        _ if is_retry => Plan::Wait(DelayReason::Retry, delay),
+        Verdict::RequeueAfter(delay) => Plan::Wait(DelayReason::Timer, delay),
+        _ if facts.next_run == NextRun::NotAsked => Plan::Leave,
+        _ => Plan::Keep,
+    }
+}
+
+/// Of all that was asked for during the run, only a `reschedule` keeps its time.
+fn back_off_strictly(reason: DelayReason, delay: Duration, facts: &RunFacts) -> Plan {
+    match facts.rescheduled_in {
+        Some(Duration::ZERO) if facts.next_run == NextRun::Due => Plan::Due,
+        timer => Plan::WaitFixed { reason, delay, timer },
+    }
+}

@@ -1,0 +1,92 @@
+//! What happens as time passes.
+
+use std::time::Duration;
+
+use super::keys::GroupId;
+use super::ready::{GroupChange, Urgency};
+use super::rules::{DelayReason, Plan};
+use super::timers::Due;
+use super::transition::Cause;
+use super::{KEYS_PER_LOCK, Stage, State};
+use crate::time::{Now, Time};
+
+/// What only takes memory once it has lapsed is swept at multiples of this, and so in bulk.
+const SWEEP_INTERVAL: Duration = Duration::from_millis(500);
+
+impl<K> State<K> {
+    /// The next moment at which [`catch_up`](Self::catch_up) has something to do.
+    pub fn next_deadline(&self) -> Time {
+        let or_never = |at: Option<Time>| at.unwrap_or(Time::NEVER);
+        let request = or_never(self.next_request().map(|due| due.at));
+        let group = or_never(self.next_group().map(|(at, _)| at));
+        let gate = or_never(self.ready.next_change().filter(|_| self.stage != Stage::Halted));
+        let cooldown = or_never(self.timers.first_cooldown().map(|cooldown| cooldown.at));
+        let unused = or_never(self.ready.next_group_timer(Urgency::Sweep).map(|(at, _)| at));
+        request.min(group).min(gate).min(cooldown.min(unused).round_up(SWEEP_INTERVAL))
+    }
+
+    /// Does some of what is due by `now`, and returns whether there may be more.
+    pub fn catch_up(&mut self, now: &Now<'_>) -> bool {
+        self.expire(KEYS_PER_LOCK, now) || self.sweep(KEYS_PER_LOCK, now)
+    }
+
+    /// Ends delays, pauses and waits for tokens, and returns whether it stopped at `most` of them.
+    ///
+    /// They take effect in the order of their times, each as of its own time. So the result is the
+    /// same however late this is called. No key leaves, so no id changes and no user code is due.
+    pub fn expire(&mut self, most: usize, now: &Now<'_>) -> bool {
+        self.ready.catch_up(now);
+        for _ in 0..most {
+            let due = self.next_request().filter(|due| due.at <= now.get());
+            // At equal times, a group comes before a request.
+            let limit = due.map_or(now.get(), |due| due.at);
+            if let Some((at, group)) = self.next_group().filter(|&(at, _)| at <= limit) {
+                self.change_group(group, GroupChange::CatchUp, &now.as_of(at));
+            } else if let Some(due) = due {
+                self.step(&due, &now.as_of(due.at));
+            } else {
+                return false;
+            }
+        }
+        true
+    }
+
+    fn step(&mut self, due: &Due, now: &Now<'_>) {
+        let (id, group) = (due.request.id, self.keys.group(due.request.id));
+        if self.timers.step(due, group, self.ready.is_group_paused(group)) {
+            // A retry counts only when it comes due, so one that an add overtakes does not.
+            if due.request.detail == DelayReason::Retry {
+                self.keys.set_retries(id, self.keys.retries(id).saturating_add(1));
+            }
+            self.carry_out(id, Plan::Due, Cause::Time, now);
+        }
+    }
+
+    /// Forgets lapsed cooldowns and groups, and returns whether it stopped at `most` of them.
+    fn sweep(&mut self, most: usize, now: &Now<'_>) -> bool {
+        for _ in 0..most {
+            let cooldown = self.timers.first_cooldown().filter(|first| first.at <= now.get());
+            let group = self.ready.next_group_timer(Urgency::Sweep);
+            if let Some(id) = cooldown.map(|cooldown| cooldown.id) {
+                self.timers.forget_cooldown(id);
+                if !self.keys.phase(id).is_held() {
+                    self.forget(id);
+                }
+            } else if let Some((_, group)) = group.filter(|&(at, _)| at <= now.get()) {
+                self.change_group(group, GroupChange::CatchUp, now);
+            } else {
+                return false;
+            }
+        }
+        true
+    }
+
+    fn next_request(&self) -> Option<Due> {
+        if self.is_closed() { None } else { self.timers.next() }
+    }
+
+    /// The next group whose keys stop waiting for a pause or a token.
+    fn next_group(&self) -> Option<(Time, GroupId)> {
+        self.ready.next_group_timer(Urgency::Prompt).filter(|_| self.stage != Stage::Halted)
+    }
+}

@@ -1,0 +1,140 @@
+//! The one place where a key changes its phase.
+
+use super::State;
+use super::keys::GroupId;
+use super::phase::{NextRun, Phase};
+use super::ready::GroupEvent;
+use super::rules::{Added, DelayReason, OutcomeKind, Plan};
+use super::store::Id;
+use super::tickets::TicketError;
+use crate::time::{Now, Time};
+
+/// A key's phase. Any part can read it, but only this file can write it.
+#[derive(Default)]
+pub(super) struct PhaseCell(Phase);
+
+impl PhaseCell {
+    pub fn get(&self) -> Phase {
+        self.0
+    }
+}
+
+/// Why a key changes its phase.
+#[derive(Clone, Copy)]
+pub(super) enum Cause {
+    Add(Added),
+    /// Its time has come, or the queue has closed.
+    Time,
+    Start,
+    /// The end of a run that began at this time.
+    End(OutcomeKind, Time),
+    Remove,
+}
+
+impl<K> State<K> {
+    /// Carries out a rule's plan: sets the key's requests, and moves it to the phase that follows.
+    pub(super) fn carry_out(&mut self, id: Id, plan: Plan, cause: Cause, now: &Now<'_>) {
+        let from = self.keys.phase(id);
+        let stays_running = from.is_running() && !matches!(cause, Cause::End(..));
+        let either = |next_run, phase| if stays_running { Phase::Running(next_run) } else { phase };
+        if from.has_requests() && !matches!(plan, Plan::Keep | Plan::Wait(..)) {
+            self.timers.cancel(id);
+        }
+        let to = match plan {
+            Plan::Leave => either(NextRun::Removed, Phase::NotHeld),
+            Plan::Keep if from.is_running() && !stays_running => Phase::Delayed,
+            Plan::Keep => from,
+            Plan::Due if stays_running => Phase::Running(NextRun::Due),
+            Plan::Due => self.ready_or_cooldown(id, now),
+            Plan::Wait(reason, delay) | Plan::WaitInstead(reason, delay) => {
+                self.timers.request(id, reason, now.get(), delay);
+                either(NextRun::Later, Phase::Delayed)
+            }
+            Plan::WaitFixed { reason, delay, timer } => {
+                self.timers.request(id, reason, now.get(), delay);
+                if let Some(delay) = timer {
+                    self.timers.request(id, DelayReason::Timer, now.get(), delay);
+                }
+                Phase::Fixed
+            }
+        };
+        self.transition(id, to, cause, now);
+    }
+
+    /// Moves a key to another phase, and tells the lanes, its group, the meter and its tickets.
+    ///
+    /// If the key leaves, other keys may have new ids afterwards.
+    pub(super) fn transition(&mut self, id: Id, to: Phase, cause: Cause, now: &Now<'_>) {
+        let from = std::mem::replace(&mut self.keys.phase_cell(id).0, to);
+        let key = self.keys.key_ref(id);
+        if from != to {
+            let event = self.ready.shift(key, from, to, now);
+            self.follow_group(event);
+        }
+        if to.is_due() && !from.is_due() {
+            self.meter.became_due(id, now);
+        }
+        match cause {
+            Cause::Add(added) => self.meter.added(added),
+            Cause::Time => {}
+            Cause::Start => self.meter.started(id, now),
+            Cause::End(outcome, since) => self.meter.ended(outcome, since, now),
+            Cause::Remove => self.meter.removed(),
+        }
+        if !self.tickets.is_empty() {
+            let answered = &mut self.outbox.tickets;
+            match cause {
+                Cause::Add(_) | Cause::Time => {}
+                Cause::Start => self.tickets.run_began(key),
+                Cause::End(outcome, _) => self.tickets.run_ended(key, outcome, answered),
+                Cause::Remove => self.tickets.refuse_waiting(key, TicketError::Removed, answered),
+            }
+            self.close_tickets_of(id);
+        }
+        if to == Phase::NotHeld {
+            if self.timers.cooldown_end(id).is_none() {
+                self.forget(id);
+            }
+            self.close_if_finished(now);
+        }
+    }
+
+    /// Passes on what a change of a group means for the other parts.
+    pub(super) fn follow_group(&mut self, event: GroupEvent) {
+        match event {
+            GroupEvent::None => {}
+            GroupEvent::Paused(group) => {
+                self.timers.skip_group(group);
+                self.close_tickets(Some(group));
+            }
+            GroupEvent::Resumed(group, at) => self.timers.stop_skipping_group(group, at),
+            GroupEvent::Forgotten(label) => self.outbox.labels.push(label),
+        }
+    }
+
+    /// In a closed queue, answers the tickets that wait for a run which cannot come: those of one
+    /// group, or else all.
+    pub(super) fn close_tickets(&mut self, group: Option<GroupId>) {
+        if self.is_closed() {
+            self.tickets.keys(group).into_iter().for_each(|id| self.close_tickets_of(id));
+        }
+    }
+
+    pub(super) fn close_tickets_of(&mut self, id: Id) {
+        if self.is_closed() && !self.runs_in_drain(id) {
+            let key = self.keys.key_ref(id);
+            self.tickets.refuse_waiting(key, TicketError::Closed, &mut self.outbox.tickets);
+        }
+    }
+
+    /// The phase of a key that has come due. If it has run too lately, it waits out its cooldown.
+    fn ready_or_cooldown(&mut self, id: Id, now: &Now<'_>) -> Phase {
+        match self.timers.cooldown_end(id) {
+            Some(end) if !self.is_closed() && end > now.get() => {
+                self.timers.request(id, DelayReason::Cooldown, now.get(), end.since(now.get()));
+                Phase::Fixed
+            }
+            _ => Phase::Ready,
+        }
+    }
+}
