@@ -331,8 +331,9 @@ impl<K: Hash + Eq + Clone + Send + Sync + 'static> QueueBuilder<K> {
     /// delayed meanwhile. A retry comes due as usual, and then waits out the gap. From a close on
     /// there is no cooldown, so a drain includes the last edit.
     ///
-    /// A key that is only cooling is in no count, snapshot, capacity or wait. The delay thread drops
-    /// it within a second of the end of its gap, so its `Drop` must not block.
+    /// A key that is only cooling is in no count, snapshot, capacity or wait. It is dropped within a
+    /// second of the end of its gap, by the delay thread or, under heavy load, by any thread that
+    /// uses the queue. So its `Drop` must not block.
     ///
     /// ```
     /// # use std::time::Duration;

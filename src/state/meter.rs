@@ -140,6 +140,11 @@ impl Meter {
         self.stats.started
     }
 
+    /// How many adds and runs there have been.
+    pub fn calls(&self) -> u64 {
+        self.stats.added + self.stats.merged + self.stats.started
+    }
+
     pub fn stats(&self, tally: Tally) -> Stats {
         let (ready, running) = (tally.ready as usize, tally.running as usize);
         Stats { ready, running, delayed: tally.delayed() as usize, ..self.stats }

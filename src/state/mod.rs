@@ -98,6 +98,8 @@ pub(crate) struct State<K> {
     close_when_idle: bool,
     /// How many pools wait for their checks. The capacity does not apply meanwhile.
     capacity_lifts: usize,
+    /// See [`keep_up`](Self::keep_up).
+    calls_paid_for: u64,
     settings: Settings,
 }
 
@@ -118,6 +120,7 @@ impl<K> State<K> {
             stage: Stage::Open,
             close_when_idle: false,
             capacity_lifts: 0,
+            calls_paid_for: 0,
             settings,
         }
     }

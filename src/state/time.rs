@@ -13,6 +13,15 @@ use crate::time::{Now, Time};
 /// What only takes memory once it has lapsed is swept at multiples of this, and so in bulk.
 const SWEEP_INTERVAL: Duration = Duration::from_millis(500);
 
+/// What has lapsed and is still there after this long, the delay thread has not got to.
+const SWEEP_IS_LATE: Duration = Duration::from_millis(600);
+
+/// After so many calls, the caller looks whether time has fallen behind.
+const CALLS_PER_LOOK: u64 = 64;
+
+/// More steps than one call can leave for later: a delay, a turn at the tokens, and a cooldown.
+const STEPS_PER_CALL: u64 = 4;
+
 impl<K> State<K> {
     /// The next moment at which [`catch_up`](Self::catch_up) has something to do.
     pub fn next_deadline(&self) -> Time {
@@ -27,7 +36,25 @@ impl<K> State<K> {
 
     /// Does some of what is due by `now`, and returns whether there may be more.
     pub fn catch_up(&mut self, now: &Now<'_>) -> bool {
-        self.expire(KEYS_PER_LOCK, now) || self.sweep(KEYS_PER_LOCK, now)
+        // Both, so that the sweep does not wait for timers that never run out.
+        self.expire(KEYS_PER_LOCK, now) | self.sweep(KEYS_PER_LOCK, Duration::ZERO, now)
+    }
+
+    /// Does the callers' share of what is overdue.
+    ///
+    /// The delay thread gets no more of the lock than any other thread, so many busy threads could
+    /// make timed work faster than it retires it. With this, each call pays for more than it makes.
+    pub fn keep_up(&mut self, now: &Now<'_>) {
+        let calls = self.meter.calls() + self.ready.group_timers_set();
+        let unpaid = calls - self.calls_paid_for;
+        if unpaid >= CALLS_PER_LOOK {
+            self.calls_paid_for = calls;
+            if self.next_deadline() != Time::NEVER {
+                let steps = (unpaid * STEPS_PER_CALL) as usize;
+                self.expire(steps, now);
+                self.sweep(steps, SWEEP_IS_LATE, now);
+            }
+        }
     }
 
     /// Ends delays, pauses and waits for tokens, and returns whether it stopped at `most` of them.
@@ -62,17 +89,19 @@ impl<K> State<K> {
         }
     }
 
-    /// Forgets lapsed cooldowns and groups, and returns whether it stopped at `most` of them.
-    fn sweep(&mut self, most: usize, now: &Now<'_>) -> bool {
+    /// Forgets the cooldowns and groups that lapsed at least `ago`, and returns whether it stopped at
+    /// `most` of them.
+    fn sweep(&mut self, most: usize, ago: Duration, now: &Now<'_>) -> bool {
+        let has_lapsed = |at: Time| at + ago <= now.get();
         for _ in 0..most {
-            let cooldown = self.timers.first_cooldown().filter(|first| first.at <= now.get());
+            let cooldown = self.timers.first_cooldown().filter(|first| has_lapsed(first.at));
             let group = self.ready.next_group_timer(Urgency::Sweep);
             if let Some(id) = cooldown.map(|cooldown| cooldown.id) {
                 self.timers.forget_cooldown(id);
                 if !self.keys.phase(id).is_held() {
                     self.forget(id);
                 }
-            } else if let Some((_, group)) = group.filter(|&(at, _)| at <= now.get()) {
+            } else if let Some((_, group)) = group.filter(|&(at, _)| has_lapsed(at)) {
                 self.change_group(group, GroupChange::CatchUp, now);
             } else {
                 return false;

@@ -25,6 +25,7 @@ mod grouped;
 mod groups;
 mod inspection;
 mod interruption;
+mod keeping_up;
 mod keys;
 mod merging;
 mod object_key;

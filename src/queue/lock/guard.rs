@@ -88,8 +88,10 @@ impl<'a, K> Locked<'a, K> {
         true
     }
 
-    /// Wakes threads, and collects the work for after the unlock.
+    /// Helps the delay thread, wakes threads, and collects the work for after the unlock.
     fn before_unlock(&mut self) -> Option<AfterUnlock<'a, K>> {
+        let now = self.shared.clock.now();
+        self.state.keep_up(&now);
         self.wake();
         let (shared, inner) = (self.shared, &mut **self);
         let (old, new, outbox) = (inner.announced, inner.state.stage(), inner.state.take_outbox());

@@ -75,6 +75,10 @@ impl GroupTable {
         self.sums
     }
 
+    pub fn timers_set(&self) -> u64 {
+        self.timers_set
+    }
+
     pub fn iter(&self) -> impl Iterator<Item = (GroupId, &Group)> {
         self.records.iter()
     }

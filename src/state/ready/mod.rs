@@ -231,6 +231,10 @@ impl Ready {
         self.groups.next_timer(urgency)
     }
 
+    pub fn group_timers_set(&self) -> u64 {
+        self.groups.timers_set()
+    }
+
     fn edit_group(
         &mut self,
         id: GroupId,
