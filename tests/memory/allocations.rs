@@ -1,6 +1,6 @@
 //! What is allocated on the way, even if it is freed again.
 
-use requeue::{GroupLimits, Queue, ThreadPool};
+use requeue::{AddOptions, Failure, GroupLimits, Queue, ThreadPool, TicketError};
 
 use crate::{ALLOCATOR, HOUR, LITTLE, SPARE, leaves_under};
 
@@ -44,5 +44,28 @@ fn a_huge_max_keys_allocates_only_for_the_keys_that_come() {
             });
             assert!(bytes < LITTLE, "{bytes} bytes");
         }
+    });
+}
+
+/// A walk over keys lists them first, so the bytes that are allocated show how many were visited.
+#[test]
+fn pausing_each_group_of_a_batch_after_a_close_visits_only_its_own_tickets() {
+    let bytes_a_key = |keys: u32| {
+        let queue = Queue::builder().fair_by(|key: &u32| *key).build().unwrap();
+        let track = |key| queue.add_tracked(key, AddOptions::new()).unwrap();
+        let tickets: Vec<_> = (0..keys).map(track).collect();
+        let before = ALLOCATOR.total_allocated();
+        let pool = ThreadPool::builder(&queue).workers(1).batches(usize::MAX);
+        let report = pool.run(|_, ctx| {
+            ctx.queue().close();
+            Err(Failure::postpone_group("not now", HOUR))
+        });
+        assert_eq!(report.unwrap().stats.postponed, u64::from(keys));
+        assert!(tickets.iter().all(|ticket| matches!(ticket.wait(), Err(TicketError::Closed))));
+        (ALLOCATOR.total_allocated() - before) / keys as usize
+    };
+    leaves_under(LITTLE, Queue::<u8>::builder(), |_, _| {
+        let (few, many) = (bytes_a_key(500), bytes_a_key(4000));
+        assert!(many < 2 * few, "{few} bytes a key for few keys, and {many} for many");
     });
 }

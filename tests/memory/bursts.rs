@@ -38,6 +38,36 @@ fn groups_give_their_memory_back_after_limits_pauses_and_runs() {
     });
 }
 
+/// What every hundredth key takes when all others have finished, or when those never came.
+fn bytes_of_stragglers(after_burst: bool, stay_running: bool) -> usize {
+    let mut bytes = 0;
+    leaves_under(SPARE, Queue::<u8>::builder(), |_, meter| {
+        let builder = Queue::builder().manual_clock(&meter.clock).fair_by(|key: &u32| *key);
+        let queue = builder.build().unwrap();
+        queue.add_all((0..4 * KEYS).filter(|key| after_burst || key % 100 == 0)).unwrap();
+        let mut tasks: Vec<_> = std::iter::from_fn(|| queue.try_take().ok()).map(Some).collect();
+        for task in &mut tasks {
+            if task.as_ref().unwrap().key() % 100 != 0 {
+                task.take().unwrap().done();
+            } else if !stay_running {
+                task.take().unwrap().requeue_after(HOUR);
+            }
+        }
+        tasks.retain(Option::is_some);
+        tasks.shrink_to_fit();
+        bytes = meter.growth();
+    });
+    bytes
+}
+
+#[test]
+fn a_few_groups_or_runs_that_outlast_a_burst_do_not_keep_its_memory() {
+    for stay_running in [false, true] {
+        let [after, alone] = [true, false].map(|burst| bytes_of_stragglers(burst, stay_running));
+        assert!(after < 4 * alone, "{after} bytes after a burst, and {alone} alone");
+    }
+}
+
 #[test]
 fn a_million_dropped_tickets_for_one_key_take_the_memory_of_one() {
     leaves_under(LITTLE, Queue::builder(), |queue, _| {

@@ -69,9 +69,11 @@ impl<T: Default, const PAGE: usize> Column<T, PAGE> {
         (self.pages.len() * PAGE) as Id
     }
 
-    pub fn drop_page_of(&mut self, id: Id) {
-        self.pages[id as usize / PAGE] = None;
+    /// Gives back the page that an id is in, and returns its values.
+    pub fn take_page_of(&mut self, id: Id) -> impl Iterator<Item = (Id, T)> + use<T, PAGE> {
+        let page = self.pages.get_mut(id as usize / PAGE).and_then(Option::take);
         self.keep_pages(self.pages.iter().rposition(Option::is_some).map_or(0, |last| last + 1));
+        (id - id % PAGE as Id..).zip(page.map_or(Vec::new(), |page| Vec::from(page as Box<[T]>)))
     }
 
     /// Gives back the pages that hold only ids from `end` on.

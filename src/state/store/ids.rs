@@ -3,12 +3,12 @@
 use super::column::{Id, bad_id, trim};
 
 /// The ids that one word of bits stands for.
-pub(super) const WORD: usize = u64::BITS as usize;
+pub(crate) const WORD: usize = u64::BITS as usize;
 
 /// It always hands out the lowest free id. So what is added together lies together in memory, and the
 /// highest ids fall out of use, which lets their pages go.
 #[derive(Default)]
-pub(super) struct Ids {
+pub(crate) struct Ids {
     /// One bit for each id, set if it is in use.
     words: Vec<u64>,
     /// The first word with a free id. It may be the one after the last.
@@ -33,17 +33,17 @@ impl Ids {
         (number * WORD) as Id + bit
     }
 
-    /// Returns whether no other id of its word is in use.
-    pub fn give_back(&mut self, id: Id) -> bool {
+    /// Returns how many ids of its word are still in use.
+    pub fn give_back(&mut self, id: Id) -> u32 {
         let number = id as usize / WORD;
         let word = self.words.get_mut(number).unwrap_or_else(|| bad_id());
         let old = *word;
         *word &= !(1 << (id as usize % WORD));
-        let is_empty = *word == 0;
+        let left = word.count_ones();
         if old == u64::MAX {
             self.reopen(number);
         }
-        is_empty
+        left
     }
 
     /// Given that no id from `end` on is in use, returns a lower such end if there is one. It looks at

@@ -1,5 +1,6 @@
 //! Records whose ids never change.
 
+use std::collections::BTreeMap;
 use std::ops::{Index, IndexMut};
 
 use super::column::{Column, Id, bad_id};
@@ -8,40 +9,49 @@ use super::ids::{Ids, WORD};
 /// The pages for so many ids stay when they are empty, so that a small queue need not allocate.
 const KEPT: Id = 2 * WORD as Id;
 
-/// Each page after the first few is given back as soon as it has no record.
+/// A page with no more records than this is given back.
+const FEW: u32 = 4;
+
+/// The records are in pages. After a burst, a few that stay must not keep all those pages alive, and
+/// they cannot take other ids. So they move to a tree.
 pub(crate) struct Slab<T> {
-    records: Column<Option<T>, WORD>,
+    pages: Column<Option<T>, WORD>,
+    stragglers: BTreeMap<Id, T>,
     ids: Ids,
 }
 
 impl<T> Slab<T> {
+    /// In no particular order.
     pub fn iter(&self) -> impl Iterator<Item = (Id, &T)> {
-        self.records.iter().filter_map(|(id, record)| Some((id, record.as_ref()?)))
+        let in_pages = self.pages.iter().filter_map(|(id, record)| Some((id, record.as_ref()?)));
+        in_pages.chain(self.stragglers.iter().map(|(&id, record)| (id, record)))
     }
 
     pub fn insert(&mut self, record: T) -> Id {
         let id = self.ids.take_lowest();
-        self.records.set(id, Some(record));
+        self.pages.set(id, Some(record));
         id
     }
 
     pub fn remove(&mut self, id: Id) -> T {
-        let record = self.records[id].take().unwrap_or_else(|| bad_id());
-        if self.ids.give_back(id) && id >= KEPT {
-            self.drop_page_of(id);
+        let record = self.pages.take(id).or_else(|| self.stragglers.remove(&id));
+        if self.ids.give_back(id) <= FEW && id >= KEPT {
+            self.give_up_page_of(id);
         }
-        record
+        record.unwrap_or_else(|| bad_id())
     }
 
-    fn drop_page_of(&mut self, id: Id) {
-        self.records.drop_page_of(id);
-        self.ids.truncate(self.records.end());
+    fn give_up_page_of(&mut self, id: Id) {
+        let records = self.pages.take_page_of(id);
+        self.stragglers.extend(records.filter_map(|(id, record)| Some((id, record?))));
+        let after_stragglers = self.stragglers.last_key_value().map_or(0, |(last, _)| last + 1);
+        self.ids.truncate(self.pages.end().max(after_stragglers));
     }
 }
 
 impl<T> Default for Slab<T> {
     fn default() -> Self {
-        Self { records: Column::default(), ids: Ids::default() }
+        Self { pages: Column::default(), stragglers: BTreeMap::new(), ids: Ids::default() }
     }
 }
 
@@ -49,12 +59,14 @@ impl<T> Index<Id> for Slab<T> {
     type Output = T;
 
     fn index(&self, id: Id) -> &T {
-        self.records[id].as_ref().unwrap_or_else(|| bad_id())
+        let in_page = self.pages.get(id).and_then(Option::as_ref);
+        in_page.unwrap_or_else(|| &self.stragglers[&id])
     }
 }
 
 impl<T> IndexMut<Id> for Slab<T> {
     fn index_mut(&mut self, id: Id) -> &mut T {
-        self.records[id].as_mut().unwrap_or_else(|| bad_id())
+        let in_page = self.pages.get_mut(id).and_then(Option::as_mut);
+        in_page.or_else(|| self.stragglers.get_mut(&id)).unwrap_or_else(|| bad_id())
     }
 }
