@@ -1,16 +1,9 @@
-//! The storage's choice of ids, which no caller sees, against a plain set of the free ones.
-
-// The library's own files. It uses more of them than these tests do.
-#[allow(dead_code)]
-#[path = "../src/state/store/column.rs"]
-mod column;
-#[path = "../src/state/store/ids.rs"]
-mod ids;
+//! The choice of ids, against a plain set of the free ones.
 
 use std::collections::BTreeSet;
 
-use self::column::Id;
-use self::ids::{Ids, WORD};
+use crate::store::column::Id;
+use crate::store::ids::{Ids, WORD};
 
 struct Pair {
     ids: Ids,
@@ -35,8 +28,9 @@ impl Pair {
     fn give_back(&mut self, id: Id) {
         if id < self.end && self.free.insert(id) {
             let first = id - id % WORD as Id;
-            let mut word = first..self.end.min(first + WORD as Id);
-            assert_eq!(self.ids.give_back(id), word.all(|id| self.free.contains(&id)));
+            let word = first..self.end.min(first + WORD as Id);
+            let in_use = word.filter(|id| !self.free.contains(id)).count();
+            assert_eq!(self.ids.give_back(id) as usize, in_use);
         }
     }
 

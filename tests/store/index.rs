@@ -1,0 +1,43 @@
+//! The hash index against a list of its ids.
+
+use fastrand::Rng;
+
+use crate::store::column::Id;
+use crate::store::index::HashIndex;
+use crate::{grows, sizes};
+
+#[test]
+fn every_id_is_found_as_tables_split_and_merge() {
+    let mut rng = Rng::with_seed(1);
+    let (mut index, mut held) = (HashIndex::default(), Vec::<Id>::new());
+    // No id is used twice, and each has its hash here.
+    let mut hashes = Vec::<u32>::new();
+    let finds = |index: &HashIndex, hashes: &[u32], id: Id| {
+        index.find(hashes[id as usize], |other| other == id).is_some()
+    };
+    for goal in sizes(&mut rng, 12_000) {
+        while held.len() != goal {
+            let new = hashes.len() as Id;
+            if grows(&mut rng, held.len(), goal) {
+                // Some hashes are equal.
+                let repeated = hashes.last().copied().filter(|_| rng.u8(..10) == 0);
+                hashes.push(repeated.unwrap_or(rng.u32(..)));
+                index.insert(hashes[new as usize], new, |id| hashes[id as usize]);
+                held.push(new);
+            } else {
+                let old = held.swap_remove(rng.usize(..held.len()));
+                let hash = hashes[old as usize];
+                if rng.u8(..10) == 0 {
+                    hashes.push(hash);
+                    index.renumber(hash, old, new);
+                    held.push(new);
+                } else {
+                    index.remove(hash, old, |id| hashes[id as usize]);
+                }
+                assert!(!finds(&index, &hashes, old));
+            }
+            assert_eq!(index.len(), held.len());
+        }
+        assert!(held.iter().all(|&id| finds(&index, &hashes, id)));
+    }
+}
