@@ -114,3 +114,18 @@ fn a_workers_reschedule_after_the_close_does_not_hasten_the_retry() {
     assert_eq!(pool.unwrap().stats.started, 1);
     assert_eq!(q.held(), "a in 1s");
 }
+
+#[test]
+fn a_reschedule_whose_time_has_passed_during_the_run_makes_the_key_ready() {
+    let endings: [crate::Verdict; 2] = [|task| task.retry_after(HOUR), |task| task.give_up()];
+    for end in endings {
+        let q = Rig::with(|q| strict(q).debounce(secs(2), secs(60)));
+        let a = q.start("a");
+        q.put_with("a", plain().reschedule());
+        q.pass(secs(1));
+        q.put("a");
+        q.pass(ms(1500));
+        end(a);
+        assert_eq!(q.held(), "a ready");
+    }
+}

@@ -53,9 +53,8 @@ impl Plan {
     pub fn has_zero_delay(self) -> bool {
         match self {
             Self::Leave | Self::Keep | Self::Due => false,
-            Self::Wait(_, delay) | Self::WaitInstead(_, delay) => delay.is_zero(),
-            Self::WaitFixed { delay, timer, .. } => {
-                delay.is_zero() || timer == Some(Duration::ZERO)
+            Self::Wait(_, delay) | Self::WaitInstead(_, delay) | Self::WaitFixed { delay, .. } => {
+                delay.is_zero()
             }
         }
     }

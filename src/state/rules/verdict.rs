@@ -116,7 +116,7 @@ pub(in crate::state) fn plan_ending(
 /// Of all that was asked for during the run, only a `reschedule` keeps its time.
 fn back_off_strictly(reason: DelayReason, delay: Duration, facts: &RunFacts) -> Plan {
     match facts.rescheduled_in {
-        Some(Duration::ZERO) if facts.next_run == NextRun::Due => Plan::Due,
+        Some(Duration::ZERO) if facts.next_run == NextRun::Due || !facts.is_closed => Plan::Due,
         timer => Plan::WaitFixed { reason, delay, timer },
     }
 }

@@ -180,7 +180,9 @@ impl Reference {
         self.withdraw(key);
         self.request(key, kind, delay);
         match run.rescheduled {
-            Some(at) if at <= self.now && run.rerun_due => self.make_due(key),
+            Some(at) if at <= self.now && (run.rerun_due || !self.is_closed()) => {
+                self.make_due(key)
+            }
             Some(at) => self.set_request(key, Kind::Timer, at),
             None => {}
         }
