@@ -33,6 +33,9 @@ impl<K: Hash + Eq + Clone + Send + Sync + 'static> Queue<K> {
     /// [Removes](Self::remove) a key and [interrupts](crate::AddOptions::interrupt) its run, if it has
     /// one. Returns whether it was held.
     ///
+    /// If the key is added again before that run ends, it counts as a new key. It waits for the run, but
+    /// its retry count is zero, and the run's failure does not delay it.
+    ///
     /// ```
     /// let queue = requeue::Queue::new();
     /// queue.add("deleted")?;

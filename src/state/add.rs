@@ -42,9 +42,14 @@ impl<K> State<K> {
         self.keys.find(hash, key).filter(|&id| self.keys.phase(id).is_held())
     }
 
-    /// The retry count that an add of a held key finds.
+    /// The retry count that an add of a held key finds. For a key that was cancelled, that is zero.
     pub fn retries(&self, id: Id) -> u32 {
-        self.keys.retries(id)
+        let is_removed = self.keys.phase(id) == Phase::Running(NextRun::Removed);
+        if is_removed && self.runs[self.runs.of_key(id)].is_cancelled {
+            0
+        } else {
+            self.keys.retries(id)
+        }
     }
 
     /// The first half of an add, which calls the `Eq` of the key and of its group. If the add is

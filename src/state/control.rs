@@ -25,6 +25,7 @@ impl<K> State<K> {
     /// Removes a key, and tells its run to stop if it has one.
     pub fn cancel(&mut self, id: Id, now: &Now<'_>) {
         if let Some(run) = self.run_of(id) {
+            self.runs[run].is_cancelled = true;
             self.interrupt(run);
         }
         self.remove(id, now);

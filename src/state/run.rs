@@ -154,6 +154,7 @@ impl<K> State<K> {
         RunFacts {
             next_run,
             is_interrupted: record.is_interrupted,
+            is_replaced: record.is_cancelled && next_run != NextRun::Removed,
             is_closed: self.is_closed(),
             strict_backoff: self.settings.strict_backoff,
             is_stopped: false,

@@ -23,6 +23,8 @@ pub(super) struct RunRecord {
     /// Whether `set_priority` was called during this run.
     pub has_chosen_priority: bool,
     pub is_interrupted: bool,
+    /// Whether its key was cancelled. If that key is added again, it counts as a new one.
+    pub is_cancelled: bool,
     /// What a pool has told its log and its hooks. The verdict keeps to that.
     pub announced: Option<OutcomeKind>,
 }

@@ -167,3 +167,37 @@ fn with_a_cooldown_a_handler_that_adds_its_key_runs_once_in_each_gap() {
     // A drain does not wait for the gap, and includes the last add.
     assert_eq!(pool.shutdown().unwrap().stats.started, 5);
 }
+
+#[test]
+fn a_key_that_is_cancelled_and_added_again_during_its_last_run_starts_afresh() {
+    type Ending = fn() -> Result<(), requeue::Failure>;
+    let endings: [Ending; 3] = [
+        || Err("boom".into()),
+        || panic!("boom"),
+        || Err(requeue::Failure::retry_after("boom", HOUR)),
+    ];
+    for (is_strict, end) in [false, true].into_iter().flat_map(|s| endings.map(|end| (s, end))) {
+        let q = Rig::with(|q| if is_strict { q.strict_backoff() } else { q });
+        q.put_with("a", plain().retries(3));
+        let counts = Journal::default();
+        let pool = solo(&q).max_retries(3).spawn({
+            let counts = counts.clone();
+            move |key, ctx| {
+                counts.note(ctx.retries());
+                match ctx.retries() {
+                    3 => {
+                        assert!(ctx.queue().cancel(key) && ctx.queue().add(key).is_ok());
+                        end()
+                    }
+                    0 => Err("the new key fails once".into()),
+                    _ => Ok(()),
+                }
+            }
+        });
+        q.wait_settled().unwrap();
+        assert_eq!((counts.text().as_str(), q.held().as_str()), ("3, 0", "a in 5ms"));
+        q.pass(ms(5));
+        let stats = pool.unwrap().finish().unwrap().stats;
+        assert_eq!((stats.succeeded, stats.given_up), (1, 0));
+    }
+}

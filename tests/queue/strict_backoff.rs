@@ -129,3 +129,14 @@ fn a_reschedule_whose_time_has_passed_during_the_run_makes_the_key_ready() {
         assert_eq!(q.held(), "a ready");
     }
 }
+
+#[test]
+fn giving_up_a_cancelled_run_does_not_hold_back_the_key_that_was_added_since() {
+    let q = Rig::with(strict);
+    q.put_with("a", plain().retries(3));
+    let a = q.next("a");
+    q.cancel(&"a");
+    q.put("a");
+    a.give_up();
+    assert_eq!(q.held(), "a ready");
+}

@@ -55,6 +55,8 @@ impl OutcomeKind {
 pub(in crate::state) struct RunFacts {
     pub next_run: NextRun,
     pub is_interrupted: bool,
+    /// Whether its key was cancelled and added again. That is a new key, which owes this run nothing.
+    pub is_replaced: bool,
     pub is_closed: bool,
     pub strict_backoff: bool,
     /// Whether the error is `Stopped`. Only a pool knows this and the next.
@@ -67,14 +69,17 @@ pub(in crate::state) struct RunFacts {
 }
 
 pub(in crate::state) fn judge(verdict: Verdict, facts: &RunFacts) -> OutcomeKind {
-    let is_excused = facts.is_interrupted && (facts.is_stopped || !facts.strict_backoff);
+    let is_excused =
+        facts.is_replaced || (facts.is_interrupted && (facts.is_stopped || !facts.strict_backoff));
+    // A key that was taken away from this run is not this run's to give up.
+    let is_spared = facts.is_replaced || facts.next_run == NextRun::Removed;
     match verdict {
         Verdict::Done | Verdict::RequeueAfter(_) => OutcomeKind::Succeeded,
         Verdict::GiveUp => OutcomeKind::Permanent,
         Verdict::Postpone(_) | Verdict::PostponeGroup(_) => OutcomeKind::Postponed,
         Verdict::Retry | Verdict::RetryAfter(_) if is_excused => OutcomeKind::Interrupted,
         _ if facts.is_closed => OutcomeKind::Unfinished,
-        _ if facts.has_retries_left || facts.next_run == NextRun::Removed => OutcomeKind::Retrying,
+        _ if facts.has_retries_left || is_spared => OutcomeKind::Retrying,
         _ => OutcomeKind::RetriesUsedUp,
     }
 }
@@ -86,7 +91,9 @@ pub(in crate::state) fn plan_ending(
     facts: &RunFacts,
 ) -> Plan {
     let is_due = facts.next_run == NextRun::Due;
-    let is_retry = matches!(outcome, OutcomeKind::Retrying | OutcomeKind::Unfinished);
+    let is_retry =
+        matches!(outcome, OutcomeKind::Retrying | OutcomeKind::Unfinished) && !facts.is_replaced;
+    let is_given_up = outcome.is_given_up() && !facts.is_replaced;
     let delay = match ending.verdict {
         Verdict::RetryAfter(delay) if is_retry => delay,
         _ => ending.backoff,
@@ -101,7 +108,7 @@ pub(in crate::state) fn plan_ending(
             back_off_strictly(DelayReason::Retry, delay, facts)
         }
         // Or a handler that triggers itself would start again at once, with a count of zero.
-        _ if facts.strict_backoff && outcome.is_given_up() && is_wanted_soon => {
+        _ if facts.strict_backoff && is_given_up && is_wanted_soon => {
             back_off_strictly(DelayReason::Postponed, delay, facts)
         }
         // An add that is due overtakes a retry or a requeue.

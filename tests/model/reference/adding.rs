@@ -76,7 +76,7 @@ impl Reference {
 
     pub fn cancel(&mut self, key: Key) -> bool {
         if let Some(run) = self.held.get_mut(&key).and_then(|held| held.run.as_mut()) {
-            run.interrupted = true;
+            (run.interrupted, run.cancelled) = (true, true);
         }
         self.remove(key)
     }
@@ -131,10 +131,12 @@ impl Reference {
             self.hold(key);
         }
         let held = self.held_mut(key);
-        held.retries = held.retries.max(options.retries);
         if let Some(run) = &mut held.run {
-            run.removed = false;
+            if std::mem::take(&mut run.removed) && run.cancelled {
+                held.retries = 0;
+            }
         }
+        held.retries = held.retries.max(options.retries);
         self.raise(key, options.priority);
         if self.is_wanted(key) {
             self.totals.merged += 1;

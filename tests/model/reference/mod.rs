@@ -49,6 +49,7 @@ struct Run {
     rerun_due: bool,
     removed: bool,
     interrupted: bool,
+    cancelled: bool,
     /// The time that the last `reschedule` during the run asked for.
     rescheduled: Option<Nanos>,
 }

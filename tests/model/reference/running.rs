@@ -104,6 +104,7 @@ impl Reference {
             rerun_due: false,
             removed: false,
             interrupted: false,
+            cancelled: false,
             rescheduled: None,
         });
         self.start_in_group(key);
@@ -118,7 +119,7 @@ impl Reference {
             && match verdict {
                 Verdict::Stopped => true,
                 Verdict::Retry | Verdict::RetryAfter(_) | Verdict::Dropped => {
-                    !self.settings.strict_backoff
+                    !self.settings.strict_backoff || (run.cancelled && !run.removed)
                 }
                 _ => false,
             }
@@ -143,7 +144,7 @@ impl Reference {
             self.raise(key, run.priority);
         }
         let backoff = |retries| backoff(self.settings.backoff, retries);
-        let is_strict = self.settings.strict_backoff;
+        let is_strict = self.settings.strict_backoff && !run.cancelled;
         let again = match verdict {
             _ if self.is_excused(run, verdict) => None,
             Verdict::GiveUp if is_strict && self.is_wanted_within(key, run, backoff(0)) => {
