@@ -206,7 +206,7 @@ impl<K: Hash + Eq + Clone + Debug + Send + Sync + 'static> ThreadPool<K> {
             return Err(PoolError::would_deadlock());
         }
         // This thread keeps both deadlines, so it leaves joining and logging to others.
-        self.queue().close();
+        dispatcher.close_within(left_of(drain));
         if !ended.wait_timeout(left_of(drain)) {
             self.queue().close_now();
         }

@@ -1,5 +1,6 @@
 //! What a pool's `stop_on` tokens do, and the deadline of a drain.
 
+use std::io;
 use std::sync::Arc;
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
@@ -56,25 +57,28 @@ impl<K> Shutdown<K> {
         if time.is_zero() {
             return self.queue.close_now();
         }
-        let deadline = Time::now() + time;
+        // The timer comes first, since closing takes a while if many keys are debounced.
+        let has_timer = self.halt_at(Time::now() + time).is_ok();
         self.queue.close();
+        if !has_timer {
+            self.queue.close_now();
+        }
+    }
+
+    fn halt_at(&self, deadline: Time) -> io::Result<()> {
         let mut timers = self.timers.lock();
         if self.is_over.is_stopped() || timers.last().is_some_and(|(at, _)| *at <= deadline) {
-            return;
+            return Ok(());
         }
         let (is_over, halted) = (self.is_over.clone(), self.queue.halted().clone());
-        let timer = move || {
+        let thread = thread::Builder::new().name(thread_name(self.queue.name(), "grace"));
+        let timer = thread.spawn(move || {
             if !is_over.wait_timeout(deadline.since(Time::now())) {
                 halted.stop();
             }
-        };
-        match thread::Builder::new().name(thread_name(self.queue.name(), "grace")).spawn(timer) {
-            Ok(thread) => timers.push((deadline, thread)),
-            Err(_) => {
-                drop(timers);
-                self.queue.close_now();
-            }
-        }
+        })?;
+        timers.push((deadline, timer));
+        Ok(())
     }
 
     pub fn join_timers(&self) {

@@ -120,6 +120,11 @@ impl<K> Dispatcher<K> {
         self.queue.lock().waiters.wake_surplus_workers(self.pool, from);
     }
 
+    /// Like `Queue::close`, for a caller that halts the queue after `time`, and must be back by then.
+    pub fn close_within(&self, time: Duration) {
+        self.queue.lock().close_within(Stage::Closed, Timeout::after(Some(time)));
+    }
+
     pub fn close_when_idle(&self) {
         self.queue.lock().state.close_when_idle(&self.queue.shared.clock.now());
     }

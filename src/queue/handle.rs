@@ -61,6 +61,9 @@ impl<K> Queue<K> {
     /// [`snapshot`](Self::snapshot). A pool's worker may still add, and a new key of its is kept as
     /// delayed.
     ///
+    /// Debounced keys are made ready a few hundred at a time, and workers run the first meanwhile. Open
+    /// tickets, and delays that are overdue, are looked at in one hold of the lock.
+    ///
     /// ```
     /// # use requeue::{AddError, Queue};
     /// let queue = Queue::new();

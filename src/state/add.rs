@@ -131,7 +131,7 @@ impl<K> State<K> {
         }
         let facts = AddFacts {
             phase,
-            is_due: phase.is_due(),
+            is_due: self.counts_as_due(id),
             is_closed: self.is_closed(),
             strict_backoff: self.settings.strict_backoff,
             debounce: self.settings.debounce.map(|debounce| debounce.quiet),

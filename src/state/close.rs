@@ -1,9 +1,9 @@
 //! Closing the queue, and the conditions that threads wait for.
 
-use super::State;
 use super::rules::Plan;
 use super::store::Id;
 use super::transition::Cause;
+use super::{KEYS_PER_LOCK, State};
 use crate::time::Now;
 
 /// How far a queue has closed. It never goes back.
@@ -30,14 +30,14 @@ impl<K> State<K> {
     }
 
     pub fn is_settled(&self) -> bool {
-        self.ready.tally().running == 0 && !self.ready.has_unpaused_key_due()
+        self.ready.tally().running == 0 && !self.has_key_to_run()
     }
 
     /// Whether no key will ever be handed out again.
     pub fn is_drained(&self) -> bool {
         match self.stage {
             Stage::Open => false,
-            Stage::Closed => !self.ready.has_unpaused_key_due(),
+            Stage::Closed => !self.has_key_to_run(),
             Stage::Halted => true,
         }
     }
@@ -57,10 +57,19 @@ impl<K> State<K> {
         }
         self.stage = stage;
         self.ready.close(now);
-        while let Some(id) = self.timers.first_sparing().filter(|_| stage == Stage::Closed) {
+        self.close_tickets(None);
+    }
+
+    /// Makes some of the keys due that wait for a debounce or a cooldown, and returns whether there are
+    /// more. They wait only to spare runs, and a drain has to include the last edit.
+    ///
+    /// Whoever closes the queue calls this until it is done. Those keys count as due meanwhile.
+    pub fn release_for_drain(&mut self, now: &Now<'_>) -> bool {
+        for _ in 0..KEYS_PER_LOCK {
+            let Some(id) = self.next_to_release() else { break };
             self.carry_out(id, Plan::Due, Cause::Time, now);
         }
-        self.close_tickets(None);
+        self.next_to_release().is_some()
     }
 
     /// Closes the queue in the step that leaves it idle, which may be this one.
@@ -78,6 +87,18 @@ impl<K> State<K> {
     /// Whether a closed queue will still start a run of the key.
     pub(super) fn runs_in_drain(&self, id: Id) -> bool {
         let is_paused = || self.is_paused() || self.ready.is_group_paused(self.keys.group(id));
-        self.keys.phase(id).is_due() && !is_paused() && self.stage != Stage::Halted
+        self.counts_as_due(id) && !is_paused() && self.stage != Stage::Halted
+    }
+
+    pub(super) fn counts_as_due(&self, id: Id) -> bool {
+        self.keys.phase(id).is_due() || (self.stage == Stage::Closed && self.timers.is_sparing(id))
+    }
+
+    fn next_to_release(&self) -> Option<Id> {
+        self.timers.first_sparing().filter(|_| self.stage == Stage::Closed)
+    }
+
+    fn has_key_to_run(&self) -> bool {
+        self.ready.has_unpaused_key_due() || self.next_to_release().is_some()
     }
 }

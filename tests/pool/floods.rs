@@ -94,3 +94,34 @@ fn a_thread_that_waits_for_the_lock_gets_it_after_one_share_of_the_flood() {
         assert_eq!(queue.stats().ready, FLOOD as usize);
     }
 }
+
+#[test]
+fn a_close_lets_others_in_while_it_makes_a_flood_of_debounced_keys_ready() {
+    let (_watchdog, clock) = (Watchdog::start(), ManualClock::new());
+    let queue = Queue::builder().manual_clock(&clock).debounce(HOUR, HOUR).build().unwrap();
+    queue.add_all((0..FLOOD).map(|n| Gated(n, None))).unwrap();
+    let last = queue.add_tracked(Gated(FLOOD, None), plain()).unwrap();
+    let unlock = lock(&queue);
+    let (closer, reader) = (queue.clone(), queue.clone());
+    let close = blocked(move || closer.close());
+    let reader = blocked(move || reader.stats().ready);
+    unlock.stop();
+    let ready = reader.join().unwrap();
+    assert!(ready <= KEYS_PER_LOCK, "it waited for {ready} keys");
+
+    // The drain waits for the keys that are not ready yet, and so does their ticket.
+    assert_eq!(std::iter::from_fn(|| queue.take()).map(Task::done).count(), FLOOD as usize + 1);
+    assert!(last.wait().is_ok());
+    close.join().unwrap();
+}
+
+#[test]
+fn a_shutdown_whose_time_is_up_does_not_wait_for_a_flood_of_debounced_keys() {
+    let (_watchdog, clock) = (Watchdog::start(), ManualClock::new());
+    let queue = Queue::builder().manual_clock(&clock).debounce(HOUR, HOUR).build().unwrap();
+    queue.add_all(0..FLOOD).unwrap();
+    let pool = ThreadPool::builder(&queue).spawn(|_, _| Ok(())).unwrap();
+    let report = pool.shutdown_timeout(ZERO).unwrap();
+    assert_eq!(report.stats.delayed, FLOOD as usize - KEYS_PER_LOCK);
+    assert_eq!(report.unfinished.len() as u64 + report.stats.succeeded, u64::from(FLOOD));
+}

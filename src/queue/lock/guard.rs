@@ -44,9 +44,21 @@ impl<'a, K> Locked<'a, K> {
         Self { shared, guard: Some(shared.inner.lock()) }
     }
 
+    /// Moves the queue on to `stage`. With many debounced keys, others get the lock in between.
     pub fn close(&mut self, stage: Stage) {
-        let now = self.shared.clock.now();
-        self.state.close(stage, &now);
+        self.close_within(stage, Timeout::Never);
+    }
+
+    /// If the time is up before all debounced keys are ready, the caller must go on to halt the queue.
+    pub fn close_within(&mut self, stage: Stage, timeout: Timeout) {
+        let clock = &self.shared.clock;
+        // Letting others in fires the queue's token, which leads back here.
+        if self.state.stage() < stage {
+            self.state.close(stage, &clock.now());
+            while self.state.release_for_drain(&clock.now()) && !timeout.has_passed() {
+                self.let_others_in();
+            }
+        }
     }
 
     /// Sleeps until woken or timed out. It may return for no reason, so every caller is a loop.

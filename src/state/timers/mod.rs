@@ -172,6 +172,10 @@ impl Timers {
         self.columns.sparing.first().map(|request| request.id)
     }
 
+    pub fn is_sparing(&self, id: Id) -> bool {
+        self.columns.sparing.get(id).is_some()
+    }
+
     pub fn begin_cooldown(&mut self, id: Id, until: Time) {
         self.columns.cooldowns.set(Deadline { at: until, serial: 0, id, detail: () });
     }
