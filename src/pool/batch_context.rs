@@ -119,6 +119,7 @@ impl<K> BatchContext<K> {
         self.len = 0;
     }
 
+    #[inline]
     pub(super) fn push<T>(&mut self, run: &Started<T>) {
         if self.len == self.keys.len() {
             self.keys.push(RunContext::new(self.queue(), self.worker()));
@@ -127,6 +128,7 @@ impl<K> BatchContext<K> {
         self.len += 1;
     }
 
+    #[inline]
     pub(super) fn requeue_of(&mut self, index: usize) -> Option<Duration> {
         self.keys[index].requeue()
     }

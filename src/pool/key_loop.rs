@@ -27,6 +27,7 @@ pub(super) fn run_keys<K: Clone + Debug>(
     }
 }
 
+#[inline]
 fn run_key<K: Clone + Debug>(
     worker: &mut Worker<'_, K>,
     handout: Handout<K>,

@@ -13,6 +13,7 @@ mod spans {
     use crate::util::contain::{Contained, catch_and_log};
     use crate::util::logging::Text;
 
+    #[inline(always)]
     pub fn enter_run<K: Debug>(
         at: &Announcer<'_, K>,
         key: Option<&K>,
@@ -38,6 +39,7 @@ mod spans {
         })
     }
 
+    #[inline(always)]
     fn enter(span: impl FnOnce() -> Span) -> Option<Entered> {
         if LevelFilter::current() < LevelFilter::INFO { None } else { tell_subscriber(span) }
     }
@@ -74,6 +76,7 @@ mod spans {
 
     pub struct NoSpan;
 
+    #[inline(always)]
     pub fn enter_run<K>(_: &Announcer<'_, K>, _key: Option<&K>, _retries: u32) -> NoSpan {
         NoSpan
     }

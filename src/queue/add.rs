@@ -37,7 +37,8 @@ impl<K: Hash + Eq + Clone + Send + Sync + 'static> Queue<K> {
     /// # Ok::<(), requeue::BoxError>(())
     /// ```
     pub fn add(&self, key: K) -> Result<Added, AddError<K>> {
-        self.add_with(key, AddOptions::new())
+        let hash = self.shared.hash(&key);
+        self.add_one(key, hash, &Request::default(), None, |_, _, added| added)
     }
 
     /// Like [`add`](Self::add), from a borrowed form of the key, which a merge does not copy.
@@ -61,7 +62,7 @@ impl<K: Hash + Eq + Clone + Send + Sync + 'static> Queue<K> {
         let hash = self.shared.hash(key);
         let mut locked = self.lock();
         if let Some(id) = locked.state.find(hash, key).filter(|_| !locked.state.is_closed()) {
-            return Ok(locked.state.ask(id, &Request::default(), &self.shared.clock.now()));
+            return Ok(locked.state.merge(id, &Request::default(), &self.shared.clock.now()));
         }
         drop(locked);
         self.add(key.to_owned().into())
@@ -219,6 +220,7 @@ impl<K: Hash + Eq + Clone + Send + Sync + 'static> Queue<K> {
         self.add_one(key, hash, &request, None, |_, _, added| added)
     }
 
+    #[inline]
     pub(super) fn request(&self, key: &K, hash: u32, options: &AddOptions) -> Request {
         let AddOptions { after, priority, retries, reschedule, interrupt, ignore_capacity, .. } =
             *options;
@@ -236,6 +238,7 @@ impl<K: Hash + Eq + Clone + Send + Sync + 'static> Queue<K> {
     }
 
     /// Every add of one key. It returns what `then` makes of the add, in the same lock hold.
+    #[inline(always)]
     fn add_one<T>(
         &self,
         key: K,
@@ -244,26 +247,41 @@ impl<K: Hash + Eq + Clone + Send + Sync + 'static> Queue<K> {
         wait_for_room: Option<Duration>,
         then: impl Fn(&mut State<K>, Id, Added) -> T,
     ) -> Result<T, AddError<K>> {
-        let add = |key: K, label: Option<&mut (dyn Label + 'static)>| {
-            // Declared after the key, so that a panic lets go of the lock before the key is dropped.
-            let mut locked = self.lock();
-            match wait_for_place(&mut locked, &key, hash, label, request, wait_for_room) {
-                Ok(place) => {
-                    let (id, added) = place_key(&mut locked, key, hash, place, request);
-                    Ok(then(&mut locked.state, id, added))
-                }
-                Err(refusal) => Err(refusal.with_key(key)),
-            }
+        let Some(labeller) = &self.shared.labeller else {
+            return self.add_labelled(key, hash, None, request, wait_for_room, then);
         };
-        let Some(labeller) = &self.shared.labeller else { return add(key, None) };
         let mut result = None;
-        labeller.with_label(key, &mut |key, label| result = Some(add(key, Some(label))));
+        labeller.with_label(key, &mut |key, label| {
+            result = Some(self.add_labelled(key, hash, Some(label), request, wait_for_room, &then));
+        });
         result.expect("a labeller calls back")
+    }
+
+    #[inline(always)]
+    fn add_labelled<T>(
+        &self,
+        key: K,
+        hash: u32,
+        label: Option<&mut (dyn Label + 'static)>,
+        request: &Request,
+        wait_for_room: Option<Duration>,
+        then: impl Fn(&mut State<K>, Id, Added) -> T,
+    ) -> Result<T, AddError<K>> {
+        // Declared after the key, so that a panic lets go of the lock before the key is dropped.
+        let mut locked = self.lock();
+        match wait_for_place(&mut locked, &key, hash, label, request, wait_for_room) {
+            Ok(place) => {
+                let (id, added) = place_key(&mut locked, key, hash, place, request);
+                Ok(then(&mut locked.state, id, added))
+            }
+            Err(refusal) => Err(refusal.with_key(key)),
+        }
     }
 }
 
 /// The first half of an add: it waits, and calls the `Eq` of the key and of its group. It borrows the
 /// key, so that a panic there does not drop it under the lock.
+#[inline(always)]
 pub(super) fn wait_for_place<K: Eq>(
     locked: &mut Locked<'_, K>,
     key: &K,
@@ -291,6 +309,7 @@ pub(super) fn wait_for_place<K: Eq>(
 }
 
 /// The second half of an add, which calls no user code.
+#[inline(always)]
 pub(super) fn place_key<K>(
     locked: &mut Locked<'_, K>,
     key: K,

@@ -104,6 +104,7 @@ impl<K> Queue<K> {
         self.lock().state.is_closed()
     }
 
+    #[inline]
     pub(super) fn lock(&self) -> Locked<'_, K> {
         Locked::new(&self.shared)
     }

@@ -33,6 +33,7 @@ impl<K: Hash + Eq + Clone + Send + Sync + 'static> Queue<K> {
     /// # Ok::<(), requeue::BoxError>(())
     /// ```
     #[doc(alias = "Get")]
+    #[inline(always)]
     pub fn take(&self) -> Option<Task<K>> {
         self.take_until(Timeout::Never).ok()
     }
@@ -69,6 +70,7 @@ impl<K: Hash + Eq + Clone + Send + Sync + 'static> Queue<K> {
         })
     }
 
+    #[inline(always)]
     fn take_until(&self, timeout: Timeout) -> Result<Task<K>, TakeError> {
         let wait_for = WaitFor::Keys(Identity::NONE, 0);
         let (taker, mut started) = (Taker { wait_for, max_keys: 1, linger: None, timeout }, None);
@@ -87,6 +89,7 @@ pub(super) struct Taker<'a> {
 
 impl Taker<'_> {
     /// Waits for at least one key, for as long as keys are `wanted`. Returns how many it got.
+    #[inline(always)]
     pub fn take<K, T>(
         &self,
         locked: &mut Locked<'_, K>,

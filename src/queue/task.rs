@@ -44,6 +44,7 @@ pub struct Task<K> {
 }
 
 impl<K> Task<K> {
+    #[inline]
     pub(super) fn new(queue: Arc<Shared<K>>, started: Started<K>) -> Self {
         let run = RunHandle::new(&started);
         let Started { key, retries, priority, .. } = started;
@@ -79,6 +80,7 @@ impl<K> Task<K> {
 
     /// Success. Resets the retry count.
     #[doc(alias = "Forget")]
+    #[inline]
     pub fn done(mut self) {
         self.end(Verdict::Done);
     }
@@ -143,6 +145,7 @@ impl<K> Task<K> {
         self.end(Verdict::PostponeGroup(delay));
     }
 
+    #[inline(always)]
     fn end(&mut self, verdict: Verdict) {
         self.has_verdict = true;
         let ending = self.queue.ending(verdict, self.retries, verdict == Verdict::GiveUp);
@@ -151,6 +154,7 @@ impl<K> Task<K> {
 }
 
 impl<K> Drop for Task<K> {
+    #[inline]
     fn drop(&mut self) {
         if self.has_verdict {
             return;

@@ -3,10 +3,11 @@
 use std::borrow::Borrow;
 use std::time::Duration;
 
-use super::keys::GroupId;
+use super::keys::{GroupId, KeyData};
 use super::phase::{NextRun, Phase};
 use super::ready::Label;
 use super::rules::{AddFacts, Added, DelayReason, Request, plan_add};
+use super::runs::RunId;
 use super::store::Id;
 use super::tickets::TicketLatch;
 use super::transition::Cause;
@@ -35,6 +36,7 @@ pub(crate) enum Refusal {
 
 impl<K> State<K> {
     /// The id of a held key. This calls its `Eq`.
+    #[inline]
     pub fn find<Q: Eq + ?Sized>(&self, hash: u32, key: &Q) -> Option<Id>
     where
         K: Borrow<Q>,
@@ -48,7 +50,7 @@ impl<K> State<K> {
         if is_removed && self.runs[self.runs.of_key(id)].is_cancelled {
             0
         } else {
-            self.keys.retries(id)
+            self.keys.data(id).retries
         }
     }
 
@@ -57,6 +59,7 @@ impl<K> State<K> {
     ///
     /// An add `by_worker` is accepted after a close, so that a handler's fan-out is not lost. It
     /// does not wait for room either, since only workers make room.
+    #[inline(always)]
     pub fn admit(
         &mut self,
         hash: u32,
@@ -82,6 +85,7 @@ impl<K> State<K> {
     }
 
     /// The second half of an add, which calls no user code.
+    #[inline(always)]
     pub fn add(
         &mut self,
         hash: u32,
@@ -90,58 +94,63 @@ impl<K> State<K> {
         request: &Request,
         now: &Now<'_>,
     ) -> (Id, Added) {
-        let id = match place {
+        let (entry, group) = match place {
+            Place::New { entry, group } => (entry, group),
             Place::Held(id) => {
                 self.outbox.drop_key(key);
-                id
+                return (id, self.merge(id, request, now));
             }
-            Place::New { entry: Some(id), .. } => {
+        };
+        let id = match entry {
+            None => self.keys.insert(key, hash),
+            Some(id) => {
                 self.outbox.drop_key(self.keys.replace(id, key));
                 id
             }
-            Place::New { entry: None, .. } => self.keys.insert(key, hash),
         };
-        if let Place::New { group: Some(group), .. } = place {
+        self.keys.set_data(id, KeyData { priority: request.priority, retries: request.retries });
+        if let Some(group) = group {
             self.keys.set_group(id, group);
         }
-        (id, self.ask(id, request, now))
+        self.ask(id, Phase::NotHeld, request, Added::New, now);
+        (id, Added::New)
     }
 
-    /// Asks for a run of a key that has an entry.
-    pub fn ask(&mut self, id: Id, request: &Request, now: &Now<'_>) -> Added {
+    /// Adds a key that is held.
+    pub fn merge(&mut self, id: Id, request: &Request, now: &Now<'_>) -> Added {
         let phase = self.keys.phase(id);
-        let added = match phase {
-            Phase::NotHeld => {
-                self.keys.set_priority(id, request.priority);
-                self.keys.set_retries(id, request.retries);
-                Added::New
-            }
-            Phase::Running(NextRun::NotAsked | NextRun::Removed) => {
-                // The first add during a run brings its own priority, which may be lower than the
-                // run's. It can only raise one that `set_priority` chose.
-                if !self.runs[self.runs.of_key(id)].has_chosen_priority {
-                    self.keys.set_priority(id, request.priority);
-                }
-                Added::New
-            }
-            _ => Added::Merged,
-        };
-        if phase.is_held() {
-            self.merge_options(id, request, now);
+        let is_first = matches!(phase, Phase::Running(NextRun::NotAsked | NextRun::Removed));
+        let retries = self.retries(id).max(request.retries);
+        self.keys.edit_data(id, |data| data.retries = retries);
+        // The first add during a run brings its own priority, which may be lower than the run's. It can
+        // only raise one that `set_priority` chose.
+        let sets_priority = is_first && !self.runs[self.runs.of_key(id)].has_chosen_priority;
+        if sets_priority || request.priority > self.keys.data(id).priority {
+            self.change_priority(id, request.priority, now);
         }
+        if phase.is_running() && !self.is_closed() {
+            self.tell_run(self.runs.of_key(id), request, now);
+        }
+        let added = if is_first { Added::New } else { Added::Merged };
+        self.ask(id, phase, request, added, now);
+        added
+    }
+
+    /// Asks for a run of a key, when the request says.
+    #[inline(always)]
+    fn ask(&mut self, id: Id, phase: Phase, request: &Request, added: Added, now: &Now<'_>) {
         let facts = AddFacts {
             phase,
-            is_due: self.counts_as_due(id),
+            is_due: self.counts_as_due(id, phase),
             is_closed: self.is_closed(),
             strict_backoff: self.settings.strict_backoff,
             debounce: self.settings.debounce.map(|debounce| debounce.quiet),
         };
         let plan = plan_add(request, &facts);
-        self.carry_out(id, plan, Cause::Add(added), now);
+        self.carry_out(id, phase, plan, Cause::Add(added), now);
         if plan.has_zero_delay() {
             self.expire(KEYS_PER_LOCK, now);
         }
-        added
     }
 
     /// A ticket for a key that has just been added.
@@ -152,10 +161,12 @@ impl<K> State<K> {
     }
 
     /// Whether any producer may add a new key.
+    #[inline]
     pub fn has_room(&self) -> bool {
         !self.is_full() || self.capacity_lifts > 0
     }
 
+    #[inline]
     pub(super) fn is_full(&self) -> bool {
         self.settings.capacity.is_some_and(|capacity| self.len() >= capacity)
     }
@@ -169,13 +180,8 @@ impl<K> State<K> {
         self.capacity_lifts -= 1;
     }
 
-    /// All that an add does to a held key, apart from asking for a time.
-    fn merge_options(&mut self, id: Id, request: &Request, now: &Now<'_>) {
-        self.keys.set_retries(id, self.retries(id).max(request.retries));
-        if request.priority > self.keys.priority(id) {
-            self.change_priority(id, request.priority, now);
-        }
-        let Some(run) = self.run_of(id).filter(|_| !self.is_closed()) else { return };
+    /// What an add does to the run that its key has.
+    fn tell_run(&mut self, run: RunId, request: &Request, now: &Now<'_>) {
         if request.interrupt {
             self.interrupt(run);
         }

@@ -1,8 +1,7 @@
 //! Closing the queue, and the conditions that threads wait for.
 
-use super::rules::Plan;
+use super::phase::Phase;
 use super::store::Id;
-use super::transition::Cause;
 use super::{KEYS_PER_LOCK, State};
 use crate::time::Now;
 
@@ -67,7 +66,7 @@ impl<K> State<K> {
     pub fn release_for_drain(&mut self, now: &Now<'_>) -> bool {
         for _ in 0..KEYS_PER_LOCK {
             let Some(id) = self.next_to_release() else { break };
-            self.carry_out(id, Plan::Due, Cause::Time, now);
+            self.make_due(id, now);
         }
         self.next_to_release().is_some()
     }
@@ -78,6 +77,7 @@ impl<K> State<K> {
         self.close_if_finished(now);
     }
 
+    #[inline]
     pub(super) fn close_if_finished(&mut self, now: &Now<'_>) {
         if self.close_when_idle && self.is_idle() {
             self.close(Stage::Closed, now);
@@ -87,11 +87,12 @@ impl<K> State<K> {
     /// Whether a closed queue will still start a run of the key.
     pub(super) fn runs_in_drain(&self, id: Id) -> bool {
         let is_paused = || self.is_paused() || self.ready.is_group_paused(self.keys.group(id));
-        self.counts_as_due(id) && !is_paused() && self.stage != Stage::Halted
+        self.counts_as_due(id, self.keys.phase(id)) && !is_paused() && self.stage != Stage::Halted
     }
 
-    pub(super) fn counts_as_due(&self, id: Id) -> bool {
-        self.keys.phase(id).is_due() || (self.stage == Stage::Closed && self.timers.is_sparing(id))
+    #[inline]
+    pub(super) fn counts_as_due(&self, id: Id, phase: Phase) -> bool {
+        phase.is_due() || (self.stage == Stage::Closed && self.timers.is_sparing(id))
     }
 
     fn next_to_release(&self) -> Option<Id> {

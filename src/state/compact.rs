@@ -6,6 +6,7 @@ use super::store::{ByKey, Id};
 
 impl<K> State<K> {
     /// Drops the entry of a key that is not held. Other keys may have new ids afterwards.
+    #[inline(always)]
     pub(super) fn forget(&mut self, id: Id) {
         let key = self.keys.remove(id);
         self.outbox.drop_key(key);
@@ -15,6 +16,7 @@ impl<K> State<K> {
     }
 
     /// Gives memory back after a burst, by moving the keys that are left to the lowest ids.
+    #[cold]
     fn compact_a_little(&mut self) {
         let (moves, end) = self.keys.compact();
         for (from, to) in moves {

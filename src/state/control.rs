@@ -19,7 +19,7 @@ impl<K> State<K> {
             self.runs[run].has_chosen_priority = false;
             self.runs.set_rescheduled(run, None);
         }
-        self.carry_out(id, Plan::Leave, Cause::Remove, now);
+        self.carry_out(id, self.keys.phase(id), Plan::Leave, Cause::Remove, now);
     }
 
     /// Removes a key, and tells its run to stop if it has one.
@@ -33,13 +33,8 @@ impl<K> State<K> {
 
     pub(super) fn interrupt(&mut self, run: RunId) {
         if self.runs.interrupt(run) {
-            self.newly_interrupted.push(run);
+            self.outbox.interrupted.push(run);
         }
-    }
-
-    /// A run that has just been interrupted, and whose handler may be asleep.
-    pub fn pop_interrupted(&mut self) -> Option<RunId> {
-        self.newly_interrupted.pop()
     }
 
     /// How many runs have ever been interrupted.
@@ -62,7 +57,7 @@ impl<K> State<K> {
     /// Sets the priority of a key's next run.
     pub(super) fn change_priority(&mut self, id: Id, priority: i32, now: &Now<'_>) {
         let key = self.keys.key_ref(id);
-        self.keys.set_priority(id, priority);
+        self.keys.edit_data(id, |data| data.priority = priority);
         if priority != key.priority && self.keys.phase(id) == Phase::Ready {
             let event = self.ready.change_lane(key, priority, now);
             self.follow_group(event);

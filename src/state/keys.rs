@@ -17,11 +17,17 @@ pub(super) struct KeyRef {
     pub priority: i32,
 }
 
+/// Zero for most keys, so it is kept apart from their entries.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub(super) struct KeyData {
+    /// The priority of the key's next run.
+    pub priority: i32,
+    pub retries: u32,
+}
+
 columns! {
     struct Columns {
-        /// The priority of the key's next run.
-        priority: Column<i32>,
-        retries: Column<u32>,
+        data: Column<KeyData>,
         group: Column<GroupId>,
     }
 }
@@ -48,6 +54,7 @@ impl<K> Keys<K> {
     }
 
     /// This calls the key's `Eq`.
+    #[inline]
     pub fn find<Q: Eq + ?Sized>(&self, hash: u32, key: &Q) -> Option<Id>
     where
         K: Borrow<Q>,
@@ -55,47 +62,55 @@ impl<K> Keys<K> {
         self.table.find(hash, key)
     }
 
+    #[inline]
     pub fn key(&self, id: Id) -> &K {
         &self.table[id].key
     }
 
+    #[inline]
     pub fn phase(&self, id: Id) -> Phase {
         self.table[id].phase.get()
     }
 
+    #[inline]
     pub fn phase_cell(&mut self, id: Id) -> &mut PhaseCell {
         &mut self.table[id].phase
     }
 
+    #[inline]
     pub fn key_ref(&self, id: Id) -> KeyRef {
-        KeyRef { id, group: self.group(id), priority: self.priority(id) }
+        KeyRef { id, group: self.group(id), priority: self.data(id).priority }
     }
 
+    #[inline]
     pub fn group(&self, id: Id) -> Option<GroupId> {
         self.has_groups.then(|| self.columns.group[id])
     }
 
+    #[inline]
     pub fn set_group(&mut self, id: Id, group: GroupId) {
         self.columns.group.set(id, group);
     }
 
-    pub fn priority(&self, id: Id) -> i32 {
-        self.columns.priority.value(id)
+    #[inline]
+    pub fn data(&self, id: Id) -> KeyData {
+        self.columns.data.value(id)
     }
 
-    pub fn set_priority(&mut self, id: Id, priority: i32) {
-        self.columns.priority.set_sparsely(id, priority);
+    #[inline]
+    pub fn set_data(&mut self, id: Id, data: KeyData) {
+        self.columns.data.set_sparsely(id, data);
     }
 
-    pub fn retries(&self, id: Id) -> u32 {
-        self.columns.retries.value(id)
-    }
-
-    pub fn set_retries(&mut self, id: Id, retries: u32) {
-        self.columns.retries.set_sparsely(id, retries);
+    #[inline]
+    pub fn edit_data(&mut self, id: Id, edit: impl FnOnce(&mut KeyData)) {
+        let mut data = self.data(id);
+        edit(&mut data);
+        self.set_data(id, data);
     }
 
     /// Makes an entry for a key that has none. The key is not held yet.
+    #[inline(always)]
     pub fn insert(&mut self, key: K, hash: u32) -> Id {
         self.table.insert(Entry { key, hash, phase: PhaseCell::default() })
     }
@@ -105,6 +120,7 @@ impl<K> Keys<K> {
         std::mem::replace(&mut self.table[id].key, key)
     }
 
+    #[inline(always)]
     pub fn remove(&mut self, id: Id) -> K {
         self.table.remove(id)
     }
@@ -113,6 +129,7 @@ impl<K> Keys<K> {
         std::mem::replace(&mut self.table, Table::new()).into_keys()
     }
 
+    #[inline]
     pub fn needs_compacting(&self) -> bool {
         self.table.needs_compacting()
     }

@@ -163,10 +163,12 @@ impl Meter {
     }
 
     /// How long a key has been due, if that is known.
+    #[inline]
     pub fn waited(&self, id: Id, now: &Now<'_>) -> Option<Duration> {
         self.columns.due_since.value(id).map(|since| now.get().since(Time::ZERO + since))
     }
 
+    #[inline]
     pub fn added(&mut self, added: Added) {
         match added {
             Added::New => self.stats.added += 1,
@@ -178,6 +180,7 @@ impl Meter {
         self.stats.removed += 1;
     }
 
+    #[inline]
     pub fn became_due(&mut self, id: Id, now: &Now<'_>) {
         self.counts.became_due += 1;
         if self.is_timing {
@@ -185,6 +188,7 @@ impl Meter {
         }
     }
 
+    #[inline]
     pub fn started(&mut self, id: Id, now: &Now<'_>) {
         self.stats.started += 1;
         if let (Some(waited), Some(histograms)) = (self.waited(id, now), &mut self.histograms) {
@@ -192,6 +196,7 @@ impl Meter {
         }
     }
 
+    #[inline]
     pub fn ended(&mut self, outcome: OutcomeKind, since: Time, now: &Now<'_>) {
         match outcome {
             OutcomeKind::Succeeded => self.stats.succeeded += 1,

@@ -43,7 +43,8 @@ pub use self::meter::Stats;
 #[cfg(feature = "prometheus")]
 pub(crate) use self::meter::{BATCH_BUCKETS, Histogram, TIME_BUCKETS};
 pub(crate) use self::meter::{Incident, Reading};
-pub(crate) use self::outbox::Outbox;
+pub(crate) use self::outbox::Cleanup;
+use self::outbox::Outbox;
 use self::ready::Ready;
 pub(crate) use self::ready::{GroupChange, Label, StoredLabel};
 pub use self::ready::{GroupLimits, GroupStats};
@@ -92,8 +93,6 @@ pub(crate) struct State<K> {
     tickets: Tickets,
     meter: Meter,
     outbox: Outbox<K>,
-    /// Runs whose handlers have not been told yet.
-    newly_interrupted: Vec<RunId>,
     stage: Stage,
     close_when_idle: bool,
     /// How many pools wait for their checks. The capacity does not apply meanwhile.
@@ -116,7 +115,6 @@ impl<K> State<K> {
             tickets: Tickets::default(),
             meter: Meter::new(settings.time_waits),
             outbox: Outbox::new(),
-            newly_interrupted: Vec::new(),
             stage: Stage::Open,
             close_when_idle: false,
             capacity_lifts: 0,
@@ -130,8 +128,19 @@ impl<K> State<K> {
         self.ready.tally().held as usize
     }
 
-    pub fn take_outbox(&mut self) -> Option<Outbox<K>> {
-        self.outbox.take()
+    /// Whether an operation has left anything for the lock's guard.
+    #[inline]
+    pub fn has_outbox(&self) -> bool {
+        !self.outbox.is_empty()
+    }
+
+    /// A run that has just been interrupted, and whose handler may be asleep.
+    pub fn pop_interrupted(&mut self) -> Option<RunId> {
+        self.outbox.interrupted.pop()
+    }
+
+    pub fn take_cleanup(&mut self) -> Option<Cleanup<K>> {
+        self.outbox.take_cleanup()
     }
 
     /// Takes the keys out of a state that is about to be dropped.

@@ -1,5 +1,7 @@
 //! Where a key is, and how many keys are in each place.
 
+/// With a tag of its own, since it is tested often and has a byte to spare.
+#[repr(u8)]
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub(super) enum Phase {
     /// It is about to be added, or only its cooldown remembers it.
@@ -58,6 +60,7 @@ pub(super) struct Tally {
 }
 
 impl Tally {
+    #[inline(always)]
     pub fn shift(&mut self, from: Phase, to: Phase) {
         let change = |test: fn(Phase) -> bool| i32::from(test(to)) - i32::from(test(from));
         self.held = self.held.wrapping_add_signed(change(Phase::is_held));

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use super::keys::KeyData;
 use super::phase::{NextRun, Phase};
 use super::ready::GroupChange;
 use super::rules::{Ending, OutcomeKind, Plan, RunFacts, judge, plan_ending};
@@ -43,12 +44,14 @@ pub(crate) struct Judgement {
 
 impl<K> State<K> {
     /// Whether [`start`](Self::start) would hand out a key.
+    #[inline]
     pub fn can_start(&self) -> bool {
         self.ready.can_start() && self.stage != Stage::Halted
     }
 
     /// Hands out up to `most` keys, as `copy` copies them, and returns how many. Together they take
     /// one token of the run rate.
+    #[inline(always)]
     pub fn start<T>(
         &mut self,
         most: usize,
@@ -73,8 +76,9 @@ impl<K> State<K> {
         count
     }
 
+    #[inline(always)]
     fn hand_out<T>(&mut self, id: Id, key: T, since: Time, now: &Now<'_>) -> Started<T> {
-        let (priority, retries) = (self.keys.priority(id), self.keys.retries(id));
+        let KeyData { priority, retries } = self.keys.data(id);
         let run = self.runs.begin(RunRecord {
             key: id,
             number: self.meter.runs_started(),
@@ -83,7 +87,7 @@ impl<K> State<K> {
             retry_priority: priority,
             ..RunRecord::default()
         });
-        self.transition(id, Phase::Running(NextRun::NotAsked), Cause::Start, now);
+        self.transition(id, Phase::Ready, Phase::Running(NextRun::NotAsked), Cause::Start, now);
         let (waited, interruptions) = (self.meter.waited(id, now), self.interruptions());
         Started { run, key, retries, priority, waited, interruptions }
     }
@@ -105,6 +109,7 @@ impl<K> State<K> {
     }
 
     /// Ends runs, one after another.
+    #[inline(always)]
     pub fn finish(&mut self, runs: impl IntoIterator<Item = (RunId, Ending)>, now: &Now<'_>) {
         let mut is_behind = false;
         for (run, ending) in runs {
@@ -116,22 +121,25 @@ impl<K> State<K> {
         }
     }
 
+    #[inline(always)]
     fn finish_one(&mut self, run: RunId, ending: &Ending, now: &Now<'_>) -> Plan {
-        let (record, rescheduled) = self.runs.end(run);
+        let record = self.runs.end(run);
         let (id, mut facts) = (record.key, self.facts_of(&record));
         if facts.strict_backoff {
             facts.requested_in = self.timers.soonest(id).map(|request| request.at.since(now.get()));
-            facts.rescheduled_in = rescheduled.map(|at| at.since(now.get()));
+            facts.rescheduled_in = self.runs.take_rescheduled(run).map(|at| at.since(now.get()));
         }
         let outcome = record.announced.unwrap_or_else(|| judge(ending.verdict, &facts));
         let plan = plan_ending(ending, outcome, &facts);
 
-        if outcome.is_final() {
-            self.keys.set_retries(id, 0);
-        }
-        // A run that is wanted again for its own sake keeps its priority.
-        if ending.verdict != Verdict::Done && !outcome.is_given_up() {
-            self.keys.set_priority(id, self.keys.priority(id).max(record.retry_priority));
+        if !matches!(plan, Plan::Leave) {
+            self.keys.edit_data(id, |data| {
+                data.retries = if outcome.is_final() { 0 } else { data.retries };
+                // A run that is wanted again for its own sake keeps its priority.
+                if ending.verdict != Verdict::Done && !outcome.is_given_up() {
+                    data.priority = data.priority.max(record.retry_priority);
+                }
+            });
         }
         if let Some(gap) = self.settings.cooldown.filter(|_| !facts.is_closed) {
             self.timers.begin_cooldown(id, now.get() + gap);
@@ -142,11 +150,13 @@ impl<K> State<K> {
                 None => self.pause(Some(time), now),
             }
         }
-        self.carry_out(id, plan, Cause::End(outcome.or_removed(&facts), record.since), now);
+        let cause = Cause::End(outcome.or_removed(&facts), record.since);
+        self.carry_out(id, Phase::Running(facts.next_run), plan, cause, now);
         plan
     }
 
     /// What the state knows about a run. That is all there is to know about a `Task`.
+    #[inline]
     fn facts_of(&self, record: &RunRecord) -> RunFacts {
         let Phase::Running(next_run) = self.keys.phase(record.key) else {
             unreachable!("the key of a run is running")

@@ -52,10 +52,12 @@ impl Runs {
     }
 
     /// The key must be running.
+    #[inline]
     pub fn of_key(&self, key: Id) -> RunId {
         self.columns.run[key]
     }
 
+    #[inline(always)]
     pub fn begin(&mut self, record: RunRecord) -> RunId {
         let key = record.key;
         let run = RunId(self.records.insert(record));
@@ -63,9 +65,13 @@ impl Runs {
         run
     }
 
-    /// Returns the run's record, and the time that a `reschedule` asked for.
-    pub fn end(&mut self, run: RunId) -> (RunRecord, Option<Time>) {
-        (self.records.remove(run.0), self.rescheduled.remove(&run))
+    #[inline(always)]
+    pub fn end(&mut self, run: RunId) -> RunRecord {
+        self.records.remove(run.0)
+    }
+
+    pub fn take_rescheduled(&mut self, run: RunId) -> Option<Time> {
+        self.rescheduled.remove(&run)
     }
 
     pub fn set_rescheduled(&mut self, run: RunId, at: Option<Time>) {
@@ -99,12 +105,14 @@ impl Runs {
 impl Index<RunId> for Runs {
     type Output = RunRecord;
 
+    #[inline]
     fn index(&self, run: RunId) -> &RunRecord {
         &self.records[run.0]
     }
 }
 
 impl IndexMut<RunId> for Runs {
+    #[inline]
     fn index_mut(&mut self, run: RunId) -> &mut RunRecord {
         &mut self.records[run.0]
     }

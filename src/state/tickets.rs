@@ -25,7 +25,7 @@ struct OfKey {
 }
 
 /// A ticket's answer is set at once, so that whoever sees its cause in the queue also sees the answer.
-/// The ticket then goes into `answered`, for its waiters to be woken after the unlock.
+/// The ticket then goes to `wake`, for its waiters to be woken after the unlock.
 #[derive(Default)]
 pub(super) struct Tickets {
     /// By group first, so that the tickets of one group are found without a look at the others.
@@ -67,12 +67,7 @@ impl Tickets {
         }
     }
 
-    pub fn run_ended(
-        &mut self,
-        key: KeyRef,
-        outcome: OutcomeKind,
-        answered: &mut Vec<TicketLatch>,
-    ) {
+    pub fn run_ended(&mut self, key: KeyRef, outcome: OutcomeKind, wake: impl FnMut(TicketLatch)) {
         let Some(tickets) = self.of(key) else { return };
         let result = match outcome {
             OutcomeKind::Succeeded => Ok(()),
@@ -80,7 +75,7 @@ impl Tickets {
             _ if outcome.is_given_up() => Err(TicketError::GaveUp(tickets.failure.take())),
             _ => return tickets.wait_for_another_run(),
         };
-        answer(&mut tickets.running, &result, answered);
+        answer(&mut tickets.running, &result, wake);
         self.forget_if_answered(key);
     }
 
@@ -89,10 +84,10 @@ impl Tickets {
         &mut self,
         key: KeyRef,
         error: TicketError,
-        answered: &mut Vec<TicketLatch>,
+        wake: impl FnMut(TicketLatch),
     ) {
         if let Some(tickets) = self.of(key) {
-            answer(&mut tickets.waiting, &Err(error), answered);
+            answer(&mut tickets.waiting, &Err(error), wake);
             self.forget_if_answered(key);
         }
     }
@@ -129,10 +124,10 @@ impl OfKey {
 fn answer(
     tickets: &mut Vec<TicketLatch>,
     result: &Result<(), TicketError>,
-    answered: &mut Vec<TicketLatch>,
+    wake: impl FnMut(TicketLatch),
 ) {
     tickets.iter().for_each(|ticket| ticket.set(result.clone()));
-    answered.extend(std::mem::take(tickets));
+    std::mem::take(tickets).into_iter().for_each(wake);
 }
 
 /// Why a [`Ticket`](crate::Ticket)'s wait did not end in a successful run.

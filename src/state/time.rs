@@ -5,6 +5,7 @@ use std::time::Duration;
 use super::keys::GroupId;
 use super::ready::{GroupChange, Urgency};
 use super::rules::{DelayReason, Plan};
+use super::store::Id;
 use super::timers::Due;
 use super::transition::Cause;
 use super::{KEYS_PER_LOCK, Stage, State};
@@ -23,6 +24,12 @@ const CALLS_PER_LOOK: u64 = 64;
 const STEPS_PER_CALL: u64 = 4;
 
 impl<K> State<K> {
+    /// Whether anything waits for a time. Every unlock asks, and in many queues nothing does.
+    #[inline]
+    pub fn has_deadlines(&self) -> bool {
+        !(self.timers.is_empty() && self.ready.is_timeless())
+    }
+
     /// The next moment at which [`catch_up`](Self::catch_up) has something to do.
     pub fn next_deadline(&self) -> Time {
         let or_never = |at: Option<Time>| at.unwrap_or(Time::NEVER);
@@ -30,7 +37,7 @@ impl<K> State<K> {
         let group = or_never(self.next_group().map(|(at, _)| at));
         let gate = or_never(self.ready.next_change().filter(|_| self.stage != Stage::Halted));
         let cooldown = or_never(self.timers.first_cooldown().map(|cooldown| cooldown.at));
-        let unused = or_never(self.ready.next_group_timer(Urgency::Sweep).map(|(at, _)| at));
+        let unused = or_never(self.ready.group_timers().next(Urgency::Sweep).map(|(at, _)| at));
         request.min(group).min(gate).min(cooldown.min(unused).round_up(SWEEP_INTERVAL))
     }
 
@@ -45,15 +52,13 @@ impl<K> State<K> {
     /// The delay thread gets no more of the lock than any other thread, so many busy threads could
     /// make timed work faster than it retires it. With this, each call pays for more than it makes.
     pub fn keep_up(&mut self, now: &Now<'_>) {
-        let calls = self.meter.calls() + self.ready.group_timers_set();
+        let calls = self.meter.calls() + self.ready.group_timers().times_set();
         let unpaid = calls - self.calls_paid_for;
         if unpaid >= CALLS_PER_LOOK {
             self.calls_paid_for = calls;
-            if self.next_deadline() != Time::NEVER {
-                let steps = (unpaid * STEPS_PER_CALL) as usize;
-                self.expire(steps, now);
-                self.sweep(steps, SWEEP_IS_LATE, now);
-            }
+            let steps = (unpaid * STEPS_PER_CALL) as usize;
+            self.expire(steps, now);
+            self.sweep(steps, SWEEP_IS_LATE, now);
         }
     }
 
@@ -83,10 +88,14 @@ impl<K> State<K> {
         if self.timers.step(due, group, self.ready.is_group_paused(group)) {
             // A retry counts only when it comes due, so one that an add overtakes does not.
             if due.request.detail == DelayReason::Retry {
-                self.keys.set_retries(id, self.keys.retries(id).saturating_add(1));
+                self.keys.edit_data(id, |data| data.retries = data.retries.saturating_add(1));
             }
-            self.carry_out(id, Plan::Due, Cause::Time, now);
+            self.make_due(id, now);
         }
+    }
+
+    pub(super) fn make_due(&mut self, id: Id, now: &Now<'_>) {
+        self.carry_out(id, self.keys.phase(id), Plan::Due, Cause::Time, now);
     }
 
     /// Forgets the cooldowns and groups that lapsed at least `ago`, and returns whether it stopped at
@@ -95,7 +104,7 @@ impl<K> State<K> {
         let has_lapsed = |at: Time| at + ago <= now.get();
         for _ in 0..most {
             let cooldown = self.timers.first_cooldown().filter(|first| has_lapsed(first.at));
-            let group = self.ready.next_group_timer(Urgency::Sweep);
+            let group = self.ready.group_timers().next(Urgency::Sweep);
             if let Some(id) = cooldown.map(|cooldown| cooldown.id) {
                 self.timers.forget_cooldown(id);
                 if !self.keys.phase(id).is_held() {
@@ -116,6 +125,6 @@ impl<K> State<K> {
 
     /// The next group whose keys stop waiting for a pause or a token.
     fn next_group(&self) -> Option<(Time, GroupId)> {
-        self.ready.next_group_timer(Urgency::Prompt).filter(|_| self.stage != Stage::Halted)
+        self.ready.group_timers().next(Urgency::Prompt).filter(|_| self.stage != Stage::Halted)
     }
 }

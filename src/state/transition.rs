@@ -33,8 +33,15 @@ pub(super) enum Cause {
 
 impl<K> State<K> {
     /// Carries out a rule's plan: sets the key's requests, and moves it to the phase that follows.
-    pub(super) fn carry_out(&mut self, id: Id, plan: Plan, cause: Cause, now: &Now<'_>) {
-        let from = self.keys.phase(id);
+    #[inline(always)]
+    pub(super) fn carry_out(
+        &mut self,
+        id: Id,
+        from: Phase,
+        plan: Plan,
+        cause: Cause,
+        now: &Now<'_>,
+    ) {
         let stays_running = from.is_running() && !matches!(cause, Cause::End(..));
         let either = |next_run, phase| if stays_running { Phase::Running(next_run) } else { phase };
         if from.has_requests() && !matches!(plan, Plan::Keep | Plan::Wait(..)) {
@@ -58,17 +65,25 @@ impl<K> State<K> {
                 Phase::Fixed
             }
         };
-        self.transition(id, to, cause, now);
+        self.transition(id, from, to, cause, now);
     }
 
     /// Moves a key to another phase, and tells the lanes, its group, the meter and its tickets.
     ///
     /// If the key leaves, other keys may have new ids afterwards.
-    pub(super) fn transition(&mut self, id: Id, to: Phase, cause: Cause, now: &Now<'_>) {
-        let from = std::mem::replace(&mut self.keys.phase_cell(id).0, to);
-        let key = self.keys.key_ref(id);
+    #[inline(always)]
+    pub(super) fn transition(
+        &mut self,
+        id: Id,
+        from: Phase,
+        to: Phase,
+        cause: Cause,
+        now: &Now<'_>,
+    ) {
+        debug_assert_eq!(self.keys.phase(id), from);
+        self.keys.phase_cell(id).0 = to;
         if from != to {
-            let event = self.ready.shift(key, from, to, now);
+            let event = self.ready.shift(self.keys.key_ref(id), from, to, now);
             self.follow_group(event);
         }
         if to.is_due() && !from.is_due() {
@@ -82,14 +97,7 @@ impl<K> State<K> {
             Cause::Remove => self.meter.removed(),
         }
         if !self.tickets.is_empty() {
-            let answered = &mut self.outbox.tickets;
-            match cause {
-                Cause::Add(_) | Cause::Time => {}
-                Cause::Start => self.tickets.run_began(key),
-                Cause::End(outcome, _) => self.tickets.run_ended(key, outcome, answered),
-                Cause::Remove => self.tickets.refuse_waiting(key, TicketError::Removed, answered),
-            }
-            self.close_tickets_of(id);
+            self.tell_tickets(id, cause);
         }
         if to == Phase::NotHeld {
             if self.timers.cooldown_end(id).is_none() {
@@ -99,7 +107,19 @@ impl<K> State<K> {
         }
     }
 
+    fn tell_tickets(&mut self, id: Id, cause: Cause) {
+        let (key, wake) = (self.keys.key_ref(id), |ticket| self.outbox.wake_ticket(ticket));
+        match cause {
+            Cause::Add(_) | Cause::Time => {}
+            Cause::Start => self.tickets.run_began(key),
+            Cause::End(outcome, _) => self.tickets.run_ended(key, outcome, wake),
+            Cause::Remove => self.tickets.refuse_waiting(key, TicketError::Removed, wake),
+        }
+        self.close_tickets_of(id);
+    }
+
     /// Passes on what a change of a group means for the other parts.
+    #[inline]
     pub(super) fn follow_group(&mut self, event: GroupEvent) {
         match event {
             GroupEvent::None => {}
@@ -108,7 +128,7 @@ impl<K> State<K> {
                 self.close_tickets(Some(group));
             }
             GroupEvent::Resumed(group, at) => self.timers.stop_skipping_group(group, at),
-            GroupEvent::Forgotten(label) => self.outbox.labels.push(label),
+            GroupEvent::Forgotten(label) => self.outbox.drop_label(label),
         }
     }
 
@@ -123,11 +143,13 @@ impl<K> State<K> {
     pub(super) fn close_tickets_of(&mut self, id: Id) {
         if self.is_closed() && !self.runs_in_drain(id) {
             let key = self.keys.key_ref(id);
-            self.tickets.refuse_waiting(key, TicketError::Closed, &mut self.outbox.tickets);
+            self.tickets
+                .refuse_waiting(key, TicketError::Closed, |ticket| self.outbox.wake_ticket(ticket));
         }
     }
 
     /// The phase of a key that has come due. If it has run too lately, it waits out its cooldown.
+    #[inline(always)]
     fn ready_or_cooldown(&mut self, id: Id, now: &Now<'_>) -> Phase {
         match self.timers.cooldown_end(id) {
             Some(end) if !self.is_closed() && end > now.get() => {

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::State;
-use super::keys::GroupId;
+use super::keys::{GroupId, KeyData};
 use super::meter::{Incident, Reading, Stats};
 use super::phase::Phase;
 use super::ready::{GroupStats, StoredLabel};
@@ -148,7 +148,7 @@ impl<K: Clone> State<K> {
     }
 
     fn describe(&self, id: Id, now: &Now<'_>) -> (Order, KeyInfo<K>) {
-        let (priority, retries) = (self.keys.priority(id), self.keys.retries(id));
+        let KeyData { priority, retries } = self.keys.data(id);
         let info = KeyInfo { retries, priority, ..KeyInfo::new(self.keys.key(id).clone()) };
         if self.keys.phase(id) == Phase::Ready {
             (Order::Ready(self.ready.age(id)), info)

@@ -1,17 +1,20 @@
 //! The real time.
 
 /// The monotonic time, in nanoseconds.
+#[inline]
 pub(crate) fn nanos() -> u64 {
     read(false)
 }
 
 /// [`nanos`], or on Linux its value at the last kernel tick: a few milliseconds behind, and much
 /// cheaper to read.
+#[inline]
 pub(crate) fn coarse_nanos() -> u64 {
     read(true)
 }
 
 #[cfg(target_os = "linux")]
+#[inline]
 fn read(coarse: bool) -> u64 {
     use rustix::time::{ClockId, clock_gettime};
 
@@ -20,6 +23,7 @@ fn read(coarse: bool) -> u64 {
 }
 
 #[cfg(not(target_os = "linux"))]
+#[inline]
 fn read(_coarse: bool) -> u64 {
     use std::sync::LazyLock;
     use std::time::Instant;

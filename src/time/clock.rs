@@ -63,6 +63,7 @@ impl ManualClock {
         listeners.push(listener);
     }
 
+    #[inline]
     fn now(&self) -> Time {
         self.0.lock().now
     }
@@ -82,6 +83,7 @@ pub(crate) enum Clock {
 
 impl Clock {
     /// The time of an operation that is about to begin.
+    #[inline]
     pub(crate) fn now(&self) -> Now<'_> {
         Now { clock: self, reading: Cell::new(None) }
     }
@@ -106,6 +108,7 @@ impl Now<'_> {
         Self { clock: self.clock, reading: Cell::new(Some(moment)) }
     }
 
+    #[inline]
     pub(crate) fn get(&self) -> Time {
         let now = self.reading.get().unwrap_or_else(|| self.clock.read());
         self.reading.set(Some(now));
@@ -113,6 +116,7 @@ impl Now<'_> {
     }
 
     /// A cheaper reading, which may be a few milliseconds behind.
+    #[inline]
     pub(crate) fn coarse(&self) -> Time {
         match (self.reading.get(), self.clock) {
             (None, Clock::Real) => Time(sync::coarse_nanos().into()),

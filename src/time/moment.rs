@@ -18,12 +18,14 @@ impl Time {
     pub(crate) const NEVER: Self = Self(u128::MAX);
 
     /// The real time.
+    #[inline]
     pub(crate) fn now() -> Self {
         Self(sync::nanos().into())
     }
 
     /// The first multiple of `step` from this moment on.
     pub(crate) fn round_up(self, step: Duration) -> Self {
+        // Dividing 128-bit numbers is slow.
         if self == Self::NEVER {
             return self;
         }
@@ -31,6 +33,7 @@ impl Time {
     }
 
     /// The time from `earlier` until this moment, or zero if that is not earlier.
+    #[inline]
     pub(crate) fn since(self, earlier: Self) -> Duration {
         from_nanos(self.0.saturating_sub(earlier.0))
     }
@@ -39,6 +42,7 @@ impl Time {
 impl Add<Duration> for Time {
     type Output = Self;
 
+    #[inline]
     fn add(self, duration: Duration) -> Self {
         Self(self.0.saturating_add(duration.as_nanos()))
     }

@@ -22,6 +22,7 @@ macro_rules! emit {
 pub(crate) use {emit, emit_at};
 
 /// Whether `level` passes the global filter. Unlike `log_enabled!`, this calls no user code.
+#[inline]
 pub(crate) fn enabled(level: log::Level) -> bool {
     level <= log::STATIC_MAX_LEVEL && level <= log::max_level()
 }

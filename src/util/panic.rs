@@ -25,6 +25,7 @@ impl From<Box<dyn Any + Send>> for Panic {
 }
 
 /// Calls `code`, and returns its panic as an error.
+#[inline]
 pub(crate) fn catch<T>(code: impl FnOnce() -> T) -> Result<T, Panic> {
     catch_unwind(AssertUnwindSafe(code)).map_err(Panic::from)
 }

@@ -7,7 +7,7 @@ use std::sync::atomic::Ordering;
 use super::shared::{Inner, Shared};
 use super::waiters::WaitFor;
 use crate::signal::StopToken;
-use crate::state::{Outbox, Stage};
+use crate::state::{Cleanup, Stage};
 use crate::sync::{self, Condvar, MutexGuard};
 use crate::time::{Time, Timeout};
 use crate::util::wake_up::WakeUp;
@@ -27,19 +27,20 @@ pub(crate) struct Locked<'a, K> {
 struct AfterUnlock<'a, K> {
     /// A token can stop other pools, which takes their locks and may lead back to this one.
     tokens: [Option<&'a StopToken>; 2],
-    outbox: Option<Outbox<K>>,
+    cleanup: Option<Cleanup<K>>,
 }
 
 impl<K> AfterUnlock<'_, K> {
     fn run(self) {
         self.tokens.into_iter().flatten().for_each(StopToken::stop);
-        if let Some(outbox) = self.outbox {
-            outbox.deliver();
+        if let Some(cleanup) = self.cleanup {
+            cleanup.run();
         }
     }
 }
 
 impl<'a, K> Locked<'a, K> {
+    #[inline]
     pub fn new(shared: &'a Shared<K>) -> Self {
         Self { shared, guard: Some(shared.inner.lock()) }
     }
@@ -93,6 +94,26 @@ impl<'a, K> Locked<'a, K> {
         MutexGuard::unlocked_fair(self.guard(), || work.into_iter().for_each(AfterUnlock::run));
     }
 
+    /// Whether [`before_unlock`](Self::before_unlock) could find anything to do.
+    #[inline(always)]
+    fn needs_more_than_unlock(&self) -> bool {
+        let Inner { state, waiters, alarm, announced, .. } = &**self;
+        !waiters.is_empty()
+            || state.has_deadlines()
+            || alarm.is_some_and(|alarm| alarm != Time::NEVER)
+            || state.has_outbox()
+            || state.stage() != *announced
+    }
+
+    #[inline(never)]
+    fn wake_and_unlock(&mut self) {
+        let work = self.before_unlock();
+        self.guard = None;
+        if let Some(work) = work {
+            work.run();
+        }
+    }
+
     /// Does what an unlock would. Returns whether that took an unlock, so that things may have changed.
     fn unlock_if_needed(&mut self) -> bool {
         let Some(work) = self.before_unlock() else { return false };
@@ -100,14 +121,14 @@ impl<'a, K> Locked<'a, K> {
         true
     }
 
-    /// Helps the delay thread, wakes threads, and collects the work for after the unlock.
+    /// Wakes threads, and collects the work for after the unlock.
+    #[inline]
     fn before_unlock(&mut self) -> Option<AfterUnlock<'a, K>> {
-        let now = self.shared.clock.now();
-        self.state.keep_up(&now);
         self.wake();
         let (shared, inner) = (self.shared, &mut **self);
-        let (old, new, outbox) = (inner.announced, inner.state.stage(), inner.state.take_outbox());
-        if old == new && outbox.is_none() {
+        let (old, new, cleanup) =
+            (inner.announced, inner.state.stage(), inner.state.take_cleanup());
+        if old == new && cleanup.is_none() {
             return None;
         }
         inner.announced = new;
@@ -115,10 +136,11 @@ impl<'a, K> Locked<'a, K> {
         let tokens = tokens.map(|(token, stage)| (old < stage && stage <= new).then_some(token));
         // The flags are set now, so that no thread finds the queue closed and its token not fired.
         tokens.iter().flatten().for_each(|token| token.set_flag());
-        Some(AfterUnlock { tokens, outbox })
+        Some(AfterUnlock { tokens, cleanup })
     }
 
     /// Wakes whoever has cause to wake. Returns when the delay thread next has something to do.
+    #[inline]
     fn wake(&mut self) -> Time {
         let shared = self.shared;
         let Inner { state, waiters, alarm, .. } = &mut **self;
@@ -126,7 +148,12 @@ impl<'a, K> Locked<'a, K> {
             shared.interruptions.store(state.interruptions(), Ordering::Release);
             waiters.wake_those_waiting_for(WaitFor::Stop(run), WakeUp::Interrupted);
         }
-        let next = waiters.wake(state, &shared.clock).min(state.next_deadline());
+        let mut next = Time::NEVER;
+        if state.has_deadlines() {
+            state.keep_up(&shared.clock.now());
+            next = state.next_deadline();
+        }
+        next = next.min(waiters.wake(state, &shared.clock));
         // An alarm that is only too early is left alone, or each debounced add would cost a wake-up.
         // One that nothing needs is cleared, so that an idle queue stays quiet.
         if alarm.is_some_and(|alarm| next < alarm || (next == Time::NEVER && alarm != next)) {
@@ -136,17 +163,17 @@ impl<'a, K> Locked<'a, K> {
         next
     }
 
+    #[inline]
     fn guard(&mut self) -> &mut MutexGuard<'a, Inner<K>> {
         self.guard.as_mut().expect("it is held")
     }
 }
 
 impl<K> Drop for Locked<'_, K> {
+    #[inline(always)]
     fn drop(&mut self) {
-        let work = self.before_unlock();
-        self.guard = None;
-        if let Some(work) = work {
-            work.run();
+        if self.needs_more_than_unlock() {
+            self.wake_and_unlock();
         }
     }
 }
@@ -154,12 +181,14 @@ impl<K> Drop for Locked<'_, K> {
 impl<K> Deref for Locked<'_, K> {
     type Target = Inner<K>;
 
+    #[inline]
     fn deref(&self) -> &Inner<K> {
         self.guard.as_ref().expect("it is held")
     }
 }
 
 impl<K> DerefMut for Locked<'_, K> {
+    #[inline]
     fn deref_mut(&mut self) -> &mut Inner<K> {
         self.guard()
     }

@@ -52,6 +52,8 @@ struct LingeringPool {
 
 #[derive(Default)]
 pub(crate) struct Waiters {
+    /// How many threads are inside a sleep, woken or not.
+    count: usize,
     takers: Sleepers,
     lingering: Vec<LingeringPool>,
     producers: Sleepers,
@@ -62,8 +64,13 @@ pub(crate) struct Waiters {
 }
 
 impl Waiters {
+    pub fn is_empty(&self) -> bool {
+        self.count == 0
+    }
+
     /// Lists a sleeper, and returns its serial. It must [`leave`](Self::leave) afterwards.
     pub fn join(&mut self, wait_for: WaitFor, condvar: &Arc<Condvar>) -> u64 {
+        self.count += 1;
         let (list, tag) = self.list(wait_for);
         list.join(tag, condvar)
     }
@@ -73,6 +80,7 @@ impl Waiters {
     }
 
     pub fn leave(&mut self, wait_for: WaitFor, serial: u64) {
+        self.count -= 1;
         self.list(wait_for).0.leave(serial);
     }
 
@@ -91,6 +99,7 @@ impl Waiters {
 
     /// Wakes whoever has cause to wake. Returns when a lingering worker will have, if nothing else
     /// happens. The delay thread sees to that.
+    #[inline(always)]
     pub fn wake<K>(&mut self, state: &State<K>, clock: &Clock) -> Time {
         if state.is_closed() {
             self.wake_for_close(state);
@@ -116,6 +125,7 @@ impl Waiters {
     }
 
     /// Wakes those that wait for exactly this. It is for causes that the state does not show.
+    #[inline]
     pub fn wake_those_waiting_for(&mut self, wait_for: WaitFor, reason: WakeUp) {
         let (list, tag) = self.list(wait_for);
         if !list.is_empty() {
@@ -130,6 +140,7 @@ impl Waiters {
     }
 
     /// The list that a sleeper belongs in, and the tag that it has there.
+    #[inline]
     fn list(&mut self, wait_for: WaitFor) -> (&mut Sleepers, Tag) {
         match wait_for {
             WaitFor::Keys(pool, worker) => {

@@ -44,6 +44,7 @@ impl Gate {
         self.lacks_token = self.bucket.as_ref().is_some_and(|bucket| !bucket.has_token(now));
     }
 
+    #[inline]
     pub fn spend_token(&mut self, now: &Now<'_>) {
         if let Some(bucket) = &mut self.bucket {
             bucket.spend(now.get());
@@ -52,6 +53,7 @@ impl Gate {
     }
 
     /// Notices a token that has come, and a pause that is over. Returns when that pause ended.
+    #[inline]
     pub fn catch_up(&mut self, closed_at: Time, now: &Now<'_>) -> Option<Time> {
         if self.lacks_token {
             self.lacks_token = self.bucket.as_ref().is_some_and(|b| !b.has_token(now.get()));
@@ -61,6 +63,7 @@ impl Gate {
     }
 
     /// When the pause ends by itself, if it does.
+    #[inline]
     pub fn pause_end(&self, closed_at: Time) -> Option<Time> {
         self.paused_until.filter(|&end| end != Time::NEVER && end <= closed_at)
     }

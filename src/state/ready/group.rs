@@ -4,6 +4,7 @@ use std::any::Any;
 use std::cmp::Reverse;
 
 use super::gate::Gate;
+use super::group_timers::{Timer, TimerSlot, Urgency};
 use super::lanes::{Lanes, Order};
 use super::limits::GroupLimits;
 use crate::state::keys::KeyRef;
@@ -57,23 +58,7 @@ pub(super) struct Group {
 struct Controls {
     gate: Gate,
     has_own_limits: bool,
-    /// The timer that it has in the table, and that timer's serial.
-    timer: Option<(Timer, u64)>,
-}
-
-/// When a group has to be looked at again.
-#[derive(Clone, Copy, PartialEq)]
-pub(super) struct Timer {
-    pub at: Time,
-    pub urgency: Urgency,
-}
-
-#[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Urgency {
-    /// Keys wait for it.
-    Prompt,
-    /// It only gives the group's memory back.
-    Sweep,
+    timer: TimerSlot,
 }
 
 impl Group {
@@ -92,16 +77,19 @@ impl Group {
         }
     }
 
+    #[inline]
     pub fn is_paused(&self) -> bool {
         self.gate().is_some_and(Gate::is_paused)
     }
 
     /// Whether a limit, a rate or a pause keeps its keys from starting.
+    #[inline]
     pub fn is_held_back(&self) -> bool {
         self.tally.running >= self.max_running || self.gate().is_some_and(|gate| !gate.is_open())
     }
 
     /// Where it belongs in the turns, if it has a ready key.
+    #[inline]
     pub fn rank(&self) -> Option<Rank> {
         let (priority, turn) = self.lanes.top();
         self.lanes.first().map(|_| (Reverse(priority), turn))
@@ -119,6 +107,7 @@ impl Group {
     }
 
     /// Follows one of its keys from one phase to another.
+    #[inline(always)]
     pub fn shift(&mut self, order: &mut Order, key: KeyRef, from: Phase, to: Phase, now: &Now<'_>) {
         if from == Phase::Ready && to.is_running() {
             debug_assert!(!self.is_held_back());
@@ -157,17 +146,20 @@ impl Group {
     }
 
     /// See [`Gate::catch_up`].
+    #[inline]
     pub fn catch_up(&mut self, closed_at: Time, now: &Now<'_>) -> Option<Time> {
         self.controls.as_mut()?.gate.catch_up(closed_at, now)
     }
 
     /// Whether it has no keys, pause or limits of its own. It may still have spent tokens.
+    #[inline]
     pub fn is_unused(&self) -> bool {
         let is_plain = |controls: &Controls| !controls.has_own_limits && !controls.gate.is_paused();
         self.tally.held == 0 && self.controls.as_deref().is_none_or(is_plain)
     }
 
     /// The timer that it needs now.
+    #[inline]
     pub fn wanted_timer(&self, closed_at: Time, now: &Now<'_>) -> Option<Timer> {
         let gate = self.gate()?;
         let urgency = if self.tally.held > 0 { Urgency::Prompt } else { Urgency::Sweep };
@@ -180,8 +172,9 @@ impl Group {
         at.map(|at| Timer { at, urgency })
     }
 
-    /// The timer that it has, with its serial. A group without controls needs none.
-    pub fn timer_mut(&mut self) -> Option<&mut Option<(Timer, u64)>> {
+    /// The timer that it has. A group without controls needs none.
+    #[inline]
+    pub fn timer_mut(&mut self) -> Option<&mut TimerSlot> {
         self.controls.as_mut().map(|controls| &mut controls.timer)
     }
 

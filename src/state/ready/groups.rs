@@ -3,7 +3,8 @@
 use std::collections::BTreeSet;
 use std::ops::Index;
 
-use super::group::{Group, Label, Rank, StoredLabel, Timer, Urgency};
+use super::group::{Group, Label, Rank, StoredLabel};
+use super::group_timers::GroupTimers;
 use super::lanes::Order;
 use super::limits::GroupLimits;
 use super::turns::Turns;
@@ -34,6 +35,7 @@ struct Standing {
 }
 
 impl Standing {
+    #[inline(always)]
     fn of(group: &Group, order: &Order) -> Self {
         let (is_held_back, is_paused) = (group.is_held_back(), group.is_paused());
         Self {
@@ -64,10 +66,7 @@ pub(super) struct GroupTable {
     /// The groups that can start, by the age of their oldest key, if keys are listed by age.
     by_age: BTreeSet<(u64, GroupId)>,
     sums: GroupSums,
-    /// One set for each [`Urgency`], by time and then by serial.
-    timers: [BTreeSet<(Time, u64, GroupId)>; 2],
-    /// How many timers have been set, which is the serial of the last.
-    timers_set: u64,
+    timers: GroupTimers,
 }
 
 impl GroupTable {
@@ -75,8 +74,8 @@ impl GroupTable {
         self.sums
     }
 
-    pub fn timers_set(&self) -> u64 {
-        self.timers_set
+    pub fn timers(&self) -> &GroupTimers {
+        &self.timers
     }
 
     pub fn iter(&self) -> impl Iterator<Item = (GroupId, &Group)> {
@@ -84,6 +83,7 @@ impl GroupTable {
     }
 
     /// This calls `matches`, which is user code.
+    #[inline]
     pub fn find(&self, hash: u32, matches: impl Fn(&StoredLabel) -> bool) -> Option<GroupId> {
         self.index.find(hash, |id| {
             let group = &self.records[id];
@@ -98,6 +98,7 @@ impl GroupTable {
         id
     }
 
+    #[inline]
     pub fn next_in_turn(&self) -> Option<&Group> {
         self.turns.first(&self.records).map(|id| &self.records[id])
     }
@@ -106,15 +107,12 @@ impl GroupTable {
         self.by_age.first().map(|&(_, id)| &self.records[id])
     }
 
-    pub fn next_timer(&self, urgency: Urgency) -> Option<(Time, GroupId)> {
-        self.timers[urgency as usize].first().map(|&(at, _, id)| (at, id))
-    }
-
     /// The only way to change a group. It keeps the indexes, the sums and the timers in step, and
     /// forgets a group that nothing needs any more.
     ///
     /// Only a group's top lane is in the turns. So holding it back is one step, however many keys and
     /// priorities it has.
+    #[inline(always)]
     pub fn change(
         &mut self,
         id: GroupId,
@@ -132,8 +130,10 @@ impl GroupTable {
         }
         let after = Standing::of(group, order);
         let (timer, is_unused) = (group.wanted_timer(closed_at, now), group.is_unused());
+        if let Some(current) = group.timer_mut() {
+            self.timers.set(id, current, timer);
+        }
         self.reindex(id, before, after);
-        self.set_timer(id, timer);
         match pause_ended {
             _ if is_unused && timer.is_none() => GroupEvent::Forgotten(self.remove(id)),
             Some(at) => GroupEvent::Resumed(id, at),
@@ -147,34 +147,29 @@ impl GroupTable {
         order.relink(&mut self.records[id].lanes, old_id, key);
     }
 
+    #[inline(always)]
     fn reindex(&mut self, id: GroupId, before: Standing, after: Standing) {
         if before.rank != after.rank {
-            before.rank.inspect(|&rank| self.turns.remove(&mut self.records, id, rank));
-            after.rank.inspect(|&rank| self.turns.insert(&mut self.records, id, rank));
+            if let Some(rank) = before.rank {
+                self.turns.remove(&mut self.records, id, rank);
+            }
+            if let Some(rank) = after.rank {
+                self.turns.insert(&mut self.records, id, rank);
+            }
         }
         if before.oldest_age != after.oldest_age {
-            before.oldest_age.map(|age| self.by_age.remove(&(age, id)));
+            if let Some(age) = before.oldest_age {
+                self.by_age.remove(&(age, id));
+            }
             self.by_age.extend(after.oldest_age.map(|age| (age, id)));
+        }
+        if !before.is_held_back && !after.is_held_back {
+            return;
         }
         let GroupSums { held_back_keys, paused_keys, paused_groups } = &mut self.sums;
         *held_back_keys = *held_back_keys - before.held_back_keys + after.held_back_keys;
         *paused_keys = *paused_keys - before.paused_keys + after.paused_keys;
         *paused_groups = *paused_groups - u32::from(before.is_paused) + u32::from(after.is_paused);
-    }
-
-    fn set_timer(&mut self, id: GroupId, wanted: Option<Timer>) {
-        let Some(timer) = self.records[id].timer_mut() else { return };
-        if timer.map(|(timer, _)| timer) == wanted {
-            return;
-        }
-        if let Some((old, serial)) = timer.take() {
-            self.timers[old.urgency as usize].remove(&(old.at, serial, id));
-        }
-        if let Some(new) = wanted {
-            self.timers_set += 1;
-            *timer = Some((new, self.timers_set));
-            self.timers[new.urgency as usize].insert((new.at, self.timers_set, id));
-        }
     }
 
     fn remove(&mut self, id: GroupId) -> StoredLabel {

@@ -47,6 +47,7 @@ impl Lanes {
         self.top.served
     }
 
+    #[inline]
     fn lane(&mut self, priority: i32) -> &mut Lane {
         if priority == self.priority {
             return &mut self.top;
@@ -55,6 +56,7 @@ impl Lanes {
     }
 
     /// The lane of this priority. A new one gets `turn`.
+    #[inline(always)]
     fn open(&mut self, priority: i32, turn: u64) -> &mut Lane {
         let new = Lane { turn, ..Lane::default() };
         if self.first().is_none() {
@@ -69,6 +71,7 @@ impl Lanes {
     }
 
     /// Forgets a lane that has become empty, unless it is the only one.
+    #[inline]
     fn close(&mut self, priority: i32) {
         if priority != self.priority {
             self.lower.remove(&priority);
@@ -86,6 +89,7 @@ struct Node {
 }
 
 impl Links for Column<Node> {
+    #[inline]
     fn link(&mut self, id: Id) -> &mut Link {
         &mut self[id].link
     }
@@ -119,6 +123,7 @@ impl Order {
         self.lists_ages
     }
 
+    #[inline]
     pub fn age(&self, id: Id) -> u64 {
         self.columns.in_lane[id].age
     }
@@ -141,6 +146,7 @@ impl Order {
     }
 
     /// Puts a key that becomes ready at the end of its lane, and takes one that stops being so out.
+    #[inline(always)]
     pub fn shift(&mut self, lanes: &mut Lanes, key: KeyRef, from: Phase, to: Phase, now: &Now<'_>) {
         if from == Phase::Ready {
             if lanes.oldest().is_some() {
@@ -180,6 +186,7 @@ impl Order {
     }
 
     /// Counts a hand-out towards a lane's turn, which ends after `weight` of them.
+    #[inline]
     pub fn serve(&mut self, lanes: &mut Lanes, priority: i32, weight: u32) {
         let lane = lanes.lane(priority);
         lane.served += 1;
@@ -189,6 +196,7 @@ impl Order {
     }
 
     /// Sends the top lane to the back of the turns.
+    #[inline]
     pub fn end_turn(&mut self, lanes: &mut Lanes) {
         (lanes.top.turn, lanes.top.served) = (self.next_serial(), 0);
     }
@@ -211,10 +219,12 @@ impl Order {
     }
 
     /// A new lane gets the latest serial as its turn, and so is the last.
+    #[inline(always)]
     fn join(&mut self, lanes: &mut Lanes, id: Id, priority: i32) {
         lanes.open(priority, self.serial).keys.push(&mut self.columns.in_lane, id);
     }
 
+    #[inline(always)]
     fn leave(&mut self, lanes: &mut Lanes, id: Id, priority: i32) {
         let keys = &mut lanes.lane(priority).keys;
         keys.remove(&mut self.columns.in_lane, id);

@@ -2,6 +2,7 @@
 
 mod gate;
 mod group;
+mod group_timers;
 mod groups;
 mod lanes;
 mod limits;
@@ -12,8 +13,8 @@ use std::time::Duration;
 use self::gate::Gate;
 use self::group::Group;
 pub use self::group::GroupStats;
-pub(super) use self::group::Urgency;
 pub(crate) use self::group::{Label, StoredLabel};
+pub(super) use self::group_timers::{GroupTimers, Urgency};
 use self::groups::GroupTable;
 pub(super) use self::groups::{GroupEvent, GroupSums};
 use self::lanes::{Lanes, Order};
@@ -68,13 +69,19 @@ impl Ready {
     }
 
     /// Follows a key from one phase to another.
+    #[inline(always)]
     pub fn shift(&mut self, key: KeyRef, from: Phase, to: Phase, now: &Now<'_>) -> GroupEvent {
         self.tally.shift(from, to);
         let Some(group) = key.group else {
             self.order.shift(&mut self.lanes, key, from, to, now);
             return GroupEvent::None;
         };
-        self.edit_group(group, now, |group, order| group.shift(order, key, from, to, now))
+        self.edit_group(
+            group,
+            now,
+            #[inline(always)]
+            |group, order| group.shift(order, key, from, to, now),
+        )
     }
 
     /// Moves a ready key to the end of the lane of another priority.
@@ -93,11 +100,13 @@ impl Ready {
         (self.tally.ready - self.groups.sums().held_back_keys) as usize
     }
 
+    #[inline]
     pub fn can_start(&self) -> bool {
         self.startable() > 0 && self.gate.is_open()
     }
 
     /// The key that is next, after so many hand-outs.
+    #[inline]
     pub fn next_key(&self, handouts: u64) -> Option<Id> {
         match self.serve_oldest_every {
             Some(every) if (handouts + 1) % u64::from(every) == 0 => self.oldest_startable(),
@@ -105,6 +114,7 @@ impl Ready {
         }
     }
 
+    #[inline]
     pub fn spend_run_token(&mut self, now: &Now<'_>) {
         self.gate.spend_token(now);
     }
@@ -141,7 +151,9 @@ impl Ready {
 
     /// Pauses the whole queue for `time`, or until it is resumed.
     pub fn pause(&mut self, time: Option<Duration>, now: &Now<'_>) {
-        pause_end(time, now).inspect(|&end| self.gate.pause(end));
+        if let Some(end) = pause_end(time, now) {
+            self.gate.pause(end);
+        }
     }
 
     pub fn resume(&mut self, now: &Now<'_>) {
@@ -157,8 +169,15 @@ impl Ready {
     }
 
     /// Lets time take effect on the queue's own pause and rate.
+    #[inline]
     pub fn catch_up(&mut self, now: &Now<'_>) {
         self.gate.catch_up(self.closed_at, now);
+    }
+
+    /// Whether no pause, token or group waits for a time.
+    #[inline]
+    pub fn is_timeless(&self) -> bool {
+        self.gate.is_open() && self.groups.timers().is_empty()
     }
 
     /// When the queue's own pause or rate next changes anything.
@@ -186,11 +205,13 @@ impl Ready {
 /// The groups.
 impl Ready {
     /// This calls `matches`, which is user code.
+    #[inline]
     pub fn find_group(&self, hash: u32, matches: impl Fn(&StoredLabel) -> bool) -> Option<GroupId> {
         self.groups.find(hash, matches)
     }
 
     /// Finds a group, which calls user code, or else makes it. The caller goes on to change it.
+    #[inline]
     pub fn group_for(&mut self, label: &mut dyn Label) -> GroupId {
         let known = self.find_group(label.hash(), |stored| label.matches(stored));
         known.unwrap_or_else(|| self.groups.insert(label, self.default_limits))
@@ -201,7 +222,9 @@ impl Ready {
         self.edit_group(id, now, |group, order| match change {
             GroupChange::SetLimits(own) => group.set_limits(order, own, defaults, now.get()),
             GroupChange::Pause(time) => {
-                _ = pause_end(time, now).map(|end| group.gate_mut().pause(end))
+                if let Some(end) = pause_end(time, now) {
+                    group.gate_mut().pause(end);
+                }
             }
             GroupChange::Resume if is_open && group.is_paused() => {
                 group.gate_mut().resume(now.get())
@@ -227,14 +250,11 @@ impl Ready {
         self.groups.sums()
     }
 
-    pub fn next_group_timer(&self, urgency: Urgency) -> Option<(Time, GroupId)> {
-        self.groups.next_timer(urgency)
+    pub fn group_timers(&self) -> &GroupTimers {
+        self.groups.timers()
     }
 
-    pub fn group_timers_set(&self) -> u64 {
-        self.groups.timers_set()
-    }
-
+    #[inline(always)]
     fn edit_group(
         &mut self,
         id: GroupId,

@@ -7,6 +7,7 @@ use crate::state::keys::GroupId;
 use crate::state::store::{Link, Links, List, Slab};
 
 impl Links for Slab<Group> {
+    #[inline]
     fn link(&mut self, id: GroupId) -> &mut Link {
         &mut self[id].link
     }
@@ -26,6 +27,7 @@ pub(super) struct Turns {
 }
 
 impl Turns {
+    #[inline]
     pub fn first(&self, groups: &Slab<Group>) -> Option<GroupId> {
         match (self.line.first(), self.tree.first_key_value()) {
             (Some(in_line), Some((&rank, _))) if groups[in_line].rank() < Some(rank) => {
@@ -36,6 +38,7 @@ impl Turns {
         }
     }
 
+    #[inline]
     pub fn insert(&mut self, groups: &mut Slab<Group>, id: GroupId, rank: Rank) {
         let (priority, turn) = self.last;
         if self.line.first().is_none() || (rank.0 == priority && rank.1 > turn) {
@@ -46,6 +49,7 @@ impl Turns {
         }
     }
 
+    #[inline]
     pub fn remove(&mut self, groups: &mut Slab<Group>, id: GroupId, rank: Rank) {
         if self.tree.remove(&rank).is_none() {
             self.line.remove(groups, id);

@@ -38,6 +38,7 @@ pub(crate) struct AddFacts {
     pub debounce: Option<Duration>,
 }
 
+#[inline(always)]
 pub(in crate::state) fn plan_add(request: &Request, facts: &AddFacts) -> Plan {
     use DelayReason::{Debounce, Postponed, RateLimit, Retry, Timer};
 

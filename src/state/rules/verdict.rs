@@ -46,6 +46,7 @@ impl OutcomeKind {
     }
 
     /// A removal comes on top of a judgement, because it can happen or be undone while hooks run.
+    #[inline]
     pub(in crate::state) fn or_removed(self, facts: &RunFacts) -> Self {
         if facts.next_run == NextRun::Removed && !self.is_final() { Self::Removed } else { self }
     }
@@ -68,6 +69,7 @@ pub(in crate::state) struct RunFacts {
     pub rescheduled_in: Option<Duration>,
 }
 
+#[inline(always)]
 pub(in crate::state) fn judge(verdict: Verdict, facts: &RunFacts) -> OutcomeKind {
     let is_excused =
         facts.is_replaced || (facts.is_interrupted && (facts.is_stopped || !facts.strict_backoff));
@@ -85,6 +87,7 @@ pub(in crate::state) fn judge(verdict: Verdict, facts: &RunFacts) -> OutcomeKind
 }
 
 /// Weighs what the run asks for against what was asked for during the run.
+#[inline(always)]
 pub(in crate::state) fn plan_ending(
     ending: &Ending,
     outcome: OutcomeKind,

@@ -12,17 +12,20 @@ pub(crate) struct Column<T, const PAGE: usize = 256> {
 }
 
 impl<T: Default, const PAGE: usize> Column<T, PAGE> {
+    #[inline]
     pub fn get(&self, id: Id) -> Option<&T> {
         let page = self.pages.get(id as usize / PAGE)?.as_ref()?;
         Some(&page[id as usize % PAGE])
     }
 
+    #[inline]
     pub fn get_mut(&mut self, id: Id) -> Option<&mut T> {
         let page = self.pages.get_mut(id as usize / PAGE)?.as_mut()?;
         Some(&mut page[id as usize % PAGE])
     }
 
     /// The value, or the default if none was set.
+    #[inline]
     pub fn value(&self, id: Id) -> T
     where
         T: Copy,
@@ -31,19 +34,21 @@ impl<T: Default, const PAGE: usize> Column<T, PAGE> {
     }
 
     /// The place of a value. Its page is made if there is none.
+    #[inline(always)]
     pub fn get_or_insert(&mut self, id: Id) -> &mut T {
-        let number = id as usize / PAGE;
-        if self.pages.len() <= number {
-            self.pages.resize_with(number + 1, || None);
+        if self.get(id).is_none() {
+            self.add_page(id as usize / PAGE);
         }
-        &mut self.pages[number].get_or_insert_with(new_page)[id as usize % PAGE]
+        &mut self[id]
     }
 
+    #[inline(always)]
     pub fn set(&mut self, id: Id, value: T) {
         *self.get_or_insert(id) = value;
     }
 
     /// Like [`set`](Self::set), but makes no page only to hold the default.
+    #[inline]
     pub fn set_sparsely(&mut self, id: Id, value: T)
     where
         T: PartialEq,
@@ -54,6 +59,7 @@ impl<T: Default, const PAGE: usize> Column<T, PAGE> {
     }
 
     /// Returns the value, and leaves the default.
+    #[inline]
     pub fn take(&mut self, id: Id) -> T {
         self.get_mut(id).map(std::mem::take).unwrap_or_default()
     }
@@ -84,6 +90,15 @@ impl<T: Default, const PAGE: usize> Column<T, PAGE> {
         }
     }
 
+    #[cold]
+    fn add_page(&mut self, number: usize) {
+        self.pages.resize_with(self.pages.len().max(number + 1), || None);
+        // Built on the heap, since a page of large keys might not fit a small stack.
+        let page: Box<[T]> = (0..PAGE).map(|_| T::default()).collect();
+        self.pages[number] = page.try_into().ok();
+    }
+
+    #[cold]
     fn keep_pages(&mut self, pages: usize) {
         self.pages.truncate(pages);
         trim(&mut self.pages);
@@ -91,14 +106,9 @@ impl<T: Default, const PAGE: usize> Column<T, PAGE> {
 }
 
 /// The panic of every look-up that must not fail.
+#[cold]
 pub(super) fn bad_id() -> ! {
     unreachable!("the queue used an id that its storage does not have")
-}
-
-/// Built on the heap, since a page of large keys might not fit a small stack.
-fn new_page<T: Default, const N: usize>() -> Box<[T; N]> {
-    let page: Box<[T]> = (0..N).map(|_| T::default()).collect();
-    page.try_into().unwrap_or_else(|_| unreachable!("it has N values"))
 }
 
 /// Gives back the room of a list of pages that has become much shorter.
@@ -117,12 +127,14 @@ impl<T, const PAGE: usize> Default for Column<T, PAGE> {
 impl<T: Default, const PAGE: usize> Index<Id> for Column<T, PAGE> {
     type Output = T;
 
+    #[inline]
     fn index(&self, id: Id) -> &T {
         self.get(id).unwrap_or_else(|| bad_id())
     }
 }
 
 impl<T: Default, const PAGE: usize> IndexMut<Id> for Column<T, PAGE> {
+    #[inline]
     fn index_mut(&mut self, id: Id) -> &mut T {
         self.get_mut(id).unwrap_or_else(|| bad_id())
     }

@@ -33,10 +33,15 @@ pub(crate) struct Heap<T> {
 }
 
 impl<T: Copy> Heap<T> {
+    pub fn is_empty(&self) -> bool {
+        self.len == 0
+    }
+
     pub fn first(&self) -> Option<&Deadline<T>> {
         (self.len > 0).then(|| self.node(0))
     }
 
+    #[inline(always)]
     pub fn get(&self, id: Id) -> Option<&Deadline<T>> {
         self.index_of(id).map(|index| self.node(index))
     }
@@ -64,6 +69,7 @@ impl<T: Copy> Heap<T> {
         self.nodes[index].as_ref().unwrap_or_else(|| bad_id())
     }
 
+    #[inline]
     fn index_of(&self, id: Id) -> Option<u32> {
         self.places.value(id).checked_sub(1)
     }

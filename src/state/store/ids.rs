@@ -18,6 +18,7 @@ pub(crate) struct Ids {
 }
 
 impl Ids {
+    #[inline]
     pub fn take_lowest(&mut self) -> Id {
         let number = self.first_open;
         if number == self.words.len() {
@@ -34,6 +35,7 @@ impl Ids {
     }
 
     /// Returns how many ids of its word are still in use.
+    #[inline]
     pub fn give_back(&mut self, id: Id) -> u32 {
         let number = id as usize / WORD;
         let word = self.words.get_mut(number).unwrap_or_else(|| bad_id());
@@ -63,6 +65,7 @@ impl Ids {
         }
     }
 
+    #[cold]
     fn find_next_open(&mut self) {
         let full = self.full.get_or_insert_default();
         // The word that has just filled was the lowest that was not full.
@@ -70,6 +73,7 @@ impl Ids {
         self.first_open = full.lowest() as usize;
     }
 
+    #[cold]
     fn reopen(&mut self, number: usize) {
         self.full.as_mut().unwrap_or_else(|| bad_id()).give_back(number as Id);
         self.first_open = self.first_open.min(number);

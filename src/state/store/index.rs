@@ -25,10 +25,12 @@ impl HashIndex {
         self.len
     }
 
+    #[inline(always)]
     pub fn find(&self, hash: u32, mut matches: impl FnMut(Id) -> bool) -> Option<Id> {
         self.tables[self.table_of(hash)].find(widen(hash), |&id| matches(id)).copied()
     }
 
+    #[inline(always)]
     pub fn insert(&mut self, hash: u32, id: Id, hash_of: impl Fn(Id) -> u32) {
         self.put(hash, id, &hash_of);
         self.len += 1;
@@ -37,6 +39,7 @@ impl HashIndex {
         }
     }
 
+    #[inline(always)]
     pub fn remove(&mut self, hash: u32, id: Id, hash_of: impl Fn(Id) -> u32) {
         let entry = self.table_mut(hash).find_entry(widen(hash), |&other| other == id);
         entry.unwrap_or_else(|_| bad_id()).remove();
@@ -51,6 +54,7 @@ impl HashIndex {
         *id.unwrap_or_else(|| bad_id()) = to;
     }
 
+    #[inline(always)]
     fn table_of(&self, hash: u32) -> usize {
         // The low bits pick the bucket within a table, so other bits pick the table.
         let table = hash.rotate_right(12) as usize & self.mask;
@@ -58,15 +62,18 @@ impl HashIndex {
         if table < self.tables.len() { table } else { table & (self.mask >> 1) }
     }
 
+    #[inline(always)]
     fn table_mut(&mut self, hash: u32) -> &mut HashTable<Id> {
         let table = self.table_of(hash);
         &mut self.tables[table]
     }
 
+    #[inline(always)]
     fn put(&mut self, hash: u32, id: Id, hash_of: &impl Fn(Id) -> u32) {
         self.table_mut(hash).insert_unique(widen(hash), id, |&id| widen(hash_of(id)));
     }
 
+    #[cold]
     fn split(&mut self, hash_of: &impl Fn(Id) -> u32) {
         let (new, empty) = (self.tables.len(), || HashTable::with_capacity(2 * AVERAGE));
         self.tables.push(empty());
@@ -75,6 +82,7 @@ impl HashIndex {
         self.put_all(old, hash_of);
     }
 
+    #[cold]
     fn merge(&mut self, hash_of: &impl Fn(Id) -> u32) {
         let last = self.tables.pop().expect("there are several tables");
         trim(&mut self.tables);
@@ -96,6 +104,7 @@ impl Default for HashIndex {
 }
 
 /// A table picks a bucket by the low bits of a hash, and tags it with the high ones.
+#[inline]
 fn widen(hash: u32) -> u64 {
     u64::from(hash).wrapping_mul(0x9e37_79b9_7f4a_7c15)
 }

@@ -24,6 +24,7 @@ pub(crate) trait Links {
 }
 
 impl Links for Column<Link> {
+    #[inline]
     fn link(&mut self, id: Id) -> &mut Link {
         self.get_or_insert(id)
     }
@@ -42,6 +43,7 @@ impl List {
         (self.first != NONE).then_some(self.first)
     }
 
+    #[inline]
     pub fn push(&mut self, links: &mut impl Links, id: Id) {
         let previous = std::mem::replace(&mut self.last, id);
         *links.link(id) = Link { previous, next: NONE };
@@ -52,6 +54,7 @@ impl List {
         }
     }
 
+    #[inline]
     pub fn remove(&mut self, links: &mut impl Links, id: Id) {
         let Link { previous, next } = *links.link(id);
         if id == self.first {
@@ -73,6 +76,7 @@ impl List {
         *self.before(links, next) = to;
     }
 
+    #[inline]
     fn before<'a>(&'a mut self, links: &'a mut impl Links, id: Id) -> &'a mut Id {
         if id == NONE { &mut self.last } else { &mut links.link(id).previous }
     }

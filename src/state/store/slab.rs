@@ -27,12 +27,14 @@ impl<T> Slab<T> {
         in_pages.chain(self.stragglers.iter().map(|(&id, record)| (id, record)))
     }
 
+    #[inline(always)]
     pub fn insert(&mut self, record: T) -> Id {
         let id = self.ids.take_lowest();
         self.pages.set(id, Some(record));
         id
     }
 
+    #[inline(always)]
     pub fn remove(&mut self, id: Id) -> T {
         let record = self.pages.take(id).or_else(|| self.stragglers.remove(&id));
         if self.ids.give_back(id) <= FEW && id >= KEPT {
@@ -41,6 +43,7 @@ impl<T> Slab<T> {
         record.unwrap_or_else(|| bad_id())
     }
 
+    #[cold]
     fn give_up_page_of(&mut self, id: Id) {
         let records = self.pages.take_page_of(id);
         self.stragglers.extend(records.filter_map(|(id, record)| Some((id, record?))));
@@ -58,6 +61,7 @@ impl<T> Default for Slab<T> {
 impl<T> Index<Id> for Slab<T> {
     type Output = T;
 
+    #[inline]
     fn index(&self, id: Id) -> &T {
         let in_page = self.pages.get(id).and_then(Option::as_ref);
         in_page.unwrap_or_else(|| &self.stragglers[&id])
@@ -65,6 +69,7 @@ impl<T> Index<Id> for Slab<T> {
 }
 
 impl<T> IndexMut<Id> for Slab<T> {
+    #[inline]
     fn index_mut(&mut self, id: Id) -> &mut T {
         let in_page = self.pages.get_mut(id).and_then(Option::as_mut);
         in_page.or_else(|| self.stragglers.get_mut(&id)).unwrap_or_else(|| bad_id())

@@ -57,6 +57,7 @@ impl<K, P> Table<K, P> {
         (0..self.end).filter_map(move |id| Some(self.slots.take(id)?.key))
     }
 
+    #[inline(always)]
     pub fn find<Q: Eq + ?Sized>(&self, hash: u32, key: &Q) -> Option<Id>
     where
         K: Borrow<Q>,
@@ -65,6 +66,7 @@ impl<K, P> Table<K, P> {
     }
 
     /// Inserts a key that is not in the table.
+    #[inline(always)]
     pub fn insert(&mut self, new: Entry<K, P>) -> Id {
         let hash = new.hash;
         let id = self.occupy(new);
@@ -72,6 +74,7 @@ impl<K, P> Table<K, P> {
         id
     }
 
+    #[inline(always)]
     pub fn remove(&mut self, id: Id) -> K {
         let removed = self.vacate(id);
         self.index.remove(removed.hash, id, |id| entry(&self.slots, id).hash);
@@ -79,6 +82,7 @@ impl<K, P> Table<K, P> {
     }
 
     /// Whether [`compact`](Self::compact) has work to do.
+    #[inline]
     pub fn needs_compacting(&self) -> bool {
         self.is_compacting || (self.end > SMALL && self.end as usize / SPARSE > self.len())
     }
@@ -108,6 +112,7 @@ impl<K, P> Table<K, P> {
         moved
     }
 
+    #[inline(always)]
     fn occupy(&mut self, entry: Entry<K, P>) -> Id {
         let id = self.ids.take_lowest();
         self.end = self.end.max(id + 1);
@@ -115,6 +120,7 @@ impl<K, P> Table<K, P> {
         id
     }
 
+    #[inline(always)]
     fn vacate(&mut self, id: Id) -> Entry<K, P> {
         let entry = self.slots[id].take().unwrap_or_else(|| bad_id());
         self.ids.give_back(id);
@@ -122,6 +128,7 @@ impl<K, P> Table<K, P> {
     }
 }
 
+#[inline]
 fn entry<K, P>(slots: &Slots<K, P>, id: Id) -> &Entry<K, P> {
     slots[id].as_ref().unwrap_or_else(|| bad_id())
 }
@@ -129,12 +136,14 @@ fn entry<K, P>(slots: &Slots<K, P>, id: Id) -> &Entry<K, P> {
 impl<K, P> Index<Id> for Table<K, P> {
     type Output = Entry<K, P>;
 
+    #[inline]
     fn index(&self, id: Id) -> &Entry<K, P> {
         entry(&self.slots, id)
     }
 }
 
 impl<K, P> IndexMut<Id> for Table<K, P> {
+    #[inline]
     fn index_mut(&mut self, id: Id) -> &mut Entry<K, P> {
         self.slots[id].as_mut().unwrap_or_else(|| bad_id())
     }

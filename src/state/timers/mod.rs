@@ -74,6 +74,16 @@ impl Timers {
         Self { columns, tokens, has_groups, max_wait, serial: 0 }
     }
 
+    #[inline]
+    pub fn is_empty(&self) -> bool {
+        let Columns { timers, sparing, retries, turns, cooldowns, .. } = &self.columns;
+        timers.is_empty()
+            && sparing.is_empty()
+            && retries.is_empty()
+            && turns.is_empty()
+            && cooldowns.is_empty()
+    }
+
     /// Merges a request into the one of its kind that the key may have.
     pub fn request(&mut self, id: Id, reason: DelayReason, now: Time, delay: Duration) {
         self.serial += 1;
@@ -181,6 +191,7 @@ impl Timers {
     }
 
     /// When a key's cooldown ends. That may be past, if it has not been swept yet.
+    #[inline]
     pub fn cooldown_end(&self, id: Id) -> Option<Time> {
         self.columns.cooldowns.get(id).map(|cooldown| cooldown.at)
     }

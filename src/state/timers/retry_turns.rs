@@ -30,6 +30,10 @@ pub(super) struct RetryTurns {
 }
 
 impl RetryTurns {
+    pub fn is_empty(&self) -> bool {
+        self.by_key.is_empty()
+    }
+
     pub fn get(&self, id: Id) -> Option<&Request> {
         self.by_key.get(&id).map(|(_, request)| request)
     }
