@@ -128,7 +128,6 @@ impl<K> BatchContext<K> {
         self.len += 1;
     }
 
-    #[inline]
     pub(super) fn requeue_of(&mut self, index: usize) -> Option<Duration> {
         self.keys[index].requeue()
     }

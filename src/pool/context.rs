@@ -130,7 +130,6 @@ impl<K> RunContext<K> {
     }
 
     /// Makes this the context of a new run.
-    #[inline]
     pub(super) fn begin<T>(&mut self, run: &Started<T>, deadline: Option<Instant>) {
         (self.retries, self.priority, self.deadline) = (run.retries, run.priority, deadline);
         self.run = Some(RunHandle::new(run));
@@ -142,7 +141,6 @@ impl<K> RunContext<K> {
     }
 
     /// [`requeue_requested`](Self::requeue_requested), without the lock.
-    #[inline]
     pub(super) fn requeue(&mut self) -> Option<Duration> {
         *self.requeue.get_mut()
     }

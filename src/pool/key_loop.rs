@@ -27,7 +27,6 @@ pub(super) fn run_keys<K: Clone + Debug>(
     }
 }
 
-#[inline]
 fn run_key<K: Clone + Debug>(
     worker: &mut Worker<'_, K>,
     handout: Handout<K>,

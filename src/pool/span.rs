@@ -39,7 +39,6 @@ mod spans {
         })
     }
 
-    #[inline(always)]
     fn enter(span: impl FnOnce() -> Span) -> Option<Entered> {
         if LevelFilter::current() < LevelFilter::INFO { None } else { tell_subscriber(span) }
     }

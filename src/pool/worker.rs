@@ -79,7 +79,6 @@ impl<'w, K: Clone + Debug> Worker<'w, K> {
         });
     }
 
-    #[inline]
     pub fn wants_keys(&self) -> bool {
         self.number < self.control.workers.load(Ordering::Relaxed) && !self.has_panicked
     }
@@ -94,7 +93,6 @@ impl<'w, K: Clone + Debug> Worker<'w, K> {
     }
 
     /// Reading the clock is a large part of a short run, so it is done only if someone may ask.
-    #[inline]
     pub fn start_stopwatch(&self) -> Stopwatch {
         let is_observed = !self.policy.on_finish.is_empty() || logging::enabled(Level::Debug);
         let deadline = |timeout| Instant::now().checked_add(timeout);
@@ -105,7 +103,6 @@ impl<'w, K: Clone + Debug> Worker<'w, K> {
     }
 
     /// Counts the `runs` of a handler that took too long, and returns its time if that was measured.
-    #[inline]
     pub fn stop_stopwatch(&self, stopwatch: &Stopwatch, runs: usize) -> Option<Duration> {
         if stopwatch.deadline.is_some_and(|deadline| deadline <= Instant::now()) {
             self.control.dispatcher.count(Incident::Timeout(runs));
@@ -123,7 +120,6 @@ impl<'w, K: Clone + Debug> Worker<'w, K> {
         Failure::panic(panic)
     }
 
-    #[inline]
     pub fn succeed(&self, run: &EndedRun<'_, K>, requeue: Option<Duration>) -> Ending {
         if let Some(elapsed) = run.elapsed {
             self.announcer.log_success(run, elapsed);

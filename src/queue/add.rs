@@ -220,7 +220,6 @@ impl<K: Hash + Eq + Clone + Send + Sync + 'static> Queue<K> {
         self.add_one(key, hash, &request, None, |_, _, added| added)
     }
 
-    #[inline]
     pub(super) fn request(&self, key: &K, hash: u32, options: &AddOptions) -> Request {
         let AddOptions { after, priority, retries, reschedule, interrupt, ignore_capacity, .. } =
             *options;
@@ -238,7 +237,6 @@ impl<K: Hash + Eq + Clone + Send + Sync + 'static> Queue<K> {
     }
 
     /// Every add of one key. It returns what `then` makes of the add, in the same lock hold.
-    #[inline(always)]
     fn add_one<T>(
         &self,
         key: K,
@@ -257,7 +255,6 @@ impl<K: Hash + Eq + Clone + Send + Sync + 'static> Queue<K> {
         result.expect("a labeller calls back")
     }
 
-    #[inline(always)]
     fn add_labelled<T>(
         &self,
         key: K,

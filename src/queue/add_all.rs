@@ -8,7 +8,8 @@ use super::add::{place_key, wait_for_place};
 use super::error::AddError;
 use super::handle::Queue;
 use super::options::AddOptions;
-use crate::state::{Added, KEYS_PER_LOCK, Label};
+use crate::state::{Added, Label};
+use crate::util::limits::KEYS_PER_LOCK;
 
 /// A few hundred keys that have been read, for one hold of the lock.
 struct Chunk<K> {

@@ -11,8 +11,9 @@ use super::error::BuildError;
 use super::handle::Queue;
 use super::label::{Hashed, hash_with, value_of};
 use super::lock::Locked;
-use crate::state::{GroupChange, GroupId, GroupLimits, GroupStats, KEYS_PER_LOCK};
+use crate::state::{GroupChange, GroupId, GroupLimits, GroupStats};
 use crate::time::Clock;
+use crate::util::limits::KEYS_PER_LOCK;
 
 /// Limits, pauses and shows the groups of a queue, from
 /// [`QueueBuilder::build_grouped`](crate::QueueBuilder::build_grouped).

@@ -104,7 +104,6 @@ impl<K> Queue<K> {
         self.lock().state.is_closed()
     }
 
-    #[inline]
     pub(super) fn lock(&self) -> Locked<'_, K> {
         Locked::new(&self.shared)
     }

@@ -39,7 +39,6 @@ pub(super) struct Hashed<G> {
 }
 
 impl<G: Hash> Hashed<G> {
-    #[inline]
     pub fn new(value: G, hasher: &ahash::RandomState) -> Self {
         let value = Contained::new(value);
         Self { hash: hash_with(hasher, &*value), value }
@@ -60,13 +59,11 @@ impl<G: Eq + Send + Sync + 'static> Label for Hashed<G> {
     }
 }
 
-#[inline]
 pub(super) fn value_of<G: 'static>(stored: &StoredLabel) -> &G {
     stored.downcast_ref::<Contained<G>>().expect("a queue has one type of group")
 }
 
 /// The hash of a key or a group, as the state machine keeps it.
-#[inline]
 pub(super) fn hash_with<Q: Hash + ?Sized>(hasher: &ahash::RandomState, value: &Q) -> u32 {
     hasher.hash_one(value) as u32
 }

@@ -33,7 +33,7 @@ impl<K: Hash + Eq + Clone + Send + Sync + 'static> Queue<K> {
     /// # Ok::<(), requeue::BoxError>(())
     /// ```
     #[doc(alias = "Get")]
-    #[inline(always)]
+    #[inline]
     pub fn take(&self) -> Option<Task<K>> {
         self.take_until(Timeout::Never).ok()
     }
@@ -70,7 +70,7 @@ impl<K: Hash + Eq + Clone + Send + Sync + 'static> Queue<K> {
         })
     }
 
-    #[inline(always)]
+    #[inline]
     fn take_until(&self, timeout: Timeout) -> Result<Task<K>, TakeError> {
         let wait_for = WaitFor::Keys(Identity::NONE, 0);
         let (taker, mut started) = (Taker { wait_for, max_keys: 1, linger: None, timeout }, None);
@@ -89,7 +89,7 @@ pub(super) struct Taker<'a> {
 
 impl Taker<'_> {
     /// Waits for at least one key, for as long as keys are `wanted`. Returns how many it got.
-    #[inline(always)]
+    #[inline]
     pub fn take<K, T>(
         &self,
         locked: &mut Locked<'_, K>,

@@ -44,7 +44,6 @@ pub struct Task<K> {
 }
 
 impl<K> Task<K> {
-    #[inline]
     pub(super) fn new(queue: Arc<Shared<K>>, started: Started<K>) -> Self {
         let run = RunHandle::new(&started);
         let Started { key, retries, priority, .. } = started;

@@ -3,17 +3,17 @@
 use std::borrow::Borrow;
 use std::time::Duration;
 
+use super::State;
 use super::keys::{GroupId, KeyData};
 use super::phase::{NextRun, Phase};
 use super::ready::Label;
 use super::rules::{AddFacts, Added, DelayReason, Request, plan_add};
 use super::runs::RunId;
-use super::store::Id;
+use super::store::{Entry, Id};
 use super::tickets::TicketLatch;
-use super::transition::Cause;
-use super::{KEYS_PER_LOCK, State};
+use super::transition::{Cause, PhaseCell};
 use crate::time::{Now, Time};
-use crate::util::limits::MAX_KEYS;
+use crate::util::limits::{KEYS_PER_LOCK, MAX_KEYS};
 
 /// Where an accepted add goes.
 #[derive(Clone, Copy)]
@@ -36,7 +36,6 @@ pub(crate) enum Refusal {
 
 impl<K> State<K> {
     /// The id of a held key. This calls its `Eq`.
-    #[inline]
     pub fn find<Q: Eq + ?Sized>(&self, hash: u32, key: &Q) -> Option<Id>
     where
         K: Borrow<Q>,
@@ -102,9 +101,9 @@ impl<K> State<K> {
             }
         };
         let id = match entry {
-            None => self.keys.insert(key, hash),
+            None => self.keys.insert(Entry { key, hash, phase: PhaseCell::default() }),
             Some(id) => {
-                self.outbox.drop_key(self.keys.replace(id, key));
+                self.outbox.drop_key(std::mem::replace(&mut self.keys[id].key, key));
                 id
             }
         };
@@ -161,12 +160,10 @@ impl<K> State<K> {
     }
 
     /// Whether any producer may add a new key.
-    #[inline]
     pub fn has_room(&self) -> bool {
         !self.is_full() || self.capacity_lifts > 0
     }
 
-    #[inline]
     pub(super) fn is_full(&self) -> bool {
         self.settings.capacity.is_some_and(|capacity| self.len() >= capacity)
     }
@@ -188,7 +185,7 @@ impl<K> State<K> {
         // Only a reschedule may hasten a strict retry. Its time is kept apart, because a plain add
         // may settle its request before the run ends.
         if request.reschedule && self.settings.strict_backoff {
-            self.runs.set_rescheduled(run, self.time_asked_by(request, now));
+            self.runs[run].rescheduled = self.time_asked_by(request, now).map(Box::new);
         }
     }
 

@@ -1,9 +1,10 @@
 //! Closing the queue, and the conditions that threads wait for.
 
+use super::State;
 use super::phase::Phase;
 use super::store::Id;
-use super::{KEYS_PER_LOCK, State};
 use crate::time::Now;
+use crate::util::limits::KEYS_PER_LOCK;
 
 /// How far a queue has closed. It never goes back.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -90,7 +91,6 @@ impl<K> State<K> {
         self.counts_as_due(id, self.keys.phase(id)) && !is_paused() && self.stage != Stage::Halted
     }
 
-    #[inline]
     pub(super) fn counts_as_due(&self, id: Id, phase: Phase) -> bool {
         phase.is_due() || (self.stage == Stage::Closed && self.timers.is_sparing(id))
     }

@@ -18,8 +18,7 @@ impl<K> State<K> {
     /// Gives memory back after a burst, by moving the keys that are left to the lowest ids.
     #[cold]
     fn compact_a_little(&mut self) {
-        let (moves, end) = self.keys.compact();
-        for (from, to) in moves {
+        for (from, to) in self.keys.compact() {
             self.columns().into_iter().for_each(|columns| columns.renumber(from, to));
             let phase = self.keys.phase(to);
             match phase {
@@ -31,6 +30,7 @@ impl<K> State<K> {
                 self.tickets.relink(from, self.keys.key_ref(to));
             }
         }
+        let end = self.keys.end();
         self.columns().into_iter().for_each(|columns| columns.truncate(end));
     }
 

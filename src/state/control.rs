@@ -17,7 +17,7 @@ impl<K> State<K> {
     pub fn remove(&mut self, id: Id, now: &Now<'_>) {
         if let Some(run) = self.run_of(id) {
             self.runs[run].has_chosen_priority = false;
-            self.runs.set_rescheduled(run, None);
+            self.runs[run].rescheduled = None;
         }
         self.carry_out(id, self.keys.phase(id), Plan::Leave, Cause::Remove, now);
     }
@@ -70,7 +70,7 @@ impl<K> State<K> {
 
     /// This calls `matches`, which is user code.
     pub fn find_group(&self, hash: u32, matches: impl Fn(&StoredLabel) -> bool) -> Option<GroupId> {
-        self.ready.find_group(hash, matches)
+        self.ready.groups().find(hash, matches)
     }
 
     /// Changes a group that need not be known yet. This calls its `Eq` first.

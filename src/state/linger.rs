@@ -19,7 +19,7 @@ impl<K> State<K> {
     /// The first such pool visits every ready key, to list them by age.
     pub fn add_lingering_pool(&mut self, now: &Now<'_>) {
         self.ready.add_lingering_pool();
-        let groups: Vec<GroupId> = self.ready.groups().map(|(id, _)| id).collect();
+        let groups: Vec<GroupId> = self.ready.groups().iter().map(|(id, _)| id).collect();
         groups.into_iter().for_each(|id| self.change_group(id, GroupChange::CatchUp, now));
     }
 

@@ -168,7 +168,6 @@ impl Meter {
         self.columns.due_since.value(id).map(|since| now.get().since(Time::ZERO + since))
     }
 
-    #[inline]
     pub fn added(&mut self, added: Added) {
         match added {
             Added::New => self.stats.added += 1,

@@ -54,6 +54,7 @@ pub(crate) use self::run::{Failed, Judgement, Started};
 pub(crate) use self::runs::RunId;
 use self::runs::Runs;
 pub(crate) use self::store::Id;
+use self::store::Table;
 pub use self::tickets::TicketError;
 pub(crate) use self::tickets::TicketLatch;
 use self::tickets::Tickets;
@@ -61,9 +62,6 @@ use self::timers::Timers;
 pub(crate) use self::view::Listing;
 pub use self::view::{KeyInfo, KeyState};
 use crate::time::Rate;
-
-/// How many keys one hold of the lock may visit, so that no thread waits long for it.
-pub(crate) const KEYS_PER_LOCK: usize = 256;
 
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Settings {
@@ -129,7 +127,6 @@ impl<K> State<K> {
     }
 
     /// Whether an operation has left anything for the lock's guard.
-    #[inline]
     pub fn has_outbox(&self) -> bool {
         !self.outbox.is_empty()
     }
@@ -145,6 +142,6 @@ impl<K> State<K> {
 
     /// Takes the keys out of a state that is about to be dropped.
     pub fn take_keys(&mut self) -> impl Iterator<Item = K> {
-        self.keys.take_all()
+        std::mem::replace(&mut *self.keys, Table::new()).into_keys()
     }
 }

@@ -29,7 +29,6 @@ impl<K> Outbox<K> {
         self.interrupted.is_empty() && self.cleanup.is_none()
     }
 
-    #[inline]
     pub fn drop_key(&mut self, key: K) {
         if std::mem::needs_drop::<K>() {
             let cleanup = self.cleanup();

@@ -60,7 +60,7 @@ pub(super) struct Tally {
 }
 
 impl Tally {
-    #[inline(always)]
+    #[inline]
     pub fn shift(&mut self, from: Phase, to: Phase) {
         let change = |test: fn(Phase) -> bool| i32::from(test(to)) - i32::from(test(from));
         self.held = self.held.wrapping_add_signed(change(Phase::is_held));

@@ -10,9 +10,10 @@ use super::rules::{Ending, OutcomeKind, Plan, RunFacts, judge, plan_ending};
 use super::runs::{RunId, RunRecord};
 use super::store::Id;
 use super::transition::Cause;
-use super::{KEYS_PER_LOCK, Stage, State};
+use super::{Stage, State};
 use crate::failure::{Failure, Verdict};
 use crate::time::{Now, Time};
+use crate::util::limits::KEYS_PER_LOCK;
 
 /// A run as its taker sees it.
 pub(crate) struct Started<T> {
@@ -44,14 +45,13 @@ pub(crate) struct Judgement {
 
 impl<K> State<K> {
     /// Whether [`start`](Self::start) would hand out a key.
-    #[inline]
     pub fn can_start(&self) -> bool {
         self.ready.can_start() && self.stage != Stage::Halted
     }
 
     /// Hands out up to `most` keys, as `copy` copies them, and returns how many. Together they take
     /// one token of the run rate.
-    #[inline(always)]
+    #[inline]
     pub fn start<T>(
         &mut self,
         most: usize,
@@ -68,7 +68,7 @@ impl<K> State<K> {
         let mut count = 0;
         while count < most {
             let Some(id) = self.ready.next_key(self.meter.runs_started()) else { break };
-            let key = copy(self.keys.key(id));
+            let key = copy(&self.keys[id].key);
             receive(self.hand_out(id, key, since, now));
             count += 1;
         }
@@ -127,7 +127,7 @@ impl<K> State<K> {
         let (id, mut facts) = (record.key, self.facts_of(&record));
         if facts.strict_backoff {
             facts.requested_in = self.timers.soonest(id).map(|request| request.at.since(now.get()));
-            facts.rescheduled_in = self.runs.take_rescheduled(run).map(|at| at.since(now.get()));
+            facts.rescheduled_in = record.rescheduled.as_ref().map(|at| at.since(now.get()));
         }
         let outcome = record.announced.unwrap_or_else(|| judge(ending.verdict, &facts));
         let plan = plan_ending(ending, outcome, &facts);
@@ -156,7 +156,6 @@ impl<K> State<K> {
     }
 
     /// What the state knows about a run. That is all there is to know about a `Task`.
-    #[inline]
     fn facts_of(&self, record: &RunRecord) -> RunFacts {
         let Phase::Running(next_run) = self.keys.phase(record.key) else {
             unreachable!("the key of a run is running")

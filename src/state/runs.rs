@@ -1,6 +1,5 @@
 //! The runs in progress.
 
-use std::collections::BTreeMap;
 use std::ops::{Index, IndexMut};
 
 use super::rules::OutcomeKind;
@@ -25,6 +24,8 @@ pub(super) struct RunRecord {
     pub is_interrupted: bool,
     /// Whether its key was cancelled. If that key is added again, it counts as a new one.
     pub is_cancelled: bool,
+    /// Under `strict_backoff`, the time that a `reschedule` asked for. Boxed, since few runs have one.
+    pub rescheduled: Option<Box<Time>>,
     /// What a pool has told its log and its hooks. The verdict keeps to that.
     pub announced: Option<OutcomeKind>,
 }
@@ -40,8 +41,6 @@ columns! {
 pub(super) struct Runs {
     records: Slab<RunRecord>,
     columns: Columns,
-    /// Under `strict_backoff`, the time that a `reschedule` asked for during a run.
-    rescheduled: BTreeMap<RunId, Time>,
     /// How many runs have ever been interrupted.
     interruptions: u64,
 }
@@ -52,7 +51,6 @@ impl Runs {
     }
 
     /// The key must be running.
-    #[inline]
     pub fn of_key(&self, key: Id) -> RunId {
         self.columns.run[key]
     }
@@ -68,17 +66,6 @@ impl Runs {
     #[inline(always)]
     pub fn end(&mut self, run: RunId) -> RunRecord {
         self.records.remove(run.0)
-    }
-
-    pub fn take_rescheduled(&mut self, run: RunId) -> Option<Time> {
-        self.rescheduled.remove(&run)
-    }
-
-    pub fn set_rescheduled(&mut self, run: RunId, at: Option<Time>) {
-        match at {
-            Some(at) => self.rescheduled.insert(run, at),
-            None => self.rescheduled.remove(&run),
-        };
     }
 
     /// Returns false if the run was interrupted already.
@@ -105,14 +92,12 @@ impl Runs {
 impl Index<RunId> for Runs {
     type Output = RunRecord;
 
-    #[inline]
     fn index(&self, run: RunId) -> &RunRecord {
         &self.records[run.0]
     }
 }
 
 impl IndexMut<RunId> for Runs {
-    #[inline]
     fn index_mut(&mut self, run: RunId) -> &mut RunRecord {
         &mut self.records[run.0]
     }

@@ -8,8 +8,9 @@ use super::rules::{DelayReason, Plan};
 use super::store::Id;
 use super::timers::Due;
 use super::transition::Cause;
-use super::{KEYS_PER_LOCK, Stage, State};
+use super::{Stage, State};
 use crate::time::{Now, Time};
+use crate::util::limits::KEYS_PER_LOCK;
 
 /// What only takes memory once it has lapsed is swept at multiples of this, and so in bulk.
 const SWEEP_INTERVAL: Duration = Duration::from_millis(500);
@@ -25,7 +26,6 @@ const STEPS_PER_CALL: u64 = 4;
 
 impl<K> State<K> {
     /// Whether anything waits for a time. Every unlock asks, and in many queues nothing does.
-    #[inline]
     pub fn has_deadlines(&self) -> bool {
         !(self.timers.is_empty() && self.ready.is_timeless())
     }
@@ -37,7 +37,7 @@ impl<K> State<K> {
         let group = or_never(self.next_group().map(|(at, _)| at));
         let gate = or_never(self.ready.next_change().filter(|_| self.stage != Stage::Halted));
         let cooldown = or_never(self.timers.first_cooldown().map(|cooldown| cooldown.at));
-        let unused = or_never(self.ready.group_timers().next(Urgency::Sweep).map(|(at, _)| at));
+        let unused = or_never(self.ready.groups().timers().next(Urgency::Sweep).map(|(at, _)| at));
         request.min(group).min(gate).min(cooldown.min(unused).round_up(SWEEP_INTERVAL))
     }
 
@@ -52,7 +52,7 @@ impl<K> State<K> {
     /// The delay thread gets no more of the lock than any other thread, so many busy threads could
     /// make timed work faster than it retires it. With this, each call pays for more than it makes.
     pub fn keep_up(&mut self, now: &Now<'_>) {
-        let calls = self.meter.calls() + self.ready.group_timers().times_set();
+        let calls = self.meter.calls() + self.ready.groups().timers().times_set();
         let unpaid = calls - self.calls_paid_for;
         if unpaid >= CALLS_PER_LOOK {
             self.calls_paid_for = calls;
@@ -104,7 +104,7 @@ impl<K> State<K> {
         let has_lapsed = |at: Time| at + ago <= now.get();
         for _ in 0..most {
             let cooldown = self.timers.first_cooldown().filter(|first| has_lapsed(first.at));
-            let group = self.ready.group_timers().next(Urgency::Sweep);
+            let group = self.ready.groups().timers().next(Urgency::Sweep);
             if let Some(id) = cooldown.map(|cooldown| cooldown.id) {
                 self.timers.forget_cooldown(id);
                 if !self.keys.phase(id).is_held() {
@@ -125,6 +125,6 @@ impl<K> State<K> {
 
     /// The next group whose keys stop waiting for a pause or a token.
     fn next_group(&self) -> Option<(Time, GroupId)> {
-        self.ready.group_timers().next(Urgency::Prompt).filter(|_| self.stage != Stage::Halted)
+        self.ready.groups().timers().next(Urgency::Prompt).filter(|_| self.stage != Stage::Halted)
     }
 }

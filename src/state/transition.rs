@@ -81,7 +81,7 @@ impl<K> State<K> {
         now: &Now<'_>,
     ) {
         debug_assert_eq!(self.keys.phase(id), from);
-        self.keys.phase_cell(id).0 = to;
+        self.keys[id].phase.0 = to;
         if from != to {
             let event = self.ready.shift(self.keys.key_ref(id), from, to, now);
             self.follow_group(event);
@@ -149,7 +149,7 @@ impl<K> State<K> {
     }
 
     /// The phase of a key that has come due. If it has run too lately, it waits out its cooldown.
-    #[inline(always)]
+    #[inline]
     fn ready_or_cooldown(&mut self, id: Id, now: &Now<'_>) -> Phase {
         match self.timers.cooldown_end(id) {
             Some(end) if !self.is_closed() && end > now.get() => {

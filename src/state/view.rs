@@ -108,7 +108,8 @@ impl<K> State<K> {
 
     /// The groups that have keys or are paused.
     pub fn list_groups(&self, now: &Now<'_>) -> impl Iterator<Item = (&StoredLabel, GroupStats)> {
-        let groups = self.ready.groups().map(|(id, label)| (label, self.group_stats(id, now)));
+        let groups =
+            self.ready.groups().iter().map(|(id, group)| (&group.label, self.group_stats(id, now)));
         groups.filter(|(_, stats)| *stats != GroupStats::default())
     }
 
@@ -122,7 +123,7 @@ impl<K> State<K> {
         Reading {
             interrupted: self.runs.interruptions(),
             is_paused: self.is_paused(),
-            paused_groups: self.ready.group_sums().paused_groups as usize,
+            paused_groups: self.ready.groups().sums().paused_groups as usize,
             running_for: ages().fold(Duration::ZERO, Duration::saturating_add),
             longest_running_for: ages().max().unwrap_or_default(),
             ..self.meter.read(self.ready.tally())
@@ -139,7 +140,7 @@ impl<K: Clone> State<K> {
 
     pub fn list(&self, Listing(listing): &mut Listing<K>, now: &Now<'_>) {
         listing.reserve(self.len());
-        let held = self.keys.ids().filter(|&id| self.keys.phase(id).is_held());
+        let held = self.keys.iter().map(|(id, _)| id).filter(|&id| self.keys.phase(id).is_held());
         listing.extend(held.map(|id| self.describe(id, now)));
     }
 
@@ -149,7 +150,7 @@ impl<K: Clone> State<K> {
 
     fn describe(&self, id: Id, now: &Now<'_>) -> (Order, KeyInfo<K>) {
         let KeyData { priority, retries } = self.keys.data(id);
-        let info = KeyInfo { retries, priority, ..KeyInfo::new(self.keys.key(id).clone()) };
+        let info = KeyInfo { retries, priority, ..KeyInfo::new(self.keys[id].key.clone()) };
         if self.keys.phase(id) == Phase::Ready {
             (Order::Ready(self.ready.age(id)), info)
         } else if let Some(run) = self.run_of(id) {

@@ -1,7 +1,6 @@
 //! The real time.
 
 /// The monotonic time, in nanoseconds.
-#[inline]
 pub(crate) fn nanos() -> u64 {
     read(false)
 }

@@ -63,7 +63,6 @@ impl ManualClock {
         listeners.push(listener);
     }
 
-    #[inline]
     fn now(&self) -> Time {
         self.0.lock().now
     }
@@ -83,7 +82,6 @@ pub(crate) enum Clock {
 
 impl Clock {
     /// The time of an operation that is about to begin.
-    #[inline]
     pub(crate) fn now(&self) -> Now<'_> {
         Now { clock: self, reading: Cell::new(None) }
     }
@@ -108,7 +106,6 @@ impl Now<'_> {
         Self { clock: self.clock, reading: Cell::new(Some(moment)) }
     }
 
-    #[inline]
     pub(crate) fn get(&self) -> Time {
         let now = self.reading.get().unwrap_or_else(|| self.clock.read());
         self.reading.set(Some(now));

@@ -18,7 +18,6 @@ impl Time {
     pub(crate) const NEVER: Self = Self(u128::MAX);
 
     /// The real time.
-    #[inline]
     pub(crate) fn now() -> Self {
         Self(sync::nanos().into())
     }
@@ -33,7 +32,6 @@ impl Time {
     }
 
     /// The time from `earlier` until this moment, or zero if that is not earlier.
-    #[inline]
     pub(crate) fn since(self, earlier: Self) -> Duration {
         from_nanos(self.0.saturating_sub(earlier.0))
     }
@@ -42,7 +40,6 @@ impl Time {
 impl Add<Duration> for Time {
     type Output = Self;
 
-    #[inline]
     fn add(self, duration: Duration) -> Self {
         Self(self.0.saturating_add(duration.as_nanos()))
     }

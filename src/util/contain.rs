@@ -6,13 +6,11 @@ use super::logging::{Text, emit};
 use super::panic::catch;
 
 /// Calls `code`, and logs its panic as that of `what`.
-#[inline]
 pub(crate) fn catch_and_log<T>(what: &str, code: impl FnOnce() -> T) -> Option<T> {
     catch(code).inspect_err(|panic| emit!(Error, "{what} {}", Text(panic))).ok()
 }
 
 /// Drops a user's value.
-#[inline]
 pub(crate) fn discard<T>(value: T) {
     catch_and_log("a destructor", || drop(value));
 }

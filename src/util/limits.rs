@@ -5,3 +5,6 @@ pub(crate) const MAX_KEYS: usize = 1 << 31;
 
 /// Workers in one pool: below what exhausts a process's memory mappings on Linux.
 pub(crate) const MAX_WORKERS: usize = 10_000;
+
+/// How many keys one hold of the lock may visit, so that no thread waits long for it.
+pub(crate) const KEYS_PER_LOCK: usize = 256;

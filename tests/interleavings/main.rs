@@ -21,6 +21,7 @@ mod util {
     pub mod limits {
         /// Low enough for a model to reach.
         pub const MAX_KEYS: usize = 4;
+        pub const KEYS_PER_LOCK: usize = 3;
     }
     pub mod logging;
     pub mod panic;
@@ -135,6 +136,7 @@ models! {
         tickets::a_removal_answers_a_ticket_unless_its_run_has_begun,
         tickets::a_cancel_that_races_a_failure_answers_every_ticket,
         tickets::a_close_answers_the_tickets_of_keys_that_the_drain_leaves,
+        tickets::a_close_in_several_holds_leaves_no_debounced_key_or_ticket_behind,
         tickets::a_ticket_that_races_a_close_is_refused_or_answered,
         tickets::a_pause_of_the_queue_after_a_close_answers_tickets,
         tickets::a_pause_of_a_group_after_a_close_answers_its_tickets_alone,

@@ -167,3 +167,12 @@ pub fn dropping_the_last_handle_answers_tickets() {
     join(holders);
     assert_eq!(join([succeeds]), [Answer::Succeeded]);
 }
+
+pub fn a_close_in_several_holds_leaves_no_debounced_key_or_ticket_behind() {
+    let queue = Queue::builder().debounce(SECOND, SECOND).build().unwrap();
+    let [.., last] = [0, 1, 2, 3].map(|key| queue.add_tracked(key, AddOptions::new()).unwrap());
+    let takers = [(); 2].map(|()| spawn(&queue, crate::models::drain));
+    queue.close();
+    assert_eq!(join(takers).iter().sum::<usize>(), 4);
+    assert!(last.wait().is_ok());
+}

@@ -40,7 +40,6 @@ impl<K> AfterUnlock<'_, K> {
 }
 
 impl<'a, K> Locked<'a, K> {
-    #[inline]
     pub fn new(shared: &'a Shared<K>) -> Self {
         Self { shared, guard: Some(shared.inner.lock()) }
     }
@@ -95,7 +94,6 @@ impl<'a, K> Locked<'a, K> {
     }
 
     /// Whether [`before_unlock`](Self::before_unlock) could find anything to do.
-    #[inline(always)]
     fn needs_more_than_unlock(&self) -> bool {
         let Inner { state, waiters, alarm, announced, .. } = &**self;
         !waiters.is_empty()
@@ -122,7 +120,6 @@ impl<'a, K> Locked<'a, K> {
     }
 
     /// Wakes threads, and collects the work for after the unlock.
-    #[inline]
     fn before_unlock(&mut self) -> Option<AfterUnlock<'a, K>> {
         self.wake();
         let (shared, inner) = (self.shared, &mut **self);
@@ -140,7 +137,6 @@ impl<'a, K> Locked<'a, K> {
     }
 
     /// Wakes whoever has cause to wake. Returns when the delay thread next has something to do.
-    #[inline]
     fn wake(&mut self) -> Time {
         let shared = self.shared;
         let Inner { state, waiters, alarm, .. } = &mut **self;
@@ -163,14 +159,13 @@ impl<'a, K> Locked<'a, K> {
         next
     }
 
-    #[inline]
     fn guard(&mut self) -> &mut MutexGuard<'a, Inner<K>> {
         self.guard.as_mut().expect("it is held")
     }
 }
 
 impl<K> Drop for Locked<'_, K> {
-    #[inline(always)]
+    #[inline]
     fn drop(&mut self) {
         if self.needs_more_than_unlock() {
             self.wake_and_unlock();
@@ -181,14 +176,12 @@ impl<K> Drop for Locked<'_, K> {
 impl<K> Deref for Locked<'_, K> {
     type Target = Inner<K>;
 
-    #[inline]
     fn deref(&self) -> &Inner<K> {
         self.guard.as_ref().expect("it is held")
     }
 }
 
 impl<K> DerefMut for Locked<'_, K> {
-    #[inline]
     fn deref_mut(&mut self) -> &mut Inner<K> {
         self.guard()
     }

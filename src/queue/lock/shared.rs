@@ -72,13 +72,11 @@ impl<K> Inner<K> {
 
 impl<K> Shared<K> {
     /// This calls user code, so not under the lock.
-    #[inline]
     pub fn hash<Q: Hash + ?Sized>(&self, key: &Q) -> u32 {
         hash_with(&self.hasher, key)
     }
 
     /// Asks the backoff, if the verdict needs it. This calls user code, so not under the lock.
-    #[inline]
     pub fn ending(&self, verdict: Verdict, retries: u32, is_given_up: bool) -> Ending {
         let backoff = match verdict {
             _ if is_given_up && self.strict_backoff => self.backoff.delay(0),

@@ -99,7 +99,6 @@ impl Waiters {
 
     /// Wakes whoever has cause to wake. Returns when a lingering worker will have, if nothing else
     /// happens. The delay thread sees to that.
-    #[inline(always)]
     pub fn wake<K>(&mut self, state: &State<K>, clock: &Clock) -> Time {
         if state.is_closed() {
             self.wake_for_close(state);

@@ -41,11 +41,11 @@ pub struct GroupStats {
 /// A place in the turns: the highest priority first, and then the lowest turn.
 pub(super) type Rank = (Reverse<i32>, u64);
 
-pub(super) struct Group {
+pub(crate) struct Group {
     pub label: StoredLabel,
     pub hash: u32,
-    pub tally: Tally,
-    pub lanes: Lanes,
+    pub(super) tally: Tally,
+    pub(super) lanes: Lanes,
     /// Its neighbours in the turns.
     pub link: Link,
     max_running: u32,
@@ -77,19 +77,16 @@ impl Group {
         }
     }
 
-    #[inline]
     pub fn is_paused(&self) -> bool {
         self.gate().is_some_and(Gate::is_paused)
     }
 
     /// Whether a limit, a rate or a pause keeps its keys from starting.
-    #[inline]
     pub fn is_held_back(&self) -> bool {
         self.tally.running >= self.max_running || self.gate().is_some_and(|gate| !gate.is_open())
     }
 
     /// Where it belongs in the turns, if it has a ready key.
-    #[inline]
     pub fn rank(&self) -> Option<Rank> {
         let (priority, turn) = self.lanes.top();
         self.lanes.first().map(|_| (Reverse(priority), turn))
@@ -108,7 +105,14 @@ impl Group {
 
     /// Follows one of its keys from one phase to another.
     #[inline(always)]
-    pub fn shift(&mut self, order: &mut Order, key: KeyRef, from: Phase, to: Phase, now: &Now<'_>) {
+    pub(super) fn shift(
+        &mut self,
+        order: &mut Order,
+        key: KeyRef,
+        from: Phase,
+        to: Phase,
+        now: &Now<'_>,
+    ) {
         if from == Phase::Ready && to.is_running() {
             debug_assert!(!self.is_held_back());
             order.serve(&mut self.lanes, key.priority, self.weight);
@@ -123,7 +127,7 @@ impl Group {
         order.shift(&mut self.lanes, key, from, to, now);
     }
 
-    pub fn set_limits(
+    pub(super) fn set_limits(
         &mut self,
         order: &mut Order,
         own: GroupLimits,
@@ -141,7 +145,7 @@ impl Group {
         controls.gate.set_rate(limits.rate, now);
     }
 
-    pub fn gate_mut(&mut self) -> &mut Gate {
+    pub(super) fn gate_mut(&mut self) -> &mut Gate {
         &mut self.controls.get_or_insert_default().gate
     }
 
@@ -160,7 +164,7 @@ impl Group {
 
     /// The timer that it needs now.
     #[inline]
-    pub fn wanted_timer(&self, closed_at: Time, now: &Now<'_>) -> Option<Timer> {
+    pub(super) fn wanted_timer(&self, closed_at: Time, now: &Now<'_>) -> Option<Timer> {
         let gate = self.gate()?;
         let urgency = if self.tally.held > 0 { Urgency::Prompt } else { Urgency::Sweep };
         let at = if self.is_unused() {
@@ -173,8 +177,7 @@ impl Group {
     }
 
     /// The timer that it has. A group without controls needs none.
-    #[inline]
-    pub fn timer_mut(&mut self) -> Option<&mut TimerSlot> {
+    pub(super) fn timer_mut(&mut self) -> Option<&mut TimerSlot> {
         self.controls.as_mut().map(|controls| &mut controls.timer)
     }
 

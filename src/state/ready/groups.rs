@@ -35,7 +35,7 @@ struct Standing {
 }
 
 impl Standing {
-    #[inline(always)]
+    #[inline]
     fn of(group: &Group, order: &Order) -> Self {
         let (is_held_back, is_paused) = (group.is_held_back(), group.is_paused());
         Self {
@@ -59,7 +59,7 @@ pub(crate) struct GroupSums {
 }
 
 #[derive(Default)]
-pub(super) struct GroupTable {
+pub(crate) struct GroupTable {
     records: Slab<Group>,
     index: HashIndex,
     turns: Turns,
@@ -113,7 +113,7 @@ impl GroupTable {
     /// Only a group's top lane is in the turns. So holding it back is one step, however many keys and
     /// priorities it has.
     #[inline(always)]
-    pub fn change(
+    pub(super) fn change(
         &mut self,
         id: GroupId,
         order: &mut Order,
@@ -143,7 +143,7 @@ impl GroupTable {
     }
 
     /// See [`Order::relink`]. The key keeps its age and its lane, so no index changes.
-    pub fn relink(&mut self, id: GroupId, order: &mut Order, old_id: Id, key: KeyRef) {
+    pub(super) fn relink(&mut self, id: GroupId, order: &mut Order, old_id: Id, key: KeyRef) {
         order.relink(&mut self.records[id].lanes, old_id, key);
     }
 

@@ -56,7 +56,7 @@ impl Lanes {
     }
 
     /// The lane of this priority. A new one gets `turn`.
-    #[inline(always)]
+    #[inline]
     fn open(&mut self, priority: i32, turn: u64) -> &mut Lane {
         let new = Lane { turn, ..Lane::default() };
         if self.first().is_none() {
@@ -123,7 +123,6 @@ impl Order {
         self.lists_ages
     }
 
-    #[inline]
     pub fn age(&self, id: Id) -> u64 {
         self.columns.in_lane[id].age
     }
@@ -196,7 +195,6 @@ impl Order {
     }
 
     /// Sends the top lane to the back of the turns.
-    #[inline]
     pub fn end_turn(&mut self, lanes: &mut Lanes) {
         (lanes.top.turn, lanes.top.served) = (self.next_serial(), 0);
     }

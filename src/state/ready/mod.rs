@@ -14,9 +14,9 @@ use self::gate::Gate;
 use self::group::Group;
 pub use self::group::GroupStats;
 pub(crate) use self::group::{Label, StoredLabel};
-pub(super) use self::group_timers::{GroupTimers, Urgency};
+pub(super) use self::group_timers::Urgency;
+pub(super) use self::groups::GroupEvent;
 use self::groups::GroupTable;
-pub(super) use self::groups::{GroupEvent, GroupSums};
 use self::lanes::{Lanes, Order};
 pub use self::limits::GroupLimits;
 use super::Settings;
@@ -100,7 +100,6 @@ impl Ready {
         (self.tally.ready - self.groups.sums().held_back_keys) as usize
     }
 
-    #[inline]
     pub fn can_start(&self) -> bool {
         self.startable() > 0 && self.gate.is_open()
     }
@@ -200,20 +199,15 @@ impl Ready {
     fn oldest_startable(&self) -> Option<Id> {
         self.lanes.oldest().or_else(|| self.groups.with_oldest_key()?.lanes.oldest())
     }
-}
 
-/// The groups.
-impl Ready {
-    /// This calls `matches`, which is user code.
-    #[inline]
-    pub fn find_group(&self, hash: u32, matches: impl Fn(&StoredLabel) -> bool) -> Option<GroupId> {
-        self.groups.find(hash, matches)
+    pub fn groups(&self) -> &GroupTable {
+        &self.groups
     }
 
     /// Finds a group, which calls user code, or else makes it. The caller goes on to change it.
     #[inline]
     pub fn group_for(&mut self, label: &mut dyn Label) -> GroupId {
-        let known = self.find_group(label.hash(), |stored| label.matches(stored));
+        let known = self.groups.find(label.hash(), |stored| label.matches(stored));
         known.unwrap_or_else(|| self.groups.insert(label, self.default_limits))
     }
 
@@ -240,18 +234,6 @@ impl Ready {
 
     pub fn group_stats(&self, id: GroupId, now: &Now<'_>) -> GroupStats {
         self.groups[id].stats(self.closed_at, now)
-    }
-
-    pub fn groups(&self) -> impl Iterator<Item = (GroupId, &StoredLabel)> {
-        self.groups.iter().map(|(id, group)| (id, &group.label))
-    }
-
-    pub fn group_sums(&self) -> GroupSums {
-        self.groups.sums()
-    }
-
-    pub fn group_timers(&self) -> &GroupTimers {
-        self.groups.timers()
     }
 
     #[inline(always)]

@@ -38,7 +38,7 @@ pub(crate) struct AddFacts {
     pub debounce: Option<Duration>,
 }
 
-#[inline(always)]
+#[inline]
 pub(in crate::state) fn plan_add(request: &Request, facts: &AddFacts) -> Plan {
     use DelayReason::{Debounce, Postponed, RateLimit, Retry, Timer};
 

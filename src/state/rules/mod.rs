@@ -50,7 +50,6 @@ pub(super) enum Plan {
 
 impl Plan {
     /// Whether it makes a request whose time has come already.
-    #[inline]
     pub fn has_zero_delay(self) -> bool {
         match self {
             Self::Leave | Self::Keep | Self::Due => false,

@@ -46,7 +46,6 @@ impl OutcomeKind {
     }
 
     /// A removal comes on top of a judgement, because it can happen or be undone while hooks run.
-    #[inline]
     pub(in crate::state) fn or_removed(self, facts: &RunFacts) -> Self {
         if facts.next_run == NextRun::Removed && !self.is_final() { Self::Removed } else { self }
     }
@@ -69,7 +68,6 @@ pub(in crate::state) struct RunFacts {
     pub rescheduled_in: Option<Duration>,
 }
 
-#[inline(always)]
 pub(in crate::state) fn judge(verdict: Verdict, facts: &RunFacts) -> OutcomeKind {
     let is_excused =
         facts.is_replaced || (facts.is_interrupted && (facts.is_stopped || !facts.strict_backoff));

@@ -12,20 +12,17 @@ pub(crate) struct Column<T, const PAGE: usize = 256> {
 }
 
 impl<T: Default, const PAGE: usize> Column<T, PAGE> {
-    #[inline]
     pub fn get(&self, id: Id) -> Option<&T> {
         let page = self.pages.get(id as usize / PAGE)?.as_ref()?;
         Some(&page[id as usize % PAGE])
     }
 
-    #[inline]
     pub fn get_mut(&mut self, id: Id) -> Option<&mut T> {
         let page = self.pages.get_mut(id as usize / PAGE)?.as_mut()?;
         Some(&mut page[id as usize % PAGE])
     }
 
     /// The value, or the default if none was set.
-    #[inline]
     pub fn value(&self, id: Id) -> T
     where
         T: Copy,
@@ -34,7 +31,6 @@ impl<T: Default, const PAGE: usize> Column<T, PAGE> {
     }
 
     /// The place of a value. Its page is made if there is none.
-    #[inline(always)]
     pub fn get_or_insert(&mut self, id: Id) -> &mut T {
         if self.get(id).is_none() {
             self.add_page(id as usize / PAGE);
@@ -42,13 +38,12 @@ impl<T: Default, const PAGE: usize> Column<T, PAGE> {
         &mut self[id]
     }
 
-    #[inline(always)]
+    #[inline]
     pub fn set(&mut self, id: Id, value: T) {
         *self.get_or_insert(id) = value;
     }
 
     /// Like [`set`](Self::set), but makes no page only to hold the default.
-    #[inline]
     pub fn set_sparsely(&mut self, id: Id, value: T)
     where
         T: PartialEq,
@@ -59,7 +54,6 @@ impl<T: Default, const PAGE: usize> Column<T, PAGE> {
     }
 
     /// Returns the value, and leaves the default.
-    #[inline]
     pub fn take(&mut self, id: Id) -> T {
         self.get_mut(id).map(std::mem::take).unwrap_or_default()
     }
@@ -127,14 +121,12 @@ impl<T, const PAGE: usize> Default for Column<T, PAGE> {
 impl<T: Default, const PAGE: usize> Index<Id> for Column<T, PAGE> {
     type Output = T;
 
-    #[inline]
     fn index(&self, id: Id) -> &T {
         self.get(id).unwrap_or_else(|| bad_id())
     }
 }
 
 impl<T: Default, const PAGE: usize> IndexMut<Id> for Column<T, PAGE> {
-    #[inline]
     fn index_mut(&mut self, id: Id) -> &mut T {
         self.get_mut(id).unwrap_or_else(|| bad_id())
     }

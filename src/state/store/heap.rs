@@ -41,7 +41,6 @@ impl<T: Copy> Heap<T> {
         (self.len > 0).then(|| self.node(0))
     }
 
-    #[inline(always)]
     pub fn get(&self, id: Id) -> Option<&Deadline<T>> {
         self.index_of(id).map(|index| self.node(index))
     }
@@ -69,7 +68,6 @@ impl<T: Copy> Heap<T> {
         self.nodes[index].as_ref().unwrap_or_else(|| bad_id())
     }
 
-    #[inline]
     fn index_of(&self, id: Id) -> Option<u32> {
         self.places.value(id).checked_sub(1)
     }

@@ -54,7 +54,6 @@ impl HashIndex {
         *id.unwrap_or_else(|| bad_id()) = to;
     }
 
-    #[inline(always)]
     fn table_of(&self, hash: u32) -> usize {
         // The low bits pick the bucket within a table, so other bits pick the table.
         let table = hash.rotate_right(12) as usize & self.mask;
@@ -62,13 +61,12 @@ impl HashIndex {
         if table < self.tables.len() { table } else { table & (self.mask >> 1) }
     }
 
-    #[inline(always)]
     fn table_mut(&mut self, hash: u32) -> &mut HashTable<Id> {
         let table = self.table_of(hash);
         &mut self.tables[table]
     }
 
-    #[inline(always)]
+    #[inline]
     fn put(&mut self, hash: u32, id: Id, hash_of: &impl Fn(Id) -> u32) {
         self.table_mut(hash).insert_unique(widen(hash), id, |&id| widen(hash_of(id)));
     }
@@ -104,7 +102,6 @@ impl Default for HashIndex {
 }
 
 /// A table picks a bucket by the low bits of a hash, and tags it with the high ones.
-#[inline]
 fn widen(hash: u32) -> u64 {
     u64::from(hash).wrapping_mul(0x9e37_79b9_7f4a_7c15)
 }

@@ -76,7 +76,6 @@ impl List {
         *self.before(links, next) = to;
     }
 
-    #[inline]
     fn before<'a>(&'a mut self, links: &'a mut impl Links, id: Id) -> &'a mut Id {
         if id == NONE { &mut self.last } else { &mut links.link(id).previous }
     }

@@ -61,7 +61,6 @@ impl<T> Default for Slab<T> {
 impl<T> Index<Id> for Slab<T> {
     type Output = T;
 
-    #[inline]
     fn index(&self, id: Id) -> &T {
         let in_page = self.pages.get(id).and_then(Option::as_ref);
         in_page.unwrap_or_else(|| &self.stragglers[&id])
@@ -69,7 +68,6 @@ impl<T> Index<Id> for Slab<T> {
 }
 
 impl<T> IndexMut<Id> for Slab<T> {
-    #[inline]
     fn index_mut(&mut self, id: Id) -> &mut T {
         let in_page = self.pages.get_mut(id).and_then(Option::as_mut);
         in_page.or_else(|| self.stragglers.get_mut(&id)).unwrap_or_else(|| bad_id())

@@ -57,7 +57,6 @@ impl<K, P> Table<K, P> {
         (0..self.end).filter_map(move |id| Some(self.slots.take(id)?.key))
     }
 
-    #[inline(always)]
     pub fn find<Q: Eq + ?Sized>(&self, hash: u32, key: &Q) -> Option<Id>
     where
         K: Borrow<Q>,
@@ -82,7 +81,6 @@ impl<K, P> Table<K, P> {
     }
 
     /// Whether [`compact`](Self::compact) has work to do.
-    #[inline]
     pub fn needs_compacting(&self) -> bool {
         self.is_compacting || (self.end > SMALL && self.end as usize / SPARSE > self.len())
     }
@@ -112,7 +110,7 @@ impl<K, P> Table<K, P> {
         moved
     }
 
-    #[inline(always)]
+    #[inline]
     fn occupy(&mut self, entry: Entry<K, P>) -> Id {
         let id = self.ids.take_lowest();
         self.end = self.end.max(id + 1);
@@ -120,7 +118,7 @@ impl<K, P> Table<K, P> {
         id
     }
 
-    #[inline(always)]
+    #[inline]
     fn vacate(&mut self, id: Id) -> Entry<K, P> {
         let entry = self.slots[id].take().unwrap_or_else(|| bad_id());
         self.ids.give_back(id);
@@ -128,7 +126,6 @@ impl<K, P> Table<K, P> {
     }
 }
 
-#[inline]
 fn entry<K, P>(slots: &Slots<K, P>, id: Id) -> &Entry<K, P> {
     slots[id].as_ref().unwrap_or_else(|| bad_id())
 }
@@ -136,14 +133,12 @@ fn entry<K, P>(slots: &Slots<K, P>, id: Id) -> &Entry<K, P> {
 impl<K, P> Index<Id> for Table<K, P> {
     type Output = Entry<K, P>;
 
-    #[inline]
     fn index(&self, id: Id) -> &Entry<K, P> {
         entry(&self.slots, id)
     }
 }
 
 impl<K, P> IndexMut<Id> for Table<K, P> {
-    #[inline]
     fn index_mut(&mut self, id: Id) -> &mut Entry<K, P> {
         self.slots[id].as_mut().unwrap_or_else(|| bad_id())
     }

@@ -74,7 +74,6 @@ impl Timers {
         Self { columns, tokens, has_groups, max_wait, serial: 0 }
     }
 
-    #[inline]
     pub fn is_empty(&self) -> bool {
         let Columns { timers, sparing, retries, turns, cooldowns, .. } = &self.columns;
         timers.is_empty()
