@@ -201,7 +201,6 @@ impl<K: Hash + Eq + Clone + Debug + Send + Sync + 'static> ThreadPool<K> {
         let Control { shutdown, dispatcher, ended, .. } = &*self.control;
         let drain = (timeout - timeout / 10).min(shutdown.grace_period.unwrap_or(timeout));
         if dispatcher.owns_thread() {
-            self.queue().close();
             shutdown.drain_for(drain);
             return Err(PoolError::would_deadlock());
         }

@@ -10,7 +10,7 @@ use super::identity::ThisThread;
 use super::lock::{Locked, WaitFor};
 use super::options::AddOptions;
 use super::ticket::Ticket;
-use crate::state::{Added, DelayReason, Id, KeyInfo, Label, Place, Refusal, Request, State};
+use crate::state::{AddRequest, Added, DelayReason, Id, KeyInfo, Label, Place, Refusal, State};
 use crate::time::Timeout;
 use crate::util::wake_up::WakeUp;
 
@@ -38,7 +38,7 @@ impl<K: Hash + Eq + Clone + Send + Sync + 'static> Queue<K> {
     /// ```
     pub fn add(&self, key: K) -> Result<Added, AddError<K>> {
         let hash = self.shared.hash(&key);
-        self.add_one(key, hash, &Request::default(), None, |_, _, added| added)
+        self.add_one(key, hash, &AddRequest::default(), None, |_, _, added| added)
     }
 
     /// Like [`add`](Self::add), from a borrowed form of the key, which a merge does not copy.
@@ -62,7 +62,7 @@ impl<K: Hash + Eq + Clone + Send + Sync + 'static> Queue<K> {
         let hash = self.shared.hash(key);
         let mut locked = self.lock();
         if let Some(id) = locked.state.find(hash, key).filter(|_| !locked.state.is_closed()) {
-            return Ok(locked.state.merge(id, &Request::default(), &self.shared.clock.now()));
+            return Ok(locked.state.merge(id, &AddRequest::default(), &self.shared.clock.now()));
         }
         drop(locked);
         self.add(key.to_owned().into())
@@ -216,11 +216,11 @@ impl<K: Hash + Eq + Clone + Send + Sync + 'static> Queue<K> {
         };
         let (hash, delay) = (self.shared.hash(&key), Some((reason, due_in)));
         let request =
-            Request { delay, priority, retries, ignore_capacity: true, ..Request::default() };
+            AddRequest { delay, priority, retries, ignore_capacity: true, ..AddRequest::default() };
         self.add_one(key, hash, &request, None, |_, _, added| added)
     }
 
-    pub(super) fn request(&self, key: &K, hash: u32, options: &AddOptions) -> Request {
+    pub(super) fn request(&self, key: &K, hash: u32, options: &AddOptions) -> AddRequest {
         let AddOptions { after, priority, retries, reschedule, interrupt, ignore_capacity, .. } =
             *options;
         let delay = if options.rate_limited {
@@ -233,7 +233,7 @@ impl<K: Hash + Eq + Clone + Send + Sync + 'static> Queue<K> {
         } else {
             after.map(|delay| (DelayReason::Timer, delay))
         };
-        Request { delay, priority, retries, reschedule, interrupt, ignore_capacity }
+        AddRequest { delay, priority, retries, reschedule, interrupt, ignore_capacity }
     }
 
     /// Every add of one key. It returns what `then` makes of the add, in the same lock hold.
@@ -241,26 +241,26 @@ impl<K: Hash + Eq + Clone + Send + Sync + 'static> Queue<K> {
         &self,
         key: K,
         hash: u32,
-        request: &Request,
+        request: &AddRequest,
         wait_for_room: Option<Duration>,
         then: impl Fn(&mut State<K>, Id, Added) -> T,
     ) -> Result<T, AddError<K>> {
         let Some(labeller) = &self.shared.labeller else {
-            return self.add_labelled(key, hash, None, request, wait_for_room, then);
+            return self.lock_and_add(key, hash, None, request, wait_for_room, then);
         };
         let mut result = None;
         labeller.with_label(key, &mut |key, label| {
-            result = Some(self.add_labelled(key, hash, Some(label), request, wait_for_room, &then));
+            result = Some(self.lock_and_add(key, hash, Some(label), request, wait_for_room, &then));
         });
         result.expect("a labeller calls back")
     }
 
-    fn add_labelled<T>(
+    fn lock_and_add<T>(
         &self,
         key: K,
         hash: u32,
         label: Option<&mut (dyn Label + 'static)>,
-        request: &Request,
+        request: &AddRequest,
         wait_for_room: Option<Duration>,
         then: impl Fn(&mut State<K>, Id, Added) -> T,
     ) -> Result<T, AddError<K>> {
@@ -284,7 +284,7 @@ pub(super) fn wait_for_place<K: Eq>(
     key: &K,
     hash: u32,
     mut label: Option<&mut (dyn Label + 'static)>,
-    request: &Request,
+    request: &AddRequest,
     wait_for_room: Option<Duration>,
 ) -> Result<Place, AddError<()>> {
     let (queue, mut timeout) = (locked.shared.identity, None);
@@ -312,7 +312,7 @@ pub(super) fn place_key<K>(
     key: K,
     hash: u32,
     place: Place,
-    request: &Request,
+    request: &AddRequest,
 ) -> (Id, Added) {
     if let Place::New { .. } = place {
         // Producers that wait for room for this key can now merge into it.

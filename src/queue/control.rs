@@ -34,7 +34,7 @@ impl<K: Hash + Eq + Clone + Send + Sync + 'static> Queue<K> {
     /// one. Returns whether it was held.
     ///
     /// If the key is added again before that run ends, it counts as a new key. It waits for the run, but
-    /// its retry count is zero, and the run's failure does not delay it.
+    /// its retry count is zero, and it does not wait for that run's retry. A postponement still holds.
     ///
     /// ```
     /// let queue = requeue::Queue::new();

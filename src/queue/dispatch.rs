@@ -82,9 +82,14 @@ impl<K> Dispatcher<K> {
     /// Learns what is to become of the key of a failed run, and how to end that run.
     pub fn judge(&self, run: RunId, retries: u32, failed: &Failed<'_>) -> (Judgement, Ending) {
         let shared = &self.queue.shared;
-        let judgement = self.lock_obeying_tokens().state.announce(run, failed, &shared.clock.now());
-        let ending =
-            shared.ending(failed.failure.verdict, retries, judgement.outcome.is_given_up());
+        let judgement =
+            self.lock_obeying_tokens().state.judge_ahead(run, failed, &shared.clock.now());
+        let (verdict, is_given_up) = (failed.failure.verdict, judgement.outcome.is_given_up());
+        let ending = if judgement.is_excused {
+            Ending::of(verdict)
+        } else {
+            shared.ending(verdict, retries, is_given_up)
+        };
         (judgement, ending)
     }
 

@@ -26,6 +26,8 @@ pub(super) struct ThisThread {
     pub works_for: Identity,
     /// The queue that last gave it a `Closed` error. The error itself cannot tell.
     pub closed_by: Identity,
+    /// Whether it is dropping the keys and groups that a queue has let go of.
+    pub is_cleaning_up: bool,
 }
 
 thread_local! {
@@ -33,8 +35,12 @@ thread_local! {
 }
 
 impl ThisThread {
-    const NEW: Self =
-        Self { pool: Identity::NONE, works_for: Identity::NONE, closed_by: Identity::NONE };
+    const NEW: Self = Self {
+        pool: Identity::NONE,
+        works_for: Identity::NONE,
+        closed_by: Identity::NONE,
+        is_cleaning_up: false,
+    };
 
     pub fn get() -> Self {
         THIS_THREAD.with(Cell::get)

@@ -7,7 +7,7 @@ use super::State;
 use super::keys::{GroupId, KeyData};
 use super::phase::{NextRun, Phase};
 use super::ready::Label;
-use super::rules::{AddFacts, Added, DelayReason, Request, plan_add};
+use super::rules::{AddFacts, AddRequest, Added, DelayReason, plan_add};
 use super::runs::RunId;
 use super::store::{Entry, Id};
 use super::tickets::TicketLatch;
@@ -64,7 +64,7 @@ impl<K> State<K> {
         hash: u32,
         key: &K,
         label: Option<&mut (dyn Label + 'static)>,
-        request: &Request,
+        request: &AddRequest,
         by_worker: impl Fn() -> bool,
     ) -> Result<Place, Refusal>
     where
@@ -90,7 +90,7 @@ impl<K> State<K> {
         hash: u32,
         key: K,
         place: Place,
-        request: &Request,
+        request: &AddRequest,
         now: &Now<'_>,
     ) -> (Id, Added) {
         let (entry, group) = match place {
@@ -116,7 +116,7 @@ impl<K> State<K> {
     }
 
     /// Adds a key that is held.
-    pub fn merge(&mut self, id: Id, request: &Request, now: &Now<'_>) -> Added {
+    pub fn merge(&mut self, id: Id, request: &AddRequest, now: &Now<'_>) -> Added {
         let phase = self.keys.phase(id);
         let is_first = matches!(phase, Phase::Running(NextRun::NotAsked | NextRun::Removed));
         let retries = self.retries(id).max(request.retries);
@@ -137,7 +137,7 @@ impl<K> State<K> {
 
     /// Asks for a run of a key, when the request says.
     #[inline(always)]
-    fn ask(&mut self, id: Id, phase: Phase, request: &Request, added: Added, now: &Now<'_>) {
+    fn ask(&mut self, id: Id, phase: Phase, request: &AddRequest, added: Added, now: &Now<'_>) {
         let facts = AddFacts {
             phase,
             is_due: self.counts_as_due(id, phase),
@@ -178,7 +178,7 @@ impl<K> State<K> {
     }
 
     /// What an add does to the run that its key has.
-    fn tell_run(&mut self, run: RunId, request: &Request, now: &Now<'_>) {
+    fn tell_run(&mut self, run: RunId, request: &AddRequest, now: &Now<'_>) {
         if request.interrupt {
             self.interrupt(run);
         }
@@ -190,7 +190,7 @@ impl<K> State<K> {
     }
 
     /// `None` for a rate-limited add, which never overtakes a retry.
-    fn time_asked_by(&self, request: &Request, now: &Now<'_>) -> Option<Time> {
+    fn time_asked_by(&self, request: &AddRequest, now: &Now<'_>) -> Option<Time> {
         let delay = match request.delay {
             None => self.settings.debounce.map_or(Duration::ZERO, |debounce| debounce.quiet),
             Some((DelayReason::RateLimit, _)) => return None,

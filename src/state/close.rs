@@ -55,6 +55,11 @@ impl<K> State<K> {
         if !self.is_closed() {
             self.expire(usize::MAX, now);
         }
+        self.enter(stage, now);
+    }
+
+    /// Like [`close`](Self::close), but leaves overdue delays as they are.
+    pub fn enter(&mut self, stage: Stage, now: &Now<'_>) {
         self.stage = stage;
         self.ready.close(now);
         self.close_tickets(None);
@@ -80,8 +85,8 @@ impl<K> State<K> {
 
     #[inline]
     pub(super) fn close_if_finished(&mut self, now: &Now<'_>) {
-        if self.close_when_idle && self.is_idle() {
-            self.close(Stage::Closed, now);
+        if self.close_when_idle && self.is_idle() && !self.is_closed() {
+            self.enter(Stage::Closed, now);
         }
     }
 

@@ -76,6 +76,7 @@ impl<K> State<K> {
     /// Changes a group that need not be known yet. This calls its `Eq` first.
     pub fn change_labelled(&mut self, label: &mut dyn Label, change: GroupChange, now: &Now<'_>) {
         let group = self.ready.group_for(label);
+        self.meter.group_changed();
         self.change_group(group, change, now);
     }
 

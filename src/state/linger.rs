@@ -16,7 +16,7 @@ pub(crate) struct Linger {
 }
 
 impl<K> State<K> {
-    /// The first such pool visits every ready key, to list them by age.
+    /// This visits every group. The first time, it also lists every ready key by age.
     pub fn add_lingering_pool(&mut self, now: &Now<'_>) {
         self.ready.add_lingering_pool();
         let groups: Vec<GroupId> = self.ready.groups().iter().map(|(id, _)| id).collect();

@@ -120,6 +120,7 @@ pub(super) struct Meter {
     /// Only the counters. The gauges come from a tally.
     stats: Stats,
     counts: Counts,
+    group_changes: u64,
     /// Whether the queue times waits, or is watched.
     is_timing: bool,
     columns: Columns,
@@ -140,9 +141,9 @@ impl Meter {
         self.stats.started
     }
 
-    /// How many adds and runs there have been.
+    /// How many adds, runs and changes of groups there have been.
     pub fn calls(&self) -> u64 {
-        self.stats.added + self.stats.merged + self.stats.started
+        self.stats.added + self.stats.merged + self.stats.started + self.group_changes
     }
 
     pub fn stats(&self, tally: Tally) -> Stats {
@@ -173,6 +174,10 @@ impl Meter {
             Added::New => self.stats.added += 1,
             Added::Merged => self.stats.merged += 1,
         }
+    }
+
+    pub fn group_changed(&mut self) {
+        self.group_changes += 1;
     }
 
     pub fn removed(&mut self) {

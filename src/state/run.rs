@@ -94,13 +94,13 @@ impl<K> State<K> {
 
     /// Judges a failed run ahead of its [`finish`](Self::finish), so that a pool can tell its hooks
     /// while the key is still running.
-    pub fn announce(&mut self, run: RunId, failed: &Failed<'_>, now: &Now<'_>) -> Judgement {
+    pub fn judge_ahead(&mut self, run: RunId, failed: &Failed<'_>, now: &Now<'_>) -> Judgement {
         let Failed { failure, is_stopped, has_retries_left } = *failed;
         let record = &self.runs[run];
         let facts = RunFacts { is_stopped, has_retries_left, ..self.facts_of(record) };
         let (id, running_for) = (record.key, now.get().since(record.since));
         let outcome = judge(failure.verdict, &facts);
-        self.runs[run].announced = Some(outcome);
+        self.runs[run].judged = Some(outcome);
         if outcome.is_given_up() {
             self.tickets.keep_failure(self.keys.key_ref(id), failure);
         }
@@ -129,7 +129,7 @@ impl<K> State<K> {
             facts.requested_in = self.timers.soonest(id).map(|request| request.at.since(now.get()));
             facts.rescheduled_in = record.rescheduled.as_ref().map(|at| at.since(now.get()));
         }
-        let outcome = record.announced.unwrap_or_else(|| judge(ending.verdict, &facts));
+        let outcome = record.judged.unwrap_or_else(|| judge(ending.verdict, &facts));
         let plan = plan_ending(ending, outcome, &facts);
 
         if !matches!(plan, Plan::Leave) {

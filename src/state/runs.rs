@@ -27,7 +27,7 @@ pub(super) struct RunRecord {
     /// Under `strict_backoff`, the time that a `reschedule` asked for. Boxed, since few runs have one.
     pub rescheduled: Option<Box<Time>>,
     /// What a pool has told its log and its hooks. The verdict keeps to that.
-    pub announced: Option<OutcomeKind>,
+    pub judged: Option<OutcomeKind>,
 }
 
 columns! {

@@ -52,14 +52,14 @@ impl<K> State<K> {
     /// The delay thread gets no more of the lock than any other thread, so many busy threads could
     /// make timed work faster than it retires it. With this, each call pays for more than it makes.
     pub fn keep_up(&mut self, now: &Now<'_>) {
-        let calls = self.meter.calls() + self.ready.groups().timers().times_set();
-        let unpaid = calls - self.calls_paid_for;
-        if unpaid >= CALLS_PER_LOOK {
-            self.calls_paid_for = calls;
-            let steps = (unpaid * STEPS_PER_CALL) as usize;
-            self.expire(steps, now);
-            self.sweep(steps, SWEEP_IS_LATE, now);
-        }
+        let steps = ((self.meter.calls() - self.calls_paid_for) * STEPS_PER_CALL) as usize;
+        self.calls_paid_for = self.meter.calls();
+        self.expire(steps, now);
+        self.sweep(steps, SWEEP_IS_LATE, now);
+    }
+
+    pub fn is_time_to_keep_up(&self) -> bool {
+        self.meter.calls() - self.calls_paid_for >= CALLS_PER_LOOK
     }
 
     /// Ends delays, pauses and waits for tokens, and returns whether it stopped at `most` of them.

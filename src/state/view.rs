@@ -77,14 +77,14 @@ impl<K> KeyInfo<K> {
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Order {
+enum SortKey {
     Running(u64),
     Ready(u64),
     Delayed(Time, u64),
 }
 
 /// A snapshot in the making, so that it can be sorted outside the lock.
-pub(crate) struct Listing<K>(Vec<(Order, KeyInfo<K>)>);
+pub(crate) struct Listing<K>(Vec<(SortKey, KeyInfo<K>)>);
 
 impl<K> Listing<K> {
     pub fn new() -> Self {
@@ -148,21 +148,21 @@ impl<K: Clone> State<K> {
         listing.extend(self.runs.iter().map(|run| self.describe(run.key, now)));
     }
 
-    fn describe(&self, id: Id, now: &Now<'_>) -> (Order, KeyInfo<K>) {
+    fn describe(&self, id: Id, now: &Now<'_>) -> (SortKey, KeyInfo<K>) {
         let KeyData { priority, retries } = self.keys.data(id);
         let info = KeyInfo { retries, priority, ..KeyInfo::new(self.keys[id].key.clone()) };
         if self.keys.phase(id) == Phase::Ready {
-            (Order::Ready(self.ready.age(id)), info)
+            (SortKey::Ready(self.ready.age(id)), info)
         } else if let Some(run) = self.run_of(id) {
             let run = &self.runs[run];
             let (priority, running_for) = (run.priority, now.get().since(run.since));
             let info = KeyInfo { state: KeyState::Running, priority, running_for, ..info };
-            (Order::Running(run.number), info)
+            (SortKey::Running(run.number), info)
         } else {
             let due = self.timers.soonest(id).expect("a delayed key has a request");
             let (due_in, delayed_by) = (due.at.since(now.get()), Some(due.detail));
             let info = KeyInfo { state: KeyState::Delayed, due_in, delayed_by, ..info };
-            (Order::Delayed(due.at, due.serial), info)
+            (SortKey::Delayed(due.at, due.serial), info)
         }
     }
 }

@@ -2,6 +2,7 @@
 //!
 //! In these tests the clock's own thread gets no time at all, which is the worst that a load can do.
 
+use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use std::thread::{self, JoinHandle};
@@ -19,15 +20,10 @@ const LAG: usize = 64;
 /// A clock whose `advance` moves the time, and is then stuck before it gets to the queue under test.
 struct StuckClock {
     clock: ManualClock,
-    first: Queue<Arc<BlocksOnDrop>>,
+    first: Queue<OnDrop>,
     release: StopToken,
     advances: Vec<JoinHandle<()>>,
     _watchdog: Watchdog,
-}
-
-struct BlocksOnDrop {
-    inside: StopToken,
-    release: StopToken,
 }
 
 impl StuckClock {
@@ -40,7 +36,7 @@ impl StuckClock {
 
     fn build<K>(&self, builder: QueueBuilder<K>) -> Queue<K>
     where
-        K: std::hash::Hash + Eq + Clone + Send + Sync + 'static,
+        K: Hash + Eq + Clone + Send + Sync + 'static,
     {
         builder.manual_clock(&self.clock).build().unwrap()
     }
@@ -48,8 +44,15 @@ impl StuckClock {
     /// The first queue's sweep drops a key, and that blocks.
     fn advance(&mut self, by: Duration) {
         let (inside, clock) = (StopToken::new(), self.clock.clone());
-        let key = BlocksOnDrop { inside: inside.clone(), release: self.release.clone() };
-        self.first.add(Arc::new(key)).unwrap();
+        let (entered, release) = (inside.clone(), self.release.clone());
+        let player = thread::current().id();
+        let block = move || {
+            if thread::current().id() != player {
+                entered.stop();
+                release.wait();
+            }
+        };
+        self.first.add(OnDrop(self.advances.len() as u32, Some(Arc::new(block)))).unwrap();
         self.first.try_take().unwrap().done();
         self.advances.push(thread::spawn(move || clock.advance(by)));
         inside.wait();
@@ -61,25 +64,6 @@ impl Drop for StuckClock {
         self.release.stop();
         self.advances.drain(..).for_each(|advance| advance.join().unwrap());
     }
-}
-
-impl Drop for BlocksOnDrop {
-    fn drop(&mut self) {
-        self.inside.stop();
-        self.release.wait();
-    }
-}
-
-impl PartialEq for BlocksOnDrop {
-    fn eq(&self, other: &Self) -> bool {
-        std::ptr::eq(self, other)
-    }
-}
-
-impl Eq for BlocksOnDrop {}
-
-impl std::hash::Hash for BlocksOnDrop {
-    fn hash<H: std::hash::Hasher>(&self, _: &mut H) {}
 }
 
 /// A number that counts how many of its kind exist.
@@ -158,34 +142,68 @@ fn merges_of_a_hot_key_let_timers_come_due() {
     assert_eq!(queue.stats().delayed, 0);
 }
 
+/// A number that runs a closure when it is dropped.
+#[derive(Clone)]
+struct OnDrop(u32, Option<Arc<dyn Fn() + Send + Sync>>);
+
+impl PartialEq for OnDrop {
+    fn eq(&self, other: &Self) -> bool {
+        self.0 == other.0
+    }
+}
+
+impl Eq for OnDrop {}
+
+impl Hash for OnDrop {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.0.hash(state);
+    }
+}
+
+impl Drop for OnDrop {
+    fn drop(&mut self) {
+        self.1.iter().for_each(|act| act());
+    }
+}
+
+/// Leaves so many keys in their cooldown. They do `act` when they are swept.
+fn cooling(clock: &ManualClock, keys: u32, act: fn(&Queue<OnDrop>)) -> Queue<OnDrop> {
+    let queue = Queue::builder().manual_clock(clock).cooldown(ms(1)).build().unwrap();
+    let (handle, is_armed) = (queue.clone(), StopToken::new());
+    let armed = is_armed.clone();
+    let act: Arc<dyn Fn() + Send + Sync> = Arc::new(move || {
+        if armed.is_stopped() {
+            act(&handle)
+        }
+    });
+    for key in 0..keys {
+        queue.add(OnDrop(key, Some(Arc::clone(&act)))).unwrap();
+        queue.try_take().unwrap().done();
+    }
+    is_armed.stop();
+    queue
+}
+
 #[test]
 fn the_sweep_does_not_wait_for_the_timers() {
-    static DELAYED_AT_SWEEP: AtomicUsize = AtomicUsize::new(0);
-    #[derive(Clone)]
-    struct Watcher(u32, Option<Queue<Watcher>>);
-    impl PartialEq for Watcher {
-        fn eq(&self, other: &Self) -> bool {
-            self.0 == other.0
-        }
-    }
-    impl Eq for Watcher {}
-    impl std::hash::Hash for Watcher {
-        fn hash<H: std::hash::Hasher>(&self, state: &mut H) {
-            self.0.hash(state);
-        }
-    }
-    impl Drop for Watcher {
-        fn drop(&mut self) {
-            self.1.iter().for_each(|queue| DELAYED_AT_SWEEP.store(queue.stats().delayed, SeqCst));
-        }
-    }
-
+    static DELAYED: AtomicUsize = AtomicUsize::new(0);
     let clock = ManualClock::new();
-    let queue = Queue::builder().manual_clock(&clock).cooldown(ms(1)).build().unwrap();
-    queue.add(Watcher(0, Some(queue.clone()))).unwrap();
-    queue.try_take().unwrap().done();
-    queue.add_all_with((1..=FLOOD).map(|key| Watcher(key, None)), after(1)).unwrap();
-    DELAYED_AT_SWEEP.store(0, SeqCst);
+    let queue = cooling(&clock, 1, |queue| DELAYED.store(queue.stats().delayed, SeqCst));
+    queue.add_all_with((1..=FLOOD).map(|key| OnDrop(key, None)), after(1)).unwrap();
     clock.advance(HOUR);
-    assert!(DELAYED_AT_SWEEP.load(SeqCst) > FLOOD as usize - 1000);
+    assert_eq!(DELAYED.load(SeqCst), FLOOD as usize - 256);
+}
+
+#[test]
+fn an_add_in_the_destructor_of_a_swept_key_sweeps_no_further_key() {
+    static DEPTH: AtomicUsize = AtomicUsize::new(0);
+    static DEEPEST: AtomicUsize = AtomicUsize::new(0);
+    let clock = ManualClock::new();
+    let queue = cooling(&clock, 2000, |queue| {
+        DEEPEST.fetch_max(DEPTH.fetch_add(1, SeqCst) + 1, SeqCst);
+        queue.add(OnDrop(FLOOD, None)).unwrap();
+        DEPTH.fetch_sub(1, SeqCst);
+    });
+    clock.advance(HOUR);
+    assert_eq!((DEEPEST.load(SeqCst), queue.stats().merged), (1, 1999));
 }

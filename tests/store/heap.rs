@@ -4,24 +4,25 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use fastrand::Rng;
 
+use crate::grows;
 use crate::store::by_key::ByKey;
 use crate::store::column::Id;
 use crate::store::heap::{Deadline, Heap};
-use crate::{grows, sizes};
 
-const IDS: Id = 3000;
+const IDS: Id = 30_000;
 
 #[test]
 fn the_heap_gives_the_earliest_deadline_as_they_are_set_moved_and_removed() {
     let mut rng = Rng::with_seed(1);
     let (mut heap, mut serial) = (Heap::<u64>::default(), 0);
     let (mut by_id, mut sorted) = (BTreeMap::<Id, (u64, u64)>::new(), BTreeSet::new());
-    for goal in sizes(&mut rng, 1500) {
+    for goal in [3, 0, 20_000, 16_000, 17_000, 200, 1000, 0] {
         while by_id.len() != goal {
             let is_growing = grows(&mut rng, by_id.len(), goal);
             let id = match sorted.first() {
                 Some(&(_, first)) if !is_growing && rng.bool() => first,
-                _ => rng.u32(..IDS),
+                _ if is_growing => rng.u32(..IDS),
+                _ => by_id.range(rng.u32(..IDS)..).next().map_or(0, |(&id, _)| id),
             };
             let old = by_id.remove(&id).inspect(|&order| assert!(sorted.remove(&(order, id))));
             let to = rng.u32(..IDS);

@@ -38,7 +38,7 @@ impl<K: Send + 'static> Owner<K> {
 impl<K> Drop for Owner<K> {
     fn drop(&mut self) {
         let mut locked = Locked::new(&self.shared);
-        locked.close(Stage::Halted);
+        locked.state.enter(Stage::Halted, &self.shared.clock.now());
         // Nobody asked for a shutdown, so the tokens must not stop other pools.
         (locked.announced, locked.is_abandoned, locked.alarm) = (Stage::Halted, true, None);
         sync::notify(&self.shared.delay_thread, WakeUp::Abandoned);

@@ -6,6 +6,7 @@ use std::sync::atomic::Ordering;
 
 use super::shared::{Inner, Shared};
 use super::waiters::WaitFor;
+use crate::queue::identity::ThisThread;
 use crate::signal::StopToken;
 use crate::state::{Cleanup, Stage};
 use crate::sync::{self, Condvar, MutexGuard};
@@ -34,7 +35,10 @@ impl<K> AfterUnlock<'_, K> {
     fn run(self) {
         self.tokens.into_iter().flatten().for_each(StopToken::stop);
         if let Some(cleanup) = self.cleanup {
+            let was_cleaning_up = ThisThread::get().is_cleaning_up;
+            ThisThread::edit(|thread| thread.is_cleaning_up = true);
             cleanup.run();
+            ThisThread::edit(|thread| thread.is_cleaning_up = was_cleaning_up);
         }
     }
 }
@@ -146,7 +150,10 @@ impl<'a, K> Locked<'a, K> {
         }
         let mut next = Time::NEVER;
         if state.has_deadlines() {
-            state.keep_up(&shared.clock.now());
+            // A destructor may add keys. If those adds swept more keys, there would be no end to it.
+            if state.is_time_to_keep_up() && !ThisThread::get().is_cleaning_up {
+                state.keep_up(&shared.clock.now());
+            }
             next = state.next_deadline();
         }
         next = next.min(waiters.wake(state, &shared.clock));

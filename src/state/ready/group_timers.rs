@@ -40,11 +40,6 @@ impl GroupTimers {
         self.sets[urgency as usize].first().map(|&(at, _, id)| (at, id))
     }
 
-    /// How many timers have ever been set.
-    pub fn times_set(&self) -> u64 {
-        self.serial
-    }
-
     pub(super) fn set(&mut self, id: GroupId, slot: &mut TimerSlot, wanted: Option<Timer>) {
         if slot.0.map(|(timer, _)| timer) == wanted {
             return;

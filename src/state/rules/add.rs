@@ -17,7 +17,7 @@ pub enum Added {
 
 /// What an add asks for. The default is a plain add.
 #[derive(Clone, Copy, Default)]
-pub(crate) struct Request {
+pub(crate) struct AddRequest {
     /// `None` is at once, or after the debounce if the queue has one. A retry or a postponement
     /// here is one that is being restored.
     pub delay: Option<(DelayReason, Duration)>,
@@ -39,7 +39,7 @@ pub(crate) struct AddFacts {
 }
 
 #[inline]
-pub(in crate::state) fn plan_add(request: &Request, facts: &AddFacts) -> Plan {
+pub(in crate::state) fn plan_add(request: &AddRequest, facts: &AddFacts) -> Plan {
     use DelayReason::{Debounce, Postponed, RateLimit, Retry, Timer};
 
     // The first two wait for a token of the retry rate, even with no delay.

@@ -6,8 +6,8 @@ mod verdict;
 
 use std::time::Duration;
 
+pub(crate) use self::add::AddRequest;
 pub use self::add::Added;
-pub(crate) use self::add::Request;
 pub(super) use self::add::{AddFacts, plan_add};
 pub(crate) use self::verdict::{Ending, OutcomeKind};
 pub(super) use self::verdict::{RunFacts, judge, plan_ending};

@@ -55,7 +55,7 @@ impl OutcomeKind {
 pub(in crate::state) struct RunFacts {
     pub next_run: NextRun,
     pub is_interrupted: bool,
-    /// Whether its key was cancelled and added again. That is a new key, which owes this run nothing.
+    /// Whether its key was cancelled and added again. A failure of this run is not that new key's.
     pub is_replaced: bool,
     pub is_closed: bool,
     pub strict_backoff: bool,

@@ -10,6 +10,10 @@ const ARITY: u32 = 4;
 /// Room for so many more deadlines is kept, so that a heap that hovers does not allocate.
 const SPARE: u32 = 128;
 
+/// From so many deadlines on, the pages are larger. A flood of timers frees its pages with no allocation
+/// in between, and an allocator that then has thousands of blocks to sort takes milliseconds.
+const MANY: u32 = 1 << 14;
+
 #[derive(Clone, Copy)]
 pub(crate) struct Deadline<T> {
     pub at: Time,
@@ -27,8 +31,9 @@ impl<T> Deadline<T> {
 
 pub(crate) struct Heap<T> {
     nodes: Column<Option<Deadline<T>>>,
+    more_nodes: Column<Option<Deadline<T>>, 2048>,
     len: u32,
-    /// Each key's index in `nodes`, plus one. Zero for a key that has no deadline here.
+    /// Each key's index among the nodes, plus one. Zero for a key that has no deadline here.
     places: Column<u32>,
 }
 
@@ -62,10 +67,12 @@ impl<T: Copy> Heap<T> {
             self.sift(index, *self.node(self.len));
         }
         self.nodes.drop_pages_from(self.len + SPARE);
+        self.more_nodes.drop_pages_from((self.len + SPARE).saturating_sub(MANY));
     }
 
     fn node(&self, index: u32) -> &Deadline<T> {
-        self.nodes[index].as_ref().unwrap_or_else(|| bad_id())
+        let node = if index < MANY { &self.nodes[index] } else { &self.more_nodes[index - MANY] };
+        node.as_ref().unwrap_or_else(|| bad_id())
     }
 
     fn index_of(&self, id: Id) -> Option<u32> {
@@ -94,7 +101,10 @@ impl<T: Copy> Heap<T> {
     }
 
     fn put(&mut self, index: u32, deadline: Deadline<T>) {
-        self.nodes.set(index, Some(deadline));
+        match index.checked_sub(MANY) {
+            None => self.nodes.set(index, Some(deadline)),
+            Some(index) => self.more_nodes.set(index, Some(deadline)),
+        }
         self.places.set(deadline.id, index + 1);
     }
 }
@@ -114,7 +124,8 @@ impl<T: Copy> ByKey for Heap<T> {
 
 impl<T> Default for Heap<T> {
     fn default() -> Self {
-        Self { nodes: Column::default(), len: 0, places: Column::default() }
+        let (nodes, more_nodes, places) = Default::default();
+        Self { nodes, more_nodes, len: 0, places }
     }
 }
 
