@@ -13,7 +13,7 @@ pub type BoxError = Box<dyn Error + Send + Sync>;
 type Link = dyn Error + 'static;
 
 /// An error and then its sources. The length is bounded, because a faulty chain can be a loop.
-pub(super) fn links(error: &Link) -> impl Iterator<Item = &Link> {
+fn links(error: &Link) -> impl Iterator<Item = &Link> {
     std::iter::successors(Some(error), |&error| error.source()).take(256)
 }
 
@@ -67,6 +67,8 @@ pub(crate) enum Verdict {
     Retry,
     #[error("(to be retried after {0:?})")]
     RetryAfter(Duration),
+    #[error("(to be retried, and its group is down)")]
+    RetryGroup,
     #[error("(postponed for {0:?})")]
     Postpone(Duration),
     #[error("(postponed with its group for {0:?})")]
@@ -75,6 +77,23 @@ pub(crate) enum Verdict {
     GiveUp,
     #[error("(a panic)")]
     Panic,
+}
+
+impl Verdict {
+    /// Whether it asks for a retry, and is no panic. Only such a failure can be excused or made permanent.
+    pub(crate) fn is_plain_failure(self) -> bool {
+        matches!(self, Self::Retry | Self::RetryAfter(_) | Self::RetryGroup)
+    }
+}
+
+/// The verdict that an error carries from `Failure::into_error`, if any. This calls user code.
+pub(super) fn verdict_in(error: &Link) -> Option<Verdict> {
+    links(error).find_map(|link| link.downcast_ref::<VerdictLink>()).map(|link| link.verdict)
+}
+
+/// This calls user code.
+pub(crate) fn is_permanent(error: &Link) -> bool {
+    verdict_in(error) == Some(Verdict::GiveUp)
 }
 
 /// A failure as a standard error. It prints as the failure's error does.

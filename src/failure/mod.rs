@@ -7,8 +7,8 @@ use std::fmt;
 use std::time::Duration;
 
 pub use self::chain::BoxError;
-pub(crate) use self::chain::{Causes, QueueClosed, StopReason, Verdict, has_link};
-use self::chain::{ErrorWithVerdict, VerdictLink, links};
+pub(crate) use self::chain::{Causes, QueueClosed, StopReason, Verdict, has_link, is_permanent};
+use self::chain::{ErrorWithVerdict, VerdictLink, verdict_in};
 use crate::util::panic::Panic;
 
 /// A handler's error, and what the pool should do about it.
@@ -49,6 +49,49 @@ impl Failure {
     /// An add can overtake it, so for HTTP's `Retry-After` use [`postpone`](Self::postpone).
     pub fn retry_after(error: impl Into<Failure>, delay: Duration) -> Self {
         Self { verdict: Verdict::RetryAfter(delay), ..error.into() }
+    }
+
+    /// Says that what is behind the key's group is down: a host or, in a queue without groups, the one
+    /// service that all keys go to. This is a circuit breaker.
+    ///
+    /// **A service wants [`retry_forever`](crate::PoolBuilder::retry_forever) with this.** Under a retry
+    /// limit, an outage that lasts for that many tries gives up every key that was waiting.
+    ///
+    /// - The key is retried as after any error.
+    /// - The group pauses for the queue's [backoff](crate::QueueBuilder::backoff), which grows with its
+    ///   [failures in a row](crate::GroupStats::failures). Runs that began before the pause change nothing,
+    ///   so eight workers that fail together count once.
+    /// - After the pause, one run at a time tries the host, with the key that has been ready longest.
+    /// - A success, a postponement or any other error ends the streak, since the host has answered. So does
+    ///   `resume`. [`Stopped`](crate::Stopped), a panic and an interrupted run leave it as it is.
+    /// - Once the streak has reached [`max_retries`](crate::PoolBuilder::max_retries), each key that was
+    ///   held when it began gets one more try, and is then given up with no further pause. So a crawl with a
+    ///   dead host ends. Later keys keep their own retries.
+    /// - In a batch, a group has failed if any of its keys gets this failure.
+    ///
+    /// A close ends the pause, so a drain gives the group one more try. If that fails too, the rest of its
+    /// keys are left for the report. [`wait_settled`](crate::Queue::wait_settled) does not wait for the keys
+    /// of a paused group.
+    ///
+    /// The pause also puts off [`repeat_every`](crate::RunContext::repeat_every), so cap the backoff at the
+    /// period.
+    ///
+    /// ```
+    /// # use requeue::{Failure, Queue, ThreadPool};
+    /// let queue = Queue::builder().fair_by(|(host, _page): &(&str, u32)| *host).build()?;
+    /// queue.add_all((0..100).flat_map(|page| [("dead", page), ("alive", page)]))?;
+    /// let pool = ThreadPool::builder(&queue).workers(8).max_retries(3).spawn(|&(host, _), _| match host {
+    ///     "dead" => Err(Failure::retry_group("connection refused")),
+    ///     _ => Ok(()),
+    /// })?;
+    /// let stats = pool.finish()?.stats;
+    /// assert_eq!((stats.succeeded, stats.given_up), (100, 100));
+    /// assert!(stats.retried <= 10); // A plain error would have been retried 300 times.
+    /// # Ok::<(), requeue::BoxError>(())
+    /// ```
+    #[doc(alias = "circuit_breaker", alias = "outage")]
+    pub fn retry_group(error: impl Into<Failure>) -> Self {
+        Self { verdict: Verdict::RetryGroup, ..error.into() }
     }
 
     /// Says "not now", as after HTTP 429: see [`Task::postpone`](crate::Task::postpone). It does not
@@ -120,10 +163,7 @@ impl<E: Into<BoxError>> From<E> for Failure {
     fn from(error: E) -> Self {
         match error.into().downcast::<ErrorWithVerdict>() {
             Ok(unwrapped) => Self { error: unwrapped.0.error, verdict: unwrapped.0.verdict },
-            Err(error) => {
-                let link = links(&*error).find_map(|link| link.downcast_ref::<VerdictLink>());
-                Self { verdict: link.map_or(Verdict::Retry, |link| link.verdict), error }
-            }
+            Err(error) => Self { verdict: verdict_in(&*error).unwrap_or(Verdict::Retry), error },
         }
     }
 }

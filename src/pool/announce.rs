@@ -75,6 +75,9 @@ impl<K: Debug> Announcer<'_, K> {
             OutcomeKind::Postponed => log(&"was postponed"),
             OutcomeKind::Interrupted => log(&"was interrupted"),
             OutcomeKind::Unfinished => log(&"failed during shutdown and is left unfinished"),
+            OutcomeKind::RetriesUsedUp if judgement.is_given_up_with_group => {
+                log(&"was given up, since its group has used up its retries")
+            }
             OutcomeKind::RetriesUsedUp => {
                 log(&format_args!("was given up after {} retries", run.retries))
             }

@@ -96,8 +96,9 @@ impl<K: Hash + Eq + Clone + Debug + Send + Sync + 'static> BatchBuilder<'_, K> {
     /// ```
     /// # use requeue::{Queue, ThreadPool};
     /// let (queue, table) = (Queue::new(), std::sync::Mutex::new(Vec::new()));
+    /// queue.add_all(0..1000)?;
     /// let report = ThreadPool::builder(&queue)
-    ///     .feed(|_| Ok(queue.add_all(0..1000).map(drop)?))
+    ///     .until_idle()
     ///     .batches(100)
     ///     .run(|ids: &[u32], _| Ok(table.lock().unwrap().extend_from_slice(ids)))?;
     /// assert!(report.is_complete());
@@ -121,7 +122,7 @@ impl<K: Hash + Eq + Clone + Debug + Send + Sync + 'static> BatchBuilder<'_, K> {
     /// # use requeue::{Queue, ThreadPool};
     /// let queue = Queue::new();
     /// queue.add_all(["a", "b"])?;
-    /// let report = ThreadPool::builder(&queue).feed(|_| Ok(())).batches(100).run_init(
+    /// let report = ThreadPool::builder(&queue).until_idle().batches(100).run_init(
     ///     |_worker| Ok(String::new()),
     ///     |request, names, _| {
     ///         *request = names.join(",");

@@ -5,7 +5,7 @@ use std::fmt;
 use std::panic::UnwindSafe;
 use std::time::{Duration, Instant};
 
-use super::context::{RunContext, Stopped};
+use super::context::{Asked, RunContext, Stopped};
 use crate::failure::Failure;
 use crate::queue::Queue;
 use crate::state::Started;
@@ -50,21 +50,21 @@ impl<K> BatchContext<K> {
     /// If there is no key at `index`. That is the handler's panic, so no key is lost.
     #[track_caller]
     pub fn fail(&self, index: usize, failure: impl Into<Failure>) {
-        self.check(index);
+        self.assert_has(index);
         let failure = failure.into();
         let earlier = self.failures.lock().insert(index, failure);
         // A failure is the user's, so it is made and dropped outside the lock.
         drop(earlier);
     }
 
-    /// The context of one key: for its retries, a requeue, and whether it is interrupted.
+    /// The context of one key: for its retries, a requeue or a repeat, and whether it is interrupted.
     ///
     /// # Panics
     ///
     /// If there is no key at `index`.
     #[track_caller]
     pub fn context_of(&self, index: usize) -> &RunContext<K> {
-        self.check(index);
+        self.assert_has(index);
         &self.keys[index]
     }
 
@@ -82,6 +82,15 @@ impl<K> BatchContext<K> {
     /// out. The interruption of one key shows only in [its context](Self::context_of).
     pub fn should_stop(&self) -> bool {
         self.whole.should_stop()
+    }
+
+    /// Fails if the handler [should stop](Self::should_stop). Pass that on with `?`.
+    ///
+    /// # Errors
+    ///
+    /// [`Stopped`], as for [`RunContext::check`].
+    pub fn check(&self) -> Result<(), Stopped> {
+        self.whole.check()
     }
 
     /// Blocks for `time`, in real time, or until [`should_stop`](Self::should_stop).
@@ -128,8 +137,8 @@ impl<K> BatchContext<K> {
         self.len += 1;
     }
 
-    pub(super) fn requeue_of(&mut self, index: usize) -> Option<Duration> {
-        self.keys[index].requeue()
+    pub(super) fn asked_by(&mut self, index: usize) -> Asked {
+        *self.keys[index].asked()
     }
 
     pub(super) fn shrink_to(&mut self, keys: usize) {
@@ -138,7 +147,7 @@ impl<K> BatchContext<K> {
     }
 
     #[track_caller]
-    fn check(&self, index: usize) {
+    fn assert_has(&self, index: usize) {
         assert!(index < self.len, "there is no index {index} in a batch of {} key(s)", self.len);
     }
 }

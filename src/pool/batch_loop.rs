@@ -25,7 +25,6 @@ pub(super) fn run_batches<K: Clone + Debug>(
     let mut context = BatchContext::new(dispatcher.queue(), worker.number);
     let (mut handouts, mut endings) = (Vec::new(), Vec::new());
     loop {
-        // The list is used up before the worker sleeps, so it keeps nothing of a large batch.
         dispatcher.exchange(
             worker.number,
             endings,
@@ -66,7 +65,7 @@ fn run_batch<K: Clone + Debug>(
             // A key that cannot be cloned fails alone, and the handler does not see it.
             Err(payload) => {
                 let failure = worker.panicked(Subject::Key(None), 1, payload.into());
-                endings.push((id, worker.fail(&run, failure)));
+                endings.push((id, worker.fail(&run, &worker.examine(Subject::Key(None), failure))));
             }
         }
     }
@@ -81,6 +80,7 @@ fn run_batch<K: Clone + Debug>(
         });
         let runs = runs.into_iter().zip(&keys).map(|(run, key)| ended(run, key, elapsed));
         conclude(worker, runs, failures, result, context, &mut endings);
+        worker.end_call();
     }
     keys.into_iter().for_each(discard);
     endings
@@ -92,20 +92,23 @@ fn ended<'k, K>(run: EndedRun<'k, K>, key: &'k K, elapsed: Option<Duration>) -> 
 
 /// Gives each key the failure that it was marked with, or else the handler's result.
 fn conclude<'k, K: Clone + Debug + 'k>(
-    worker: &Worker<'_, K>,
+    worker: &mut Worker<'_, K>,
     runs: impl ExactSizeIterator<Item = EndedRun<'k, K>>,
     marked: Vec<(usize, Failure)>,
     result: Result<(), Failure>,
     context: &mut BatchContext<K>,
     endings: &mut Vec<(RunId, Ending)>,
 ) {
-    let shared = result.err().map(|failure| worker.examine(Subject::Batch(runs.len()), failure));
+    let shared =
+        result.err().map(|failure| worker.examine_result(Subject::Batch(runs.len()), failure));
     let (mut marked, mut judged) = (marked.into_iter().peekable(), Vec::new());
     for (index, run) in runs.enumerate() {
-        let id = run.id;
+        let (id, asked) = (run.id, context.asked_by(index));
         let ending = match (marked.next_if(|(at, _)| *at == index), &shared) {
-            (Some((_, failure)), _) => worker.fail(&run, failure),
-            (None, None) => worker.succeed(&run, context.requeue_of(index)),
+            (Some((_, failure)), _) => {
+                worker.fail(&run, &worker.examine(Subject::Key(run.key), failure))
+            }
+            (None, None) => worker.succeed(&run, asked.requeue),
             (None, Some(examined)) => {
                 let (judgement, ending) = worker.judge(&run, examined);
                 worker
@@ -115,7 +118,7 @@ fn conclude<'k, K: Clone + Debug + 'k>(
                 ending
             }
         };
-        endings.push((id, ending));
+        endings.push((id, Ending { repeat_at: asked.repeat_at(), ..ending }));
     }
     if let Some(examined) = shared {
         worker.announcer.log_batch_failure(&judged, &examined.failure);

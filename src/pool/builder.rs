@@ -45,11 +45,13 @@ impl<'a, K: Hash + Eq + Clone + Debug + Send + Sync + 'static> PoolBuilder<'a, K
         let plan = Plan {
             workers: std::thread::available_parallelism().map_or(1, NonZeroUsize::get),
             stack_size: None,
+            until_idle: false,
             checks: Vec::new(),
             routines: Vec::new(),
             policy: Policy {
                 max_retries: Some(15),
                 permanent_if: Vec::new(),
+                reinit_if: Vec::new(),
                 run_timeout: None,
                 stop_on_panic: false,
                 on_finish: Vec::new(),
@@ -135,14 +137,21 @@ impl<'a, K: Hash + Eq + Clone + Debug + Send + Sync + 'static> PoolBuilder<'a, K
     /// Treats the failures that pass `test` as [permanent](Failure::permanent). If there are several
     /// tests, any one will do.
     ///
-    /// It is not asked about [`Stopped`](crate::Stopped), a postponement or a panic.
+    /// It is not asked about [`Stopped`](crate::Stopped), a postponement or a panic. A test that panics
+    /// is logged, and says no.
+    ///
+    /// `failure.error().is::<T>()` is false for an error that went through `anyhow`. See
+    /// [`reinit_if`](Self::reinit_if) for a test that works there.
     ///
     /// ```
     /// # use requeue::{Queue, ThreadPool};
     /// let queue = Queue::new();
     /// let pool = ThreadPool::builder(&queue)
     ///     .permanent_if(|failure| failure.error().is::<std::num::ParseIntError>())
-    ///     .spawn(|text: &&str, _| Ok(text.parse::<u32>().map(drop)?))?;
+    ///     .spawn(|text: &&str, _| {
+    ///         println!("{}", text.parse::<u32>()?);
+    ///         Ok(())
+    ///     })?;
     /// queue.add("seventeen")?;
     /// let stats = pool.finish()?.stats;
     /// assert_eq!((stats.retried, stats.given_up), (0, 1));
@@ -150,6 +159,78 @@ impl<'a, K: Hash + Eq + Clone + Debug + Send + Sync + 'static> PoolBuilder<'a, K
     /// ```
     pub fn permanent_if(mut self, test: impl Fn(&Failure) -> bool + Send + Sync + 'a) -> Self {
         self.plan.policy.permanent_if.push(Contained::new(Box::new(test)));
+        self
+    }
+
+    /// Replaces a worker's [state](Self::spawn_init), such as a connection that has died, after its handler
+    /// returns a failure that passes `test`. If there are several tests, any one will do.
+    ///
+    /// The worker drops its state, and runs `init` before it takes another key. The failure is the state's
+    /// fault, so the key waits for its backoff, but its retry count stays and it is not given up. **A key
+    /// that kills every connection needs [`Failure::permanent`]**, or it is tried for ever.
+    ///
+    /// The test is not asked about [`Stopped`](crate::Stopped), a panic, or a key that was marked by
+    /// [`BatchContext::fail`](crate::BatchContext::fail). A test that panics is logged, and says no.
+    ///
+    /// # When `init` fails
+    ///
+    /// In such a pool, an `init` that fails or panics is logged as a warning, and tried again. The wait
+    /// doubles from 50 ms to 5 s of real time, and the worker takes no key meanwhile. The same wait comes
+    /// before replacing a state that failed on its first run. While every worker waits so, the
+    /// [status](ThreadPool::status) is `Starting`.
+    ///
+    /// The pool stops with an [`Init`](crate::PoolErrorKind::Init) error in two cases:
+    ///
+    /// - the error is [permanent](Failure::permanent), through [`into_error`](Failure::into_error);
+    /// - every worker's first `init` has failed, so that a wrong password is not waited for.
+    ///
+    /// A close ends the wait, and each worker tries once more if keys can still run. One that fails again
+    /// leaves. When no worker of any pool is left, the queue halts, and the report lists its keys.
+    ///
+    /// ```
+    /// use std::io::{Error, ErrorKind};
+    /// use requeue::{Queue, ThreadPool};
+    ///
+    /// let queue = Queue::new();
+    /// queue.add_all(0..10)?;
+    /// let report = ThreadPool::builder(&queue)
+    ///     .workers(1)
+    ///     .max_retries(0)
+    ///     .reinit_if(|failure| failure.error().is::<Error>())
+    ///     .until_idle()
+    ///     .run_init(
+    ///         |_worker| Ok(4), // This connection dies after four writes.
+    ///         |writes_left: &mut u32, _row, _| {
+    ///             *writes_left = writes_left.checked_sub(1).ok_or(Error::from(ErrorKind::BrokenPipe))?;
+    ///             Ok(())
+    ///         },
+    ///     )?;
+    /// assert_eq!((report.stats.succeeded, report.stats.given_up), (10, 0));
+    /// # Ok::<(), requeue::BoxError>(())
+    /// ```
+    ///
+    /// # With `anyhow`
+    ///
+    /// `failure.error().is::<T>()` is false for an error that went through `anyhow`, which hides its
+    /// type. Give the error a context, and look for it among the sources:
+    ///
+    /// ```
+    /// use std::error::Error;
+    /// use anyhow::Context;
+    /// use requeue::Failure;
+    ///
+    /// fn is_io(failure: &Failure) -> bool {
+    ///     let first: &(dyn Error + 'static) = failure.error();
+    ///     std::iter::successors(Some(first), |&error| error.source()).any(|error| error.is::<std::io::Error>())
+    /// }
+    ///
+    /// let read = || std::fs::read("no such file");
+    /// assert!(is_io(&Failure::from(read().context("reading").unwrap_err())));
+    /// assert!(!is_io(&Failure::from(anyhow::Error::new(read().unwrap_err())))); // It has no context.
+    /// ```
+    #[doc(alias = "reconnect")]
+    pub fn reinit_if(mut self, test: impl Fn(&Failure) -> bool + Send + Sync + 'a) -> Self {
+        self.plan.policy.reinit_if.push(Contained::new(Box::new(test)));
         self
     }
 
@@ -344,7 +425,12 @@ impl<'a, K: Hash + Eq + Clone + Debug + Send + Sync + 'static> PoolBuilder<'a, K
     /// # use requeue::{Queue, ThreadPool};
     /// let queue = Queue::new();
     /// let report = ThreadPool::builder(&queue)
-    ///     .feed(|_| Ok(queue.add_all(0..100).map(drop)?))
+    ///     .feed(|_| {
+    ///         for id in 0..100 {
+    ///             queue.add(id)?; // At a shutdown this fails, which ends the feed.
+    ///         }
+    ///         Ok(())
+    ///     })
     ///     .run(|_: &u32, _| Ok(()))?;
     /// assert_eq!(report.stats.succeeded, 100);
     /// # Ok::<(), requeue::BoxError>(())
@@ -361,10 +447,30 @@ impl<'a, K: Hash + Eq + Clone + Debug + Send + Sync + 'static> PoolBuilder<'a, K
         })
     }
 
+    /// Makes [`run`](Self::run) finish the keys that are queued, with their retries and all that they add,
+    /// and then return. [Feeds](Self::feed) are waited for too.
+    ///
+    /// With [`spawn`](Self::spawn) it would race your first add, so there it is an error. Call
+    /// [`finish`](ThreadPool::finish) instead.
+    ///
+    /// ```
+    /// # use requeue::{Queue, ThreadPool};
+    /// let queue = Queue::new();
+    /// queue.add_all(0..100)?;
+    /// let report = ThreadPool::builder(&queue).until_idle().run(|_: &u32, _| Ok(()))?;
+    /// assert_eq!(report.stats.succeeded, 100);
+    /// # Ok::<(), requeue::BoxError>(())
+    /// ```
+    pub fn until_idle(mut self) -> Self {
+        self.plan.until_idle = true;
+        self
+    }
+
     /// Runs the pool, and returns once it has ended and all its threads are joined.
     ///
-    /// It blocks until its [feeds](Self::feed) are finished, a [token](Self::stop_on) fires, the
-    /// queue is closed or there is an error. Its queue is closed then.
+    /// It blocks until a [token](Self::stop_on) fires, the queue is closed or there is an error. With
+    /// [`until_idle`](Self::until_idle) or a [feed](Self::feed), it also returns once the work is done.
+    /// Its queue is closed then.
     ///
     /// # Errors
     ///
@@ -375,12 +481,11 @@ impl<'a, K: Hash + Eq + Clone + Debug + Send + Sync + 'static> PoolBuilder<'a, K
     /// use requeue::{Queue, ThreadPool};
     ///
     /// let (queue, sum) = (Queue::new(), AtomicU32::new(0));
-    /// let report = ThreadPool::builder(&queue)
-    ///     .feed(|_| Ok((1..=10).try_for_each(|n| queue.add(n).map(drop))?))
-    ///     .run(|n: &u32, _| {
-    ///         sum.fetch_add(*n, Ordering::Relaxed);
-    ///         Ok(())
-    ///     })?;
+    /// queue.add_all(1..=10)?;
+    /// let report = ThreadPool::builder(&queue).until_idle().run(|n: &u32, _| {
+    ///     sum.fetch_add(*n, Ordering::Relaxed);
+    ///     Ok(())
+    /// })?;
     /// assert!(report.is_complete());
     /// assert_eq!(sum.into_inner(), 55);
     /// # Ok::<(), requeue::BoxError>(())
@@ -402,7 +507,7 @@ impl<'a, K: Hash + Eq + Clone + Debug + Send + Sync + 'static> PoolBuilder<'a, K
     /// # use requeue::{Queue, ThreadPool};
     /// let (queue, prefix) = (Queue::new(), String::from("worker"));
     /// queue.add("a")?;
-    /// let report = ThreadPool::builder(&queue).workers(1).feed(|_| Ok(())).run_init(
+    /// let report = ThreadPool::builder(&queue).workers(1).until_idle().run_init(
     ///     |worker| Ok(format!("{prefix} {worker}")),
     ///     |name, _key, _| Ok(assert_eq!(name, "worker 0")),
     /// )?;
@@ -487,7 +592,14 @@ impl<K: Hash + Eq + Clone + Debug + Send + Sync + 'static> PoolBuilder<'static, 
     ///
     /// `init` is given the worker's number and runs on the worker's thread, so the state need not
     /// be `Send`. It runs once the [checks](Self::wait_for) have passed, and again after a handler
-    /// panics. If it fails, the pool stops, and the call that ends it returns the error.
+    /// panics.
+    ///
+    /// **A connection needs [`reinit_if`](Self::reinit_if).** Without it, a worker keeps a connection that
+    /// has died, and fails every key from then on.
+    ///
+    /// This call does not wait for `init`. If that fails, the pool stops and closes its queue, so **your
+    /// next add says only that the queue is closed**. The cause is in the log, and is the error of the call
+    /// that ends the pool, such as [`join`](ThreadPool::join).
     ///
     /// # Errors
     ///
@@ -526,6 +638,8 @@ impl<K: Hash + Eq + Clone + Debug + Send + Sync + 'static> PoolBuilder<'static, 
         serve: impl Fn(&mut Worker<'_, K>, &mut S) + Send + Sync + 'static,
     ) -> Result<ThreadPool<K>, PoolError> {
         let (init, serve) = (Contained::new(init), Contained::new(serve));
+        let rule = "is for `run`; a spawned pool would race the first add, so call `finish` on it";
+        require(!self.plan.until_idle, "until_idle", rule).map_err(PoolError::setting)?;
         let (control, plan) = self.prepare(batches)?;
         ThreadPool::start(control, move |control, started| {
             supervise(control, plan, init, serve, started)

@@ -8,6 +8,7 @@ use crate::queue::{Queue, RunHandle};
 use crate::signal::StopToken;
 use crate::state::Started;
 use crate::sync::Mutex;
+use crate::time::Time;
 
 /// A handler's view of its run and its pool.
 pub struct RunContext<K> {
@@ -16,9 +17,23 @@ pub struct RunContext<K> {
     retries: u32,
     priority: i32,
     deadline: Option<Instant>,
-    requeue: Mutex<Option<Duration>>,
+    asked: Mutex<Asked>,
     /// `None` in a test, and for a batch as a whole.
     run: Option<RunHandle>,
+}
+
+/// What a handler has asked for its key, apart from its result.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Asked {
+    pub requeue: Option<Duration>,
+    /// The period, and the time of the call.
+    pub repeat: Option<(Duration, Time)>,
+}
+
+impl Asked {
+    pub fn repeat_at(&self) -> Option<Time> {
+        self.repeat.map(|(period, since)| since + period)
+    }
 }
 
 impl<K> RunContext<K> {
@@ -67,24 +82,95 @@ impl<K> RunContext<K> {
 
     /// Runs the key again after `delay`, if the handler returns `Ok`. Of several calls, the soonest
     /// holds.
+    ///
+    /// **For periodic work, use [`repeat_every`](Self::repeat_every).** A run that fails makes no requeue, so
+    /// a key that is given up during an outage would never run again.
     pub fn requeue_after(&self, delay: Duration) {
-        let mut requeue = self.requeue.lock();
+        let requeue = &mut self.asked.lock().requeue;
         *requeue = Some(requeue.map_or(delay, |earlier| earlier.min(delay)));
     }
 
     /// The delay that [`requeue_after`](Self::requeue_after) has asked for.
     pub fn requeue_requested(&self) -> Option<Duration> {
-        *self.requeue.lock()
+        self.asked.lock().requeue
+    }
+
+    /// Asks for one more run, `period` after this call, however this run ends.
+    ///
+    /// Call it first in every run, so that neither a `?` nor the run's own length moves the next one.
+    /// The key then runs on through any outage: if its retries are used up it is given up as usual, and
+    /// still runs again after the period. Only a [permanent](crate::Failure::permanent) failure or a
+    /// [removal](Queue::remove) ends it. So [`finish`](crate::ThreadPool::finish) never returns: stop such
+    /// a pool with a token or a shutdown.
+    ///
+    /// - It is a timer at the run's priority. An add, a [`requeue_after`](Self::requeue_after) or a retry
+    ///   that is due sooner runs the key sooner. Of several calls in one run, the last holds.
+    /// - A run that outlasts its period is followed by one run at once, and not by a burst.
+    /// - A timer that overtakes a retry uses none up. So with a short period a failing key is never given
+    ///   up, and its [tickets](crate::Ticket) wait.
+    /// - A postponement, a cooldown, a pause and [`strict_backoff`](crate::QueueBuilder::strict_backoff) put
+    ///   it off. With that or with [`retry_group`](crate::Failure::retry_group), cap the
+    ///   [backoff](crate::QueueBuilder::backoff) at the period.
+    ///
+    /// ```
+    /// # use std::time::Duration;
+    /// # use requeue::{ManualClock, Queue, ThreadPool};
+    /// let (clock, minute) = (ManualClock::new(), Duration::from_secs(60));
+    /// let queue = Queue::builder().manual_clock(&clock).build()?;
+    /// let _pool = ThreadPool::builder(&queue).max_retries(0).spawn(move |_device, ctx| {
+    ///     ctx.repeat_every(minute);
+    ///     Err("no answer".into())
+    /// })?;
+    /// queue.add("thermometer")?;
+    /// queue.wait_settled()?;
+    /// clock.advance(minute);
+    /// queue.wait_settled()?;
+    /// assert_eq!((queue.stats().given_up, queue.stats().delayed), (2, 1));
+    /// # Ok::<(), requeue::BoxError>(())
+    /// ```
+    #[doc(alias = "interval", alias = "periodic", alias = "poll", alias = "cron")]
+    pub fn repeat_every(&self, period: Duration) {
+        let now = self.queue.now();
+        self.asked.lock().repeat = Some((period, now));
+    }
+
+    /// The period that [`repeat_every`](Self::repeat_every) has asked for.
+    pub fn repeat_requested(&self) -> Option<Duration> {
+        self.asked.lock().repeat.map(|(period, _)| period)
     }
 
     /// Whether the handler should return soon, because the pool is stopping now, or the run has timed
     /// out or is [interrupted](crate::AddOptions::interrupt).
     ///
-    /// Return an error then, so that the work does not count as done: `ctx.sleep(Duration::ZERO)?` does
-    /// both. After a timeout, that error counts towards the retry limit like any other.
+    /// **Do not return `Ok` then**, since that reports the work as done. Use [`check`](Self::check).
     #[doc(alias = "is_cancelled")]
     pub fn should_stop(&self) -> bool {
         self.reason_to_stop().is_some()
+    }
+
+    /// Fails if the handler [should stop](Self::should_stop). Write `ctx.check()?` between the steps of a
+    /// long run.
+    ///
+    /// # Errors
+    ///
+    /// [`Stopped`]. After a timeout, it counts towards the retry limit like any other error.
+    ///
+    /// ```
+    /// # use requeue::{Queue, RunContext};
+    /// let queue = Queue::<u32>::new();
+    /// let ctx = RunContext::for_test(&queue, 0);
+    /// assert!(ctx.check().is_ok());
+    /// queue.close_now();
+    /// assert!(ctx.check().is_err());
+    /// ```
+    pub fn check(&self) -> Result<(), Stopped> {
+        self.reason_to_stop().map_or(Ok(()), |reason| Err(Stopped(reason)))
+    }
+
+    /// Whether an add has [interrupted](crate::AddOptions::interrupt) this run, or its key was
+    /// [cancelled](Queue::cancel). A timeout or a shutdown does not show here.
+    pub fn is_interrupted(&self) -> bool {
+        self.run.as_ref().is_some_and(|run| self.queue.is_interrupted(run))
     }
 
     /// Blocks for `time`, in real time, or until [`should_stop`](Self::should_stop).
@@ -109,7 +195,7 @@ impl<K> RunContext<K> {
             Some(run) => self.queue.sleep_in(run, time),
             None => _ = self.stop_token().wait_timeout(time),
         }
-        self.reason_to_stop().map_or(Ok(()), |reason| Err(Stopped(reason)))
+        self.check()
     }
 
     /// When the run times out, if the pool has a [`run_timeout`](crate::PoolBuilder::run_timeout)
@@ -125,30 +211,29 @@ impl<K> RunContext<K> {
     }
 
     pub(super) fn new(queue: &Queue<K>, worker: usize) -> Self {
-        let (queue, requeue) = (queue.clone(), Mutex::new(None));
-        Self { queue, worker, retries: 0, priority: 0, deadline: None, requeue, run: None }
+        let (queue, asked) = (queue.clone(), Mutex::default());
+        Self { queue, worker, retries: 0, priority: 0, deadline: None, asked, run: None }
     }
 
     /// Makes this the context of a new run.
     pub(super) fn begin<T>(&mut self, run: &Started<T>, deadline: Option<Instant>) {
         (self.retries, self.priority, self.deadline) = (run.retries, run.priority, deadline);
         self.run = Some(RunHandle::new(run));
-        *self.requeue.get_mut() = None;
+        *self.asked.get_mut() = Asked::default();
     }
 
     pub(super) fn set_deadline(&mut self, deadline: Option<Instant>) {
         self.deadline = deadline;
     }
 
-    /// [`requeue_requested`](Self::requeue_requested), without the lock.
-    pub(super) fn requeue(&mut self) -> Option<Duration> {
-        *self.requeue.get_mut()
+    pub(super) fn asked(&mut self) -> &Asked {
+        self.asked.get_mut()
     }
 
     fn reason_to_stop(&self) -> Option<StopReason> {
         if self.stop_token().is_stopped() {
             Some(StopReason::Pool)
-        } else if self.run.as_ref().is_some_and(|run| self.queue.is_interrupted(run)) {
+        } else if self.is_interrupted() {
             Some(StopReason::Interrupted)
         } else {
             self.deadline
@@ -170,10 +255,10 @@ impl<K> fmt::Debug for RunContext<K> {
     }
 }
 
-/// A [`RunContext::sleep`] that ended early.
+/// A run that was told to stop, from [`RunContext::check`] or [`RunContext::sleep`].
 ///
-/// Its source says why, as text. Code can tell by [`RunContext::stop_token`] and
-/// [`RunContext::deadline`]: if neither has fired or passed, the run was interrupted.
+/// Its source says why, as text. Code can tell by [`RunContext::stop_token`],
+/// [`RunContext::is_interrupted`] and [`RunContext::deadline`].
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("the run was stopped")]
 pub struct Stopped(#[source] StopReason);

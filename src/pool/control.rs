@@ -6,6 +6,7 @@ use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use crossbeam_channel::{Receiver, Sender};
 
 use super::error::PoolError;
+use super::inits::Inits;
 use super::report::{PoolStatus, Report};
 use super::shutdown::Shutdown;
 use crate::failure::Causes;
@@ -34,6 +35,7 @@ pub(super) struct Control<K> {
     /// Feeds that have not returned `Ok` while the queue was open.
     pub feeds_left: AtomicUsize,
     pub checks_passed: AtomicBool,
+    pub inits: Mutex<Inits>,
     /// Fires when a spawned pool's supervisor has joined every other thread.
     pub ended: StopToken,
     events: Sender<Event>,
@@ -57,6 +59,7 @@ impl<K> Control<K> {
             workers: AtomicUsize::new(0),
             feeds_left: AtomicUsize::new(feeds),
             checks_passed: AtomicBool::new(checks == 0),
+            inits: Mutex::default(),
             ended: StopToken::new(),
             events,
             inbox: Mutex::new(Some(inbox)),
@@ -66,6 +69,10 @@ impl<K> Control<K> {
 
     pub fn queue(&self) -> &Queue<K> {
         self.dispatcher.queue()
+    }
+
+    pub fn workers(&self) -> usize {
+        self.workers.load(Ordering::Relaxed)
     }
 
     pub fn take_inbox(&self) -> Receiver<Event> {
@@ -89,7 +96,9 @@ impl<K> Control<K> {
             PoolStatus::Stopped
         } else if self.queue().closed().is_stopped() {
             PoolStatus::Stopping
-        } else if self.checks_passed.load(Ordering::Acquire) {
+        } else if self.checks_passed.load(Ordering::Acquire)
+            && !self.inits.lock().are_all_waiting(self.workers())
+        {
             PoolStatus::Running
         } else {
             PoolStatus::Starting

@@ -34,7 +34,8 @@ pub enum PoolErrorKind {
     /// A handler panicked under [`stop_on_panic`](crate::PoolBuilder::stop_on_panic), or there was a
     /// panic in a check, or in a key's `Clone` while the report was made.
     Panic,
-    /// A worker's [`init`](crate::PoolBuilder::spawn_init) failed or panicked.
+    /// A worker's [`init`](crate::PoolBuilder::spawn_init) failed or panicked. With
+    /// [`reinit_if`](crate::PoolBuilder::reinit_if), it did so permanently, or on every worker at the start.
     Init,
     /// The call was made on one of the pool's own threads, and would wait for that thread.
     WouldDeadlock,

@@ -29,10 +29,11 @@ const MOMENT: Duration = Duration::from_millis(20);
 ///
 /// | Ends by | Ready keys | Running handlers |
 /// |---|---|---|
-/// | [`finish`](Self::finish), or a [feed](crate::PoolBuilder::feed) | run, with retries and new adds, until idle | finish |
+/// | [`finish`](Self::finish), [`until_idle`](crate::PoolBuilder::until_idle), or a [feed](crate::PoolBuilder::feed) | run, with retries and new adds, until idle | finish |
 /// | [`shutdown`](Self::shutdown), drop, [`Queue::close`] | run | finish |
 /// | [`shutdown_now`](Self::shutdown_now), drop in a panic, [`Queue::close_now`], an error | are left | are told to stop |
 /// | a [token](crate::PoolBuilder::stop_on) | run for the [grace period](crate::PoolBuilder::grace_period), if any | then are told to stop |
+/// | [`finish_timeout`](Self::finish_timeout) | run, with retries and new adds, for most of the time | then are told to stop |
 /// | [`shutdown_timeout`](Self::shutdown_timeout) | run for most of the time | then are told to stop |
 ///
 /// A handler that waits for room in another queue is not woken by any of these: close that queue too.
@@ -100,7 +101,7 @@ impl<K: Hash + Eq + Clone + Debug + Send + Sync + 'static> ThreadPool<K> {
     ///
     /// It blocks until every feed has returned, every check has passed and the queue is idle, and
     /// closes the queue in the step that finds it so. A key that is paused, or always requeues
-    /// itself, keeps it from returning. A token or a close ends it sooner.
+    /// or repeats itself, keeps it from returning. A token or a close ends it sooner.
     ///
     /// # Errors
     ///
@@ -118,6 +119,31 @@ impl<K: Hash + Eq + Clone + Debug + Send + Sync + 'static> ThreadPool<K> {
     pub fn finish(self) -> Result<Report<K>, PoolError> {
         self.control.send(Event::Finish);
         self.join()
+    }
+
+    /// Like [`finish`](Self::finish), but returns within `timeout`.
+    ///
+    /// The queue stays open for nine tenths of it, unless it is idle sooner, so retries and new adds still
+    /// run. Then handlers are told to stop, and those that hang are listed and detached, as by
+    /// [`shutdown_timeout`](Self::shutdown_timeout). A token or a close ends it sooner, and the deadline
+    /// still holds. [`Report::is_complete`] says whether the time was enough.
+    ///
+    /// # Errors
+    ///
+    /// As for [`finish`](Self::finish).
+    ///
+    /// ```
+    /// # use std::time::Duration;
+    /// # use requeue::{Queue, ThreadPool};
+    /// let queue = Queue::new();
+    /// let pool = ThreadPool::builder(&queue).spawn(|_, _| Ok(()))?;
+    /// queue.add_after("tomorrow", Duration::from_secs(86_400))?;
+    /// let report = pool.finish_timeout(Duration::from_millis(50))?;
+    /// assert_eq!(report.unfinished[0].key, "tomorrow");
+    /// # Ok::<(), requeue::BoxError>(())
+    /// ```
+    pub fn finish_timeout(self, timeout: Duration) -> Result<Report<K>, PoolError> {
+        self.end_within(timeout, timeout - timeout / 10, |control, _| control.send(Event::Finish))
     }
 
     /// [Closes](Queue::close) the queue, and blocks until the ready keys have run. Delayed keys,
@@ -195,17 +221,29 @@ impl<K: Hash + Eq + Clone + Debug + Send + Sync + 'static> ThreadPool<K> {
     /// assert_eq!(report.unfinished[0].state, KeyState::Running);
     /// # Ok::<(), requeue::BoxError>(())
     /// ```
-    pub fn shutdown_timeout(mut self, timeout: Duration) -> Result<Report<K>, PoolError> {
+    pub fn shutdown_timeout(self, timeout: Duration) -> Result<Report<K>, PoolError> {
+        let drain =
+            (timeout - timeout / 10).min(self.control.shutdown.grace_period.unwrap_or(timeout));
+        self.end_within(timeout, drain, |control, time| control.dispatcher.close_within(time))
+    }
+
+    /// Calls `begin`, which must be back within the time that it is given. Then it halts the queue after
+    /// `drain`, and returns after `timeout`, unless the pool ends sooner.
+    fn end_within(
+        mut self,
+        timeout: Duration,
+        drain: Duration,
+        begin: impl FnOnce(&Control<K>, Duration),
+    ) -> Result<Report<K>, PoolError> {
         let start = Time::now();
         let left_of = |time| (start + time).since(Time::now());
         let Control { shutdown, dispatcher, ended, .. } = &*self.control;
-        let drain = (timeout - timeout / 10).min(shutdown.grace_period.unwrap_or(timeout));
         if dispatcher.owns_thread() {
             shutdown.drain_for(drain);
             return Err(PoolError::would_deadlock());
         }
         // This thread keeps both deadlines, so it leaves joining and logging to others.
-        dispatcher.close_within(left_of(drain));
+        begin(&self.control, left_of(drain));
         if !ended.wait_timeout(left_of(drain)) {
             self.queue().close_now();
         }

@@ -21,7 +21,12 @@ pub(super) fn run_keys<K: Clone + Debug>(
     let mut ended = None;
     loop {
         let mut next = None;
-        dispatcher.exchange(worker.number, ended, || worker.wants_keys(), |run| next = Some(run));
+        dispatcher.exchange(
+            worker.number,
+            ended.as_slice(),
+            || worker.wants_keys(),
+            |run| next = Some(run),
+        );
         let Some(handout) = next else { return };
         ended = Some((handout.run, run_key(worker, handout, &mut context, &mut handler)));
     }
@@ -48,12 +53,14 @@ fn run_key<K: Clone + Debug>(
         None => Err(clone_panic.expect("there is a key or a panic")),
     };
     let run = EndedRun { id, key, retries, waited, elapsed: worker.stop_stopwatch(&stopwatch, 1) };
-    match result {
-        Ok(Ok(())) => worker.succeed(&run, context.requeue()),
-        Ok(Err(failure)) => worker.fail(&run, failure),
-        Err(panic) => {
-            let failure = worker.panicked(Subject::Key(key), 1, panic);
-            worker.fail(&run, failure)
+    let subject = Subject::Key(key);
+    let ending = match result.unwrap_or_else(|panic| Err(worker.panicked(subject, 1, panic))) {
+        Ok(()) => worker.succeed(&run, context.asked().requeue),
+        Err(failure) => {
+            let examined = worker.examine_result(subject, failure);
+            worker.fail(&run, &examined)
         }
-    }
+    };
+    worker.end_call();
+    Ending { repeat_at: context.asked().repeat_at(), ..ending }
 }

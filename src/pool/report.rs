@@ -65,7 +65,8 @@ impl<'a> Outcome<'a> {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum PoolStatus {
-    /// A [check](crate::PoolBuilder::wait_for) has not passed yet.
+    /// A [check](crate::PoolBuilder::wait_for) has not passed yet, or every worker waits to try its `init`
+    /// [again](crate::PoolBuilder::reinit_if).
     Starting,
     /// Workers take keys, unless the queue is paused.
     Running,
@@ -91,7 +92,8 @@ pub struct Report<K> {
     pub unfinished: Vec<KeyInfo<K>>,
     /// The queue's stats, of the same moment.
     pub stats: Stats,
-    /// Whether [`shutdown_timeout`](crate::ThreadPool::shutdown_timeout) left threads running.
+    /// Whether [`shutdown_timeout`](crate::ThreadPool::shutdown_timeout) or
+    /// [`finish_timeout`](crate::ThreadPool::finish_timeout) left threads running.
     pub timed_out: bool,
     pub(super) feed_cut_off: bool,
 }

@@ -26,6 +26,7 @@ const CHECK_INTERVAL: Duration = Duration::from_millis(100);
 pub(super) struct Plan<'a, K> {
     pub workers: usize,
     pub stack_size: Option<usize>,
+    pub until_idle: bool,
     pub checks: Vec<Check<'a>>,
     pub routines: Vec<Routine<'a>>,
     pub policy: Policy<'a, K>,
@@ -46,7 +47,7 @@ pub(super) fn supervise<K: Clone + Debug + Send + 'static, S>(
     serve: Contained<impl Fn(&mut Worker<'_, K>, &mut S) + Sync>,
     started: impl FnOnce(),
 ) -> Result<(), PoolError> {
-    let Plan { workers, stack_size, checks, routines, policy } = plan;
+    let Plan { workers, stack_size, until_idle, checks, routines, policy } = plan;
     let work = |number| Worker::new(control, &policy, number).work(&*init, &*serve);
     thread::scope(|scope| {
         let mut threads = Threads::new(scope, control, stack_size, &work);
@@ -60,7 +61,7 @@ pub(super) fn supervise<K: Clone + Debug + Send + 'static, S>(
         started();
 
         threads.release_routines();
-        let checking = Some(Checking { checks, next: Time::ZERO, finish: false, _lifted });
+        let checking = Some(Checking { checks, next: Time::ZERO, finish: until_idle, _lifted });
         Supervisor { control, threads, checking }.run(control.take_inbox());
         control.shutdown.join_timers();
 
@@ -118,15 +119,22 @@ impl<K: Send> Supervisor<'_, '_, '_, K> {
             Event::Resize(workers, answer) => drop(answer.send(self.resize(workers))),
             Event::RoutineEnded(number) => self.threads.routine_ended(number),
             Event::JoinerEnded => self.threads.joiner_ended(),
-            Event::WorkerEnded(number) => {
-                self.threads.worker_ended(number);
-                // The pool may have grown again just after this worker found itself surplus.
-                let workers = self.control.workers.load(Ordering::Relaxed);
-                if let Some(Err(error)) = (number < workers).then(|| self.resize(workers)) {
-                    let (queue, cause) = (Text(self.control.queue().name()), Causes(&error));
-                    emit!(Error, queue:%, worker = number; "{queue}: worker {number} is missing: {cause}");
-                }
-            }
+            Event::WorkerEnded(number) => self.worker_ended(number),
+        }
+    }
+
+    fn worker_ended(&mut self, number: usize) {
+        let may_be_replaced = self.control.inits.lock().ended(number);
+        self.threads.worker_ended(number, may_be_replaced);
+        // The pool may have grown again just after this worker found itself surplus.
+        let workers = self.control.workers();
+        if let Some(Err(error)) = (number < workers).then(|| self.resize(workers)) {
+            let (queue, cause) = (Text(self.control.queue().name()), Causes(&error));
+            emit!(Error, queue:%, worker = number; "{queue}: worker {number} is missing: {cause}");
+        }
+        let dispatcher = &self.control.dispatcher;
+        if !self.threads.has_workers() && dispatcher.is_closed() && !dispatcher.is_drained() {
+            dispatcher.lose_last_worker();
         }
     }
 

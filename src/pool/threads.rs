@@ -111,8 +111,8 @@ impl<'scope, 'env, K: Send> Threads<'scope, 'env, K> {
         std::mem::take(&mut self.workers).into_values().for_each(join);
     }
 
-    pub fn worker_ended(&mut self, number: usize) {
-        self.vacant.insert(number);
+    pub fn worker_ended(&mut self, number: usize, may_be_replaced: bool) {
+        self.vacant.extend(may_be_replaced.then_some(number));
         self.ended.extend(self.workers.remove(&number));
         self.join_in_background();
     }
@@ -125,6 +125,10 @@ impl<'scope, 'env, K: Send> Threads<'scope, 'env, K> {
     pub fn joiner_ended(&mut self) {
         self.joiner.take().into_iter().for_each(join);
         self.join_in_background();
+    }
+
+    pub fn has_workers(&self) -> bool {
+        !self.workers.is_empty()
     }
 
     pub fn have_ended(&self) -> bool {

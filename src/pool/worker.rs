@@ -1,28 +1,28 @@
-//! A worker's life, and what it does about a run's result, whether for one key or for a batch.
+//! What a worker does about a run's result, whether for one key or for a batch.
 
 use std::fmt::Debug;
 use std::sync::Arc;
-use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
 use log::Level;
 
 use super::announce::{Announcer, EndedRun, Hook, Subject};
 use super::control::Control;
-use super::error::{PoolError, PoolErrorKind};
+use super::error::PoolError;
 use super::report::Outcome;
-use crate::failure::{BoxError, Failure, StopReason, Verdict, has_link};
+use crate::failure::{Failure, StopReason, Verdict, has_link};
 use crate::state::{Ending, Failed, Incident, Judgement};
-use crate::util::contain::{Contained, discard};
+use crate::util::contain::Contained;
 use crate::util::logging::{self, Text};
 use crate::util::panic::{Panic, catch};
 
-type Test<'a> = Contained<Box<dyn Fn(&Failure) -> bool + Send + Sync + 'a>>;
+pub(super) type Test<'a> = Contained<Box<dyn Fn(&Failure) -> bool + Send + Sync + 'a>>;
 
 /// What workers do about a run's result.
 pub(super) struct Policy<'a, K> {
     pub max_retries: Option<u32>,
     pub permanent_if: Vec<Test<'a>>,
+    pub reinit_if: Vec<Test<'a>>,
     pub run_timeout: Option<Duration>,
     pub stop_on_panic: bool,
     pub on_finish: Vec<Hook<'a, K>>,
@@ -39,57 +39,52 @@ pub(super) struct Stopwatch {
 pub(super) struct Examined {
     pub failure: Contained<Arc<Failure>>,
     is_stopped: bool,
+    /// Whether it has passed a test of `reinit_if`.
+    is_free: bool,
+}
+
+/// What is known of a worker's state.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum StateIs {
+    /// No run has ended with it yet.
+    New,
+    Used,
+    /// A panic may have left it half changed, or a failure has passed `reinit_if`.
+    Spoilt,
+    /// Its very first run failed so, as that of a connection which is made lazily does.
+    DeadOnArrival,
 }
 
 pub(super) struct Worker<'w, K> {
     pub control: &'w Control<K>,
     pub number: usize,
     pub announcer: Announcer<'w, K>,
-    policy: &'w Policy<'w, K>,
-    /// Whether a run has panicked since the worker's state was built.
-    has_panicked: bool,
+    pub policy: &'w Policy<'w, K>,
+    pub state: StateIs,
 }
 
 impl<'w, K: Clone + Debug> Worker<'w, K> {
     pub fn new(control: &'w Control<K>, policy: &'w Policy<'w, K>, number: usize) -> Self {
         let (queue, hooks) = (control.queue().name(), &policy.on_finish);
         let announcer = Announcer { queue, worker: number, hooks };
-        Self { control, number, announcer, policy, has_panicked: false }
+        Self { control, number, announcer, policy, state: StateIs::New }
     }
 
-    /// Works until the queue is drained, this worker is surplus, or `init` fails.
-    ///
-    /// `serve` runs keys for as long as the worker [wants them](Self::wants_keys).
-    pub fn work<S>(
-        mut self,
-        init: &impl Fn(usize) -> Result<S, BoxError>,
-        serve: &impl Fn(&mut Self, &mut S),
-    ) {
-        let control = self.control;
-        control.dispatcher.as_worker(|| {
-            while self.wants_keys() && !control.queue().halted().is_stopped() {
-                let Some(mut state) = self.build(init) else { break };
-                serve(&mut self, &mut state);
-                discard(state);
-                // A panic may have left the state half changed, so the worker goes on with a new one.
-                if !std::mem::take(&mut self.has_panicked) || control.dispatcher.is_drained() {
-                    break;
-                }
-            }
-        });
+    /// Whether it is not surplus.
+    pub fn is_needed(&self) -> bool {
+        self.number < self.control.workers()
     }
 
+    #[inline]
     pub fn wants_keys(&self) -> bool {
-        self.number < self.control.workers.load(Ordering::Relaxed) && !self.has_panicked
+        self.is_needed() && matches!(self.state, StateIs::New | StateIs::Used)
     }
 
-    fn build<S>(&self, init: &impl Fn(usize) -> Result<S, BoxError>) -> Option<S> {
-        let state = catch(|| init(self.number)).unwrap_or_else(|panic| Err(panic.into()));
-        let fail = |error| {
-            let what = format!("the init of worker {} failed", self.number);
-            self.control.fail(PoolError::caused(PoolErrorKind::Init, &what, error));
-        };
-        state.map_err(fail).ok()
+    /// Notes that a call of the handler, and all that follows from its result, is over.
+    pub fn end_call(&mut self) {
+        if self.state == StateIs::New {
+            self.state = StateIs::Used;
+        }
     }
 
     /// Reading the clock is a large part of a short run, so it is done only if someone may ask.
@@ -112,7 +107,7 @@ impl<'w, K: Clone + Debug> Worker<'w, K> {
 
     /// Makes a failure of a panic that so many `runs` will get.
     pub fn panicked(&mut self, subject: Subject<'_, K>, runs: usize, panic: Panic) -> Failure {
-        self.has_panicked = true;
+        self.state = StateIs::Spoilt;
         self.control.dispatcher.count(Incident::Panic(runs));
         if self.policy.stop_on_panic {
             self.control.fail(PoolError::panic(&format!("the run of {}", Text(subject)), &panic));
@@ -129,9 +124,9 @@ impl<'w, K: Clone + Debug> Worker<'w, K> {
     }
 
     /// Logs the failure of one run, tells the hooks, and returns how the run ends.
-    pub fn fail(&self, run: &EndedRun<'_, K>, failure: Failure) -> Ending {
-        let examined = self.examine(Subject::Key(run.key), failure);
-        let (judgement, ending) = self.judge(run, &examined);
+    #[cold]
+    pub fn fail(&self, run: &EndedRun<'_, K>, examined: &Examined) -> Ending {
+        let (judgement, ending) = self.judge(run, examined);
         self.announcer.log_failure(run, &judgement, &examined.failure);
         self.announcer.call_hooks(run, Outcome::of(judgement.outcome, &examined.failure));
         ending
@@ -140,18 +135,35 @@ impl<'w, K: Clone + Debug> Worker<'w, K> {
     /// Makes a failure permanent if the policy says so.
     pub fn examine(&self, subject: Subject<'_, K>, mut failure: Failure) -> Examined {
         let is_stopped = catch(|| has_link::<StopReason>(failure.error())).unwrap_or(false);
-        let passes = |test: &Test<'_>| {
-            let answer = catch(|| test(&failure));
-            answer
-                .inspect_err(|panic| self.announcer.log_panic("permanent_if", subject, panic))
-                .unwrap_or(false)
-        };
-        let may_ask =
-            !is_stopped && matches!(failure.verdict, Verdict::Retry | Verdict::RetryAfter(_));
-        if may_ask && self.policy.permanent_if.iter().any(passes) {
+        let may_ask = !is_stopped && failure.verdict.is_plain_failure();
+        if may_ask && self.passes("permanent_if", &self.policy.permanent_if, subject, &failure) {
             failure.verdict = Verdict::GiveUp;
         }
-        Examined { failure: Contained::new(Arc::new(failure)), is_stopped }
+        Examined { failure: Contained::new(Arc::new(failure)), is_stopped, is_free: false }
+    }
+
+    /// The same for a failure that the handler returned, which may also condemn the worker's state.
+    pub fn examine_result(&mut self, subject: Subject<'_, K>, failure: Failure) -> Examined {
+        let mut examined = self.examine(subject, failure);
+        let may_ask = !examined.is_stopped && !examined.failure.is_panic();
+        if may_ask && self.passes("reinit_if", &self.policy.reinit_if, subject, &examined.failure) {
+            let is_first_run = self.state == StateIs::New;
+            self.state = if is_first_run { StateIs::DeadOnArrival } else { StateIs::Spoilt };
+            examined.is_free = true;
+        }
+        examined
+    }
+
+    /// Whether a failure passes any of the tests of one setting. A test that panics says no.
+    fn passes(
+        &self,
+        setting: &str,
+        tests: &[Test<'_>],
+        subject: Subject<'_, K>,
+        failure: &Failure,
+    ) -> bool {
+        let log = |panic: &Panic| self.announcer.log_panic(setting, subject, panic);
+        tests.iter().any(|test| catch(|| test(failure)).inspect_err(log).unwrap_or(false))
     }
 
     pub fn judge(&self, run: &EndedRun<'_, K>, examined: &Examined) -> (Judgement, Ending) {
@@ -159,8 +171,10 @@ impl<'w, K: Clone + Debug> Worker<'w, K> {
         let failed = Failed {
             failure: &examined.failure,
             is_stopped: examined.is_stopped,
-            has_retries_left: self.policy.max_retries.is_none_or(|max| run.retries < max),
+            is_free: examined.is_free,
+            retries: run.retries,
+            max_retries: self.policy.max_retries,
         };
-        self.control.dispatcher.judge(run.id, run.retries, &failed)
+        self.control.dispatcher.judge(run.id, &failed)
     }
 }

@@ -177,8 +177,9 @@ impl<K: Hash + Eq + Clone + Send + Sync + 'static> Queue<K> {
     pub fn add_tracked(&self, key: K, options: AddOptions) -> Result<Ticket, AddError<K>> {
         let hash = self.shared.hash(&key);
         let request = self.request(&key, hash, &options);
-        let track =
-            |state: &mut State<K>, id, _| Ticket::new(state.track(id), self.shared.identity);
+        let track = |state: &mut State<K>, id, _| {
+            Ticket::new(state.track_next_run(id), self.shared.identity)
+        };
         self.add_one(key, hash, &request, options.wait_for_room, track)
     }
 

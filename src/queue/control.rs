@@ -4,7 +4,7 @@ use std::borrow::Borrow;
 use std::hash::Hash;
 
 use super::handle::Queue;
-use crate::state::{Id, State};
+use crate::state::{GateChange, Id, State};
 use crate::time::Now;
 
 impl<K: Hash + Eq + Clone + Send + Sync + 'static> Queue<K> {
@@ -94,16 +94,18 @@ impl<K> Queue<K> {
     /// # Ok::<(), requeue::BoxError>(())
     /// ```
     pub fn pause(&self) {
-        self.lock().state.pause(None, &self.shared.clock.now());
+        self.lock().state.change_gate(None, GateChange::Pause(None), &self.shared.clock.now());
     }
 
     /// Ends the queue's pause, unless it is closed. The pauses of groups are independent of it.
+    ///
+    /// In a queue without groups, it also ends a streak of [`retry_group`](crate::Failure::retry_group).
     pub fn resume(&self) {
-        self.lock().state.resume(&self.shared.clock.now());
+        self.lock().state.change_gate(None, GateChange::Resume, &self.shared.clock.now());
     }
 
     /// Whether the queue is paused: by [`pause`](Self::pause), or, if it has no groups, by
-    /// [`postpone_group`](crate::Task::postpone_group).
+    /// [`postpone_group`](crate::Task::postpone_group) or [`retry_group`](crate::Failure::retry_group).
     pub fn is_paused(&self) -> bool {
         self.lock().state.is_paused()
     }

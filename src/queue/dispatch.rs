@@ -1,17 +1,19 @@
 //! All that a pool needs of a queue beyond the public API.
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use super::handle::Queue;
 use super::identity::{Identity, ThisThread};
 use super::lock::{Locked, RunHandle, WaitFor};
 use super::take::Taker;
+use crate::failure::Verdict;
 use crate::signal::StopToken;
 use crate::state::{
     Ending, Failed, Incident, Judgement, KeyInfo, Linger, Listing, RunId, Stage, Started, Stats,
 };
-use crate::time::Timeout;
+use crate::time::{Time, Timeout};
 
 /// A run whose key is the panic of its `Clone`, if that panicked.
 pub(crate) type Handout<K> = Started<std::thread::Result<K>>;
@@ -28,13 +30,14 @@ pub(crate) struct Dispatcher<K> {
     pool: Identity,
     batches: Option<Batches>,
     linger: Option<Linger>,
+    has_lost_workers: AtomicBool,
 }
 
 impl<K> Dispatcher<K> {
     pub fn new(queue: Queue<K>, batches: Option<Batches>) -> Self {
         let pool = Identity::new();
         let linger = batches.filter(|batches| !batches.linger.is_zero()).map(|batches| {
-            let pool_started = queue.shared.clock.now().get();
+            let pool_started = queue.now();
             Linger { max_keys: batches.max_keys, at_most: batches.linger, pool_started }
         });
         if let Some(linger) = linger {
@@ -42,7 +45,8 @@ impl<K> Dispatcher<K> {
             locked.state.add_lingering_pool(&queue.shared.clock.now());
             locked.waiters.add_lingering_pool(pool, linger);
         }
-        Self { queue, pool, batches, linger }
+        queue.lock().pools += 1;
+        Self { queue, pool, batches, linger, has_lost_workers: AtomicBool::new(false) }
     }
 
     pub fn queue(&self) -> &Queue<K> {
@@ -57,7 +61,7 @@ impl<K> Dispatcher<K> {
     pub fn exchange(
         &self,
         worker: usize,
-        ended: impl IntoIterator<Item = (RunId, Ending)>,
+        ended: impl AsRef<[(RunId, Ending)]>,
         wanted: impl Fn() -> bool,
         receive: impl FnMut(Handout<K>),
     ) where
@@ -71,7 +75,9 @@ impl<K> Dispatcher<K> {
         };
         let try_clone = |key: &K| catch_unwind(AssertUnwindSafe(|| key.clone()));
         let mut locked = self.queue.lock();
-        locked.state.finish(ended, &self.queue.shared.clock.now());
+        locked.state.finish(ended.as_ref(), &self.queue.shared.clock.now());
+        // Before it may sleep, so that an idle worker keeps nothing of a large batch.
+        drop(ended);
         if let (Ok(keys), Some(_)) =
             (taker.take(&mut locked, wanted, try_clone, receive), self.batches)
         {
@@ -80,17 +86,40 @@ impl<K> Dispatcher<K> {
     }
 
     /// Learns what is to become of the key of a failed run, and how to end that run.
-    pub fn judge(&self, run: RunId, retries: u32, failed: &Failed<'_>) -> (Judgement, Ending) {
-        let shared = &self.queue.shared;
-        let judgement =
-            self.lock_obeying_tokens().state.judge_ahead(run, failed, &shared.clock.now());
-        let (verdict, is_given_up) = (failed.failure.verdict, judgement.outcome.is_given_up());
-        let ending = if judgement.is_excused {
-            Ending::of(verdict)
-        } else {
-            shared.ending(verdict, retries, is_given_up)
-        };
+    pub fn judge(&self, run: RunId, failed: &Failed<'_>) -> (Judgement, Ending) {
+        let (shared, verdict) = (&self.queue.shared, failed.failure.verdict);
+        let mut locked = self.lock_obeying_tokens();
+        let judgement = locked.state.judge_ahead(run, failed, &shared.clock.now());
+        let group_failures = locked.state.group_failures(run);
+        drop(locked);
+        if judgement.is_excused {
+            return (judgement, Ending::of(verdict));
+        }
+        let mut ending = shared.ending(verdict, failed.retries, judgement.outcome.is_given_up());
+        (ending.is_stopped, ending.is_free) = (failed.is_stopped, failed.is_free);
+        if verdict == Verdict::RetryGroup {
+            ending.group_backoff = shared.backoff.delay(group_failures);
+        }
         (judgement, ending)
+    }
+
+    /// Blocks a worker for `time`, in real time, or until the queue closes or the worker is no longer
+    /// `wanted`. That is asked as by [`exchange`](Self::exchange).
+    pub fn rest(&self, worker: usize, time: Duration, wanted: impl Fn() -> bool) {
+        let (timeout, mut locked) = (Timeout::after(Some(time)), self.queue.lock());
+        while wanted() && !locked.state.is_closed() && !timeout.has_passed() {
+            locked.sleep(WaitFor::Rest(self.pool, worker), timeout);
+        }
+    }
+
+    /// Says that all this pool's workers have left a drain. If that is so for every pool, nobody will run
+    /// the keys that are left, so the queue halts.
+    pub fn lose_last_worker(&self) {
+        if !self.has_lost_workers.swap(true, Ordering::Relaxed) {
+            let mut locked = self.queue.lock();
+            locked.pools_without_workers += 1;
+            halt_if_unattended(&mut locked);
+        }
     }
 
     pub fn count(&self, incident: Incident) {
@@ -175,10 +204,19 @@ impl<K> Dispatcher<K> {
     }
 }
 
+fn halt_if_unattended<K>(locked: &mut Locked<'_, K>) {
+    if locked.pools > 0 && locked.pools == locked.pools_without_workers {
+        locked.close(Stage::Halted);
+    }
+}
+
 impl<K> Drop for Dispatcher<K> {
     fn drop(&mut self) {
+        let mut locked = self.queue.lock();
+        locked.pools -= 1;
+        locked.pools_without_workers -= usize::from(*self.has_lost_workers.get_mut());
+        halt_if_unattended(&mut locked);
         if self.linger.is_some() {
-            let mut locked = self.queue.lock();
             locked.state.remove_lingering_pool();
             locked.waiters.remove_lingering_pool(self.pool);
         }
@@ -203,6 +241,10 @@ impl<K> Queue<K> {
     /// Fires when the queue stops handing out keys. Firing it is [`close_now`](Self::close_now).
     pub(crate) fn halted(&self) -> &StopToken {
         &self.shared.halted
+    }
+
+    pub(crate) fn now(&self) -> Time {
+        self.shared.clock.now().get()
     }
 
     pub(crate) fn is_interrupted(&self, run: &RunHandle) -> bool {

@@ -11,7 +11,7 @@ use super::error::BuildError;
 use super::handle::Queue;
 use super::label::{Hashed, hash_with, value_of};
 use super::lock::Locked;
-use crate::state::{GroupChange, GroupId, GroupLimits, GroupStats};
+use crate::state::{GateChange, GroupChange, GroupId, GroupLimits, GroupStats};
 use crate::time::Clock;
 use crate::util::limits::KEYS_PER_LOCK;
 
@@ -90,7 +90,7 @@ impl<G: Hash + Eq + Clone + Send + Sync + 'static, K> Groups<G, K> {
         Q: Hash + Eq + ToOwned + ?Sized,
         Q::Owned: Into<G>,
     {
-        self.change(group.to_owned().into(), GroupChange::Pause(None));
+        self.change(group.to_owned().into(), GroupChange::Gate(GateChange::Pause(None)));
     }
 
     /// Like [`pause`](Self::pause), but it ends by itself after `time`, unless the queue is closed by
@@ -108,18 +108,18 @@ impl<G: Hash + Eq + Clone + Send + Sync + 'static, K> Groups<G, K> {
     /// assert!(!hosts.stats(&'a').paused);
     /// # Ok::<(), requeue::BoxError>(())
     /// ```
-    #[doc(alias = "circuit_breaker")]
     pub fn pause_for<Q>(&self, group: &Q, time: Duration)
     where
         G: Borrow<Q>,
         Q: Hash + Eq + ToOwned + ?Sized,
         Q::Owned: Into<G>,
     {
-        self.change(group.to_owned().into(), GroupChange::Pause(Some(time)));
+        self.change(group.to_owned().into(), GroupChange::Gate(GateChange::Pause(Some(time))));
     }
 
-    /// Ends a group's pause of either kind, unless the queue is closed. A pause of the
-    /// [whole queue](Queue::pause) is independent of it, and a key that was postponed stays so.
+    /// Ends a group's pause of any kind, and its streak of [`retry_group`](crate::Failure::retry_group),
+    /// unless the queue is closed. A pause of the [whole queue](Queue::pause) is independent of it, and a
+    /// key that was postponed stays so.
     pub fn resume<Q>(&self, group: &Q)
     where
         G: Borrow<Q>,
@@ -127,7 +127,7 @@ impl<G: Hash + Eq + Clone + Send + Sync + 'static, K> Groups<G, K> {
     {
         if let (mut locked, Some(id)) = self.find(group) {
             let clock = &self.queue.shared.clock;
-            locked.state.change_group(id, GroupChange::Resume, &clock.now());
+            locked.state.change_gate(Some(id), GateChange::Resume, &clock.now());
             // Its retries may have waited only because it was skipped. If there are many, the delay
             // thread goes on with them, but a manual clock has none.
             while locked.state.expire(KEYS_PER_LOCK, &clock.now())

@@ -53,10 +53,29 @@ impl<K> Queue<K> {
         self.lock().state.stats()
     }
 
+    /// How many keys are held: ready, delayed and running. [`stats`](Self::stats) tells them apart.
+    ///
+    /// ```
+    /// let queue = requeue::Queue::new();
+    /// queue.add_all(["a", "b", "a"])?;
+    /// let _running = queue.try_take()?;
+    /// assert_eq!((queue.len(), queue.is_empty()), (2, false));
+    /// # Ok::<(), requeue::BoxError>(())
+    /// ```
+    pub fn len(&self) -> usize {
+        self.lock().state.len()
+    }
+
+    /// Whether no key is held, not even a delayed or a running one.
+    pub fn is_empty(&self) -> bool {
+        self.len() == 0
+    }
+
     /// Refuses further adds, and lets what is ready drain. It does not block.
     ///
     /// Ready keys still run, as do debounced keys, keys that wait for their cooldown, and re-runs that
-    /// are already due. Limits and rates still apply, and no pause ends. Nothing else becomes ready:
+    /// are already due. Limits and rates still apply, and no pause ends but one of
+    /// [`retry_group`](crate::Failure::retry_group). Nothing else becomes ready:
     /// paused and delayed keys, and retries and requeues asked for from now on, stay in the
     /// [`snapshot`](Self::snapshot). A pool's worker may still add, and a new key of its is kept as
     /// delayed.

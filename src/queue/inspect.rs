@@ -4,6 +4,7 @@ use std::borrow::Borrow;
 use std::hash::Hash;
 
 use super::handle::Queue;
+use super::ticket::Ticket;
 use crate::state::{KeyInfo, Listing};
 
 impl<K: Hash + Eq + Clone + Send + Sync + 'static> Queue<K> {
@@ -62,5 +63,51 @@ impl<K: Hash + Eq + Clone + Send + Sync + 'static> Queue<K> {
         Q: Hash + Eq + ?Sized,
     {
         self.with_key(key, |state, id, now| state.info(id, now))
+    }
+
+    /// Whether a key is held: ready, delayed or running. That is when [`info`](Self::info) describes it.
+    ///
+    /// ```
+    /// let queue = requeue::Queue::new();
+    /// queue.add("a")?;
+    /// assert!(queue.contains(&"a"));
+    /// queue.try_take()?.done();
+    /// assert!(!queue.contains(&"a")); // The queue forgets a key that has finished.
+    /// # Ok::<(), requeue::BoxError>(())
+    /// ```
+    pub fn contains<Q>(&self, key: &Q) -> bool
+    where
+        K: Borrow<Q>,
+        Q: Hash + Eq + ?Sized,
+    {
+        self.with_key(key, |_, _, _| ()).is_some()
+    }
+
+    /// Returns a [`Ticket`] for the work that has already been asked for a key. It causes no run.
+    ///
+    /// If the key is running and has not been added since, that run answers the ticket, through its
+    /// retries. An add with a delay does not count until it is due. Otherwise the next run answers. All
+    /// else is as for [`add_tracked`](Self::add_tracked).
+    ///
+    /// It returns `None` if the key is not held, or is running but was removed. **That does not say that
+    /// the key succeeded**: it may have been given up, or never added.
+    ///
+    /// ```
+    /// let queue = requeue::Queue::new();
+    /// queue.add("report")?;
+    /// let task = queue.try_take()?;
+    /// let ticket = queue.track(&"report").expect("it is running");
+    /// task.done();
+    /// ticket.wait()?;
+    /// assert!(queue.track(&"report").is_none());
+    /// # Ok::<(), requeue::BoxError>(())
+    /// ```
+    pub fn track<Q>(&self, key: &Q) -> Option<Ticket>
+    where
+        K: Borrow<Q>,
+        Q: Hash + Eq + ?Sized,
+    {
+        let latch = self.with_key(key, |state, id, _| state.track(id))??;
+        Some(Ticket::new(latch, self.shared.identity))
     }
 }

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use super::lock::{Locked, RunHandle, Shared};
 use crate::failure::Verdict;
-use crate::state::{Incident, Started};
+use crate::state::{Ending, Incident, Started};
 use crate::util::contain::Contained;
 use crate::util::logging::{Text, emit};
 
@@ -101,6 +101,31 @@ impl<K> Task<K> {
         self.end(Verdict::RetryAfter(delay));
     }
 
+    /// Failure, because what is behind the key's group is down: see
+    /// [`Failure::retry_group`](crate::Failure::retry_group). A task has no retry limit, so no key is
+    /// given up for it.
+    ///
+    /// ```
+    /// # use std::time::Duration;
+    /// # use requeue::{ManualClock, Queue};
+    /// let clock = ManualClock::new();
+    /// let queue = Queue::builder().manual_clock(&clock).build()?;
+    /// queue.add_all(["a", "b", "c"])?;
+    /// queue.try_take()?.retry_group();
+    /// assert!(queue.try_take().is_err()); // Everything waits for the backoff,
+    /// clock.advance(Duration::from_millis(5));
+    /// let probe = queue.try_take()?;
+    /// assert!(queue.try_take().is_err()); // and then one key tries the service.
+    /// probe.done();
+    /// let _both = (queue.try_take()?, queue.try_take()?);
+    /// # Ok::<(), requeue::BoxError>(())
+    /// ```
+    pub fn retry_group(mut self) {
+        let failures = Locked::new(&self.queue).state.group_failures(self.run.id);
+        let ending = self.queue.ending(Verdict::RetryGroup, self.retries, false);
+        self.finish(Ending { group_backoff: self.queue.backoff.delay(failures), ..ending });
+    }
+
     /// Failure, for good. Resets the retry count.
     ///
     /// It is counted in [`Stats::given_up`](crate::Stats::given_up). Only you know the cause, so
@@ -146,9 +171,13 @@ impl<K> Task<K> {
 
     #[inline(always)]
     fn end(&mut self, verdict: Verdict) {
+        self.finish(self.queue.ending(verdict, self.retries, verdict == Verdict::GiveUp));
+    }
+
+    #[inline(always)]
+    fn finish(&mut self, ending: Ending) {
         self.has_verdict = true;
-        let ending = self.queue.ending(verdict, self.retries, verdict == Verdict::GiveUp);
-        Locked::new(&self.queue).state.finish([(self.run.id, ending)], &self.queue.clock.now());
+        Locked::new(&self.queue).state.finish(&[(self.run.id, ending)], &self.queue.clock.now());
     }
 }
 

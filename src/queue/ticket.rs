@@ -8,7 +8,8 @@ use super::identity::{Identity, ThisThread};
 use crate::state::{TicketError, TicketLatch};
 use crate::time::Timeout;
 
-/// Waits for the run that serves an add, from [`Queue::add_tracked`](crate::Queue::add_tracked).
+/// Waits for the run that serves an add, from [`Queue::add_tracked`](crate::Queue::add_tracked) or
+/// [`Queue::track`](crate::Queue::track).
 ///
 /// It is answered by the first run that begins after the add and ends in success or in giving up.
 /// So it waits through retries, postponements and interruptions. By then the run's hooks have

@@ -111,6 +111,7 @@ impl<K> State<K> {
         if let Some(group) = group {
             self.keys.set_group(id, group);
         }
+        self.keys.set_streak_joined(id, self.ready.streak(group).id);
         self.ask(id, Phase::NotHeld, request, Added::New, now);
         (id, Added::New)
     }
@@ -127,7 +128,7 @@ impl<K> State<K> {
         if sets_priority || request.priority > self.keys.data(id).priority {
             self.change_priority(id, request.priority, now);
         }
-        if phase.is_running() && !self.is_closed() {
+        if phase.is_running() {
             self.tell_run(self.runs.of_key(id), request, now);
         }
         let added = if is_first { Added::New } else { Added::Merged };
@@ -152,8 +153,21 @@ impl<K> State<K> {
         }
     }
 
-    /// A ticket for a key that has just been added.
-    pub fn track(&mut self, id: Id) -> TicketLatch {
+    /// A ticket for the work that has been asked for a held key, if it has any.
+    pub fn track(&mut self, id: Id) -> Option<TicketLatch> {
+        match self.keys.phase(id) {
+            Phase::Running(NextRun::Removed) => None,
+            Phase::Running(NextRun::NotAsked | NextRun::Later)
+                if !self.runs[self.runs.of_key(id)].is_stale =>
+            {
+                Some(self.tickets.for_current_run(self.keys.key_ref(id)))
+            }
+            _ => Some(self.track_next_run(id)),
+        }
+    }
+
+    /// A ticket for a key that waits for a run, as one that has just been added does.
+    pub fn track_next_run(&mut self, id: Id) -> TicketLatch {
         let ticket = self.tickets.for_next_run(self.keys.key_ref(id));
         self.close_tickets_of(id);
         ticket
@@ -179,6 +193,10 @@ impl<K> State<K> {
 
     /// What an add does to the run that its key has.
     fn tell_run(&mut self, run: RunId, request: &AddRequest, now: &Now<'_>) {
+        self.runs[run].is_stale |= !request.asks_to_wait();
+        if self.is_closed() {
+            return;
+        }
         if request.interrupt {
             self.interrupt(run);
         }

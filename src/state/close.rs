@@ -2,7 +2,10 @@
 
 use super::State;
 use super::phase::Phase;
+use super::ready::GateChange;
+use super::rules::Plan;
 use super::store::Id;
+use super::transition::Cause;
 use crate::time::Now;
 use crate::util::limits::KEYS_PER_LOCK;
 
@@ -61,7 +64,9 @@ impl<K> State<K> {
     /// Like [`close`](Self::close), but leaves overdue delays as they are.
     pub fn enter(&mut self, stage: Stage, now: &Now<'_>) {
         self.stage = stage;
-        self.ready.close(now);
+        for gate in self.ready.close(now) {
+            self.change_gate(gate, GateChange::Close, now);
+        }
         self.close_tickets(None);
     }
 
@@ -72,7 +77,7 @@ impl<K> State<K> {
     pub fn release_for_drain(&mut self, now: &Now<'_>) -> bool {
         for _ in 0..KEYS_PER_LOCK {
             let Some(id) = self.next_to_release() else { break };
-            self.make_due(id, now);
+            self.apply(id, Plan::Due, Cause::Time, now);
         }
         self.next_to_release().is_some()
     }

@@ -1,11 +1,9 @@
 //! Changing one held key, one group, or the pause of the whole queue.
 
-use std::time::Duration;
-
 use super::State;
 use super::keys::GroupId;
 use super::phase::Phase;
-use super::ready::{GroupChange, Label, StoredLabel};
+use super::ready::{GateChange, GroupChange, Label, StoredLabel};
 use super::rules::Plan;
 use super::runs::RunId;
 use super::store::Id;
@@ -16,10 +14,11 @@ impl<K> State<K> {
     /// Forgets a waiting key, or marks a running one not to come back.
     pub fn remove(&mut self, id: Id, now: &Now<'_>) {
         if let Some(run) = self.run_of(id) {
-            self.runs[run].has_chosen_priority = false;
-            self.runs[run].rescheduled = None;
+            let record = &mut self.runs[run];
+            (record.has_chosen_priority, record.is_stale, record.rescheduled) =
+                (false, false, None);
         }
-        self.carry_out(id, self.keys.phase(id), Plan::Leave, Cause::Remove, now);
+        self.apply(id, Plan::Leave, Cause::Remove, now);
     }
 
     /// Removes a key, and tells its run to stop if it has one.
@@ -89,16 +88,9 @@ impl<K> State<K> {
         self.ready.is_paused()
     }
 
-    /// Pauses the queue for `time`, or until it is resumed. Of two pauses, the longer holds.
-    pub fn pause(&mut self, time: Option<Duration>, now: &Now<'_>) {
-        let was_paused = self.is_paused();
-        self.ready.pause(time, now);
-        if self.is_paused() && !was_paused {
-            self.close_tickets(None);
-        }
-    }
-
-    pub fn resume(&mut self, now: &Now<'_>) {
-        self.ready.resume(now);
+    /// Changes the gate of a group, or else of the whole queue.
+    pub fn change_gate(&mut self, group: Option<GroupId>, change: GateChange, now: &Now<'_>) {
+        let event = self.ready.change_gate(group, change, now);
+        self.follow_group(event);
     }
 }

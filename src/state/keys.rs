@@ -29,6 +29,8 @@ columns! {
     struct Columns {
         data: Column<KeyData>,
         group: Column<GroupId>,
+        /// The id of the streak that its group had when the key was added.
+        streak_joined: Column<u64>,
     }
 }
 
@@ -72,6 +74,15 @@ impl<K> Keys<K> {
         let mut data = self.data(id);
         edit(&mut data);
         self.set_data(id, data);
+    }
+
+    pub fn streak_joined(&self, id: Id) -> u64 {
+        self.columns.streak_joined.value(id)
+    }
+
+    #[inline]
+    pub fn set_streak_joined(&mut self, id: Id, streak: u64) {
+        self.columns.streak_joined.set_sparsely(id, streak);
     }
 
     pub fn columns(&mut self) -> &mut dyn ByKey {

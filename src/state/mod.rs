@@ -23,11 +23,13 @@ mod transition;
 
 // The operations.
 mod add;
+mod breaker;
 mod close;
 mod compact;
 mod control;
+mod finish;
 mod linger;
-mod run;
+mod start;
 mod time;
 mod view;
 
@@ -35,6 +37,7 @@ use std::time::Duration;
 
 pub(crate) use self::add::{Place, Refusal};
 pub(crate) use self::close::Stage;
+pub(crate) use self::finish::{Failed, Judgement};
 pub(crate) use self::keys::GroupId;
 use self::keys::Keys;
 pub(crate) use self::linger::Linger;
@@ -46,13 +49,13 @@ pub(crate) use self::meter::{Incident, Reading};
 pub(crate) use self::outbox::Cleanup;
 use self::outbox::Outbox;
 use self::ready::Ready;
-pub(crate) use self::ready::{GroupChange, Label, StoredLabel};
+pub(crate) use self::ready::{GateChange, GroupChange, Label, StoredLabel};
 pub use self::ready::{GroupLimits, GroupStats};
 pub(crate) use self::rules::{AddRequest, Ending, OutcomeKind};
 pub use self::rules::{Added, DelayReason};
-pub(crate) use self::run::{Failed, Judgement, Started};
 pub(crate) use self::runs::RunId;
 use self::runs::Runs;
+pub(crate) use self::start::Started;
 pub(crate) use self::store::Id;
 use self::store::Table;
 pub use self::tickets::TicketError;

@@ -21,6 +21,8 @@ pub(super) struct RunRecord {
     pub retry_priority: i32,
     /// Whether `set_priority` was called during this run.
     pub has_chosen_priority: bool,
+    /// Whether its key has been added since it began, other than with a delay.
+    pub is_stale: bool,
     pub is_interrupted: bool,
     /// Whether its key was cancelled. If that key is added again, it counts as a new one.
     pub is_cancelled: bool,
@@ -28,6 +30,8 @@ pub(super) struct RunRecord {
     pub rescheduled: Option<Box<Time>>,
     /// What a pool has told its log and its hooks. The verdict keeps to that.
     pub judged: Option<OutcomeKind>,
+    /// Whether that was to give the key up for the failures of its group.
+    pub is_given_up_with_group: bool,
 }
 
 columns! {

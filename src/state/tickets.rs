@@ -45,12 +45,12 @@ impl Tickets {
 
     /// A ticket for the key's next run.
     pub fn for_next_run(&mut self, key: KeyRef) -> TicketLatch {
-        let waiting = &mut self.by_key.entry((key.group, key.id)).or_default().waiting;
-        if waiting.is_empty() {
-            waiting.reserve_exact(1);
-            waiting.push(Arc::new(Latch::new()));
-        }
-        Arc::clone(&waiting[0])
+        share(&mut self.by_key.entry((key.group, key.id)).or_default().waiting)
+    }
+
+    /// A ticket for the run that the key has now.
+    pub fn for_current_run(&mut self, key: KeyRef) -> TicketLatch {
+        share(&mut self.by_key.entry((key.group, key.id)).or_default().running)
     }
 
     pub fn run_began(&mut self, key: KeyRef) {
@@ -60,11 +60,14 @@ impl Tickets {
         }
     }
 
-    /// Keeps the failure of a run that is being given up, if a ticket will tell of it.
+    /// Keeps the failure of a run that is being given up.
+    ///
+    /// The run gets a ticket if it has none, since somebody may still ask for one while the hooks run.
+    /// That ticket also carries the failure out of the lock, to be dropped there.
     pub fn keep_failure(&mut self, key: KeyRef, failure: &Arc<Failure>) {
-        if let Some(tickets) = self.of(key).filter(|tickets| !tickets.running.is_empty()) {
-            tickets.failure = Some(Arc::clone(failure));
-        }
+        let tickets = self.by_key.entry((key.group, key.id)).or_default();
+        share(&mut tickets.running);
+        tickets.failure = Some(Arc::clone(failure));
     }
 
     pub fn run_ended(&mut self, key: KeyRef, outcome: OutcomeKind, wake: impl FnMut(TicketLatch)) {
@@ -119,6 +122,15 @@ impl OfKey {
         self.running.append(&mut self.waiting);
         self.waiting = std::mem::take(&mut self.running);
     }
+}
+
+/// All the tickets of one list get the same answer, so a new one can share the first one's latch.
+fn share(tickets: &mut Vec<TicketLatch>) -> TicketLatch {
+    if tickets.is_empty() {
+        tickets.reserve_exact(1);
+        tickets.push(Arc::new(Latch::new()));
+    }
+    Arc::clone(&tickets[0])
 }
 
 fn answer(

@@ -4,8 +4,7 @@ use std::time::Duration;
 
 use super::keys::GroupId;
 use super::ready::{GroupChange, Urgency};
-use super::rules::{DelayReason, Plan};
-use super::store::Id;
+use super::rules::Plan;
 use super::timers::Due;
 use super::transition::Cause;
 use super::{Stage, State};
@@ -87,15 +86,11 @@ impl<K> State<K> {
         let (id, group) = (due.request.id, self.keys.group(due.request.id));
         if self.timers.step(due, group, self.ready.is_group_paused(group)) {
             // A retry counts only when it comes due, so one that an add overtakes does not.
-            if due.request.detail == DelayReason::Retry {
+            if self.timers.counts_as_retry(&due.request) {
                 self.keys.edit_data(id, |data| data.retries = data.retries.saturating_add(1));
             }
-            self.make_due(id, now);
+            self.apply(id, Plan::Due, Cause::Time, now);
         }
-    }
-
-    pub(super) fn make_due(&mut self, id: Id, now: &Now<'_>) {
-        self.carry_out(id, self.keys.phase(id), Plan::Due, Cause::Time, now);
     }
 
     /// Forgets the cooldowns and groups that lapsed at least `ago`, and returns whether it stopped at

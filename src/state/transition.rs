@@ -23,7 +23,7 @@ impl PhaseCell {
 #[derive(Clone, Copy)]
 pub(super) enum Cause {
     Add(Added),
-    /// Its time has come, or the queue has closed.
+    /// Its time has come, the queue has closed, or its run asks to be repeated.
     Time,
     Start,
     /// The end of a run that began at this time.
@@ -66,6 +66,11 @@ impl<K> State<K> {
             }
         };
         self.transition(id, from, to, cause, now);
+    }
+
+    /// [`carry_out`](Self::carry_out), for the less frequent operations, which need no copy of it inlined.
+    pub(super) fn apply(&mut self, id: Id, plan: Plan, cause: Cause, now: &Now<'_>) {
+        self.carry_out(id, self.keys.phase(id), plan, cause, now);
     }
 
     /// Moves a key to another phase, and tells the lanes, its group, the meter and its tickets.
@@ -124,8 +129,10 @@ impl<K> State<K> {
         match event {
             GroupEvent::None => {}
             GroupEvent::Paused(group) => {
-                self.timers.skip_group(group);
-                self.close_tickets(Some(group));
+                if let Some(group) = group {
+                    self.timers.skip_group(group);
+                }
+                self.close_tickets(group);
             }
             GroupEvent::Resumed(group, at) => self.timers.stop_skipping_group(group, at),
             GroupEvent::Forgotten(label) => self.outbox.drop_label(label),

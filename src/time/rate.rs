@@ -33,6 +33,17 @@ impl Rate {
         Self { count, per, burst: 1 }
     }
 
+    /// `count` events a second, evenly spaced. It may not be zero.
+    ///
+    /// ```
+    /// # use std::time::Duration;
+    /// # use requeue::Rate;
+    /// assert_eq!(Rate::per_second(50), Rate::new(50, Duration::from_secs(1)));
+    /// ```
+    pub fn per_second(count: u32) -> Self {
+        Self::new(count, Duration::from_secs(1))
+    }
+
     /// Lets unused tokens build up to `burst`, to be spent at once. The default is 1.
     ///
     /// ```

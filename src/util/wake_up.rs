@@ -11,6 +11,8 @@ pub(crate) enum WakeUp {
     Drained,
     /// A worker: its pool has shrunk.
     Surplus,
+    /// Every worker that waits to try its `init` again: the queue has closed.
+    RestIsOver,
     /// A producer: there is room.
     Room,
     /// A producer: its key is now held, so it can merge.

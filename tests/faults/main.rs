@@ -27,6 +27,7 @@ mod logger;
 mod own_threads;
 mod reentry;
 mod refused_threads;
+mod reinit;
 mod reporting;
 mod scene;
 mod sweeps;

@@ -34,6 +34,7 @@ mod batches;
 mod groups;
 mod models;
 mod one_key;
+mod outages;
 #[path = "../support/setting.rs"]
 mod overrides;
 mod quiet;
@@ -157,6 +158,12 @@ models! {
         groups::pausing_the_last_group_with_keys_settles_the_queue,
         groups::a_close_does_not_wait_for_paused_keys,
         groups::a_pause_during_a_drain_releases_the_takers,
+        outages::a_close_or_a_halt_ends_every_workers_rest,
+        outages::a_surplus_workers_rest_ends_and_no_others,
+        outages::the_last_pool_to_lose_its_workers_halts_the_queue,
+        outages::the_end_of_a_breakers_pause_wakes_one_probe_and_its_success_the_rest,
+        outages::a_close_that_races_a_failed_host_leaves_no_taker_or_ticket_waiting,
+        outages::a_ticket_that_races_the_verdict_of_its_run_is_refused_or_answered,
         quiet::keys_that_a_limit_or_a_pause_holds_back_wake_nobody,
         quiet::a_groups_token_wakes_one_taker_however_many_keys_wait,
         quiet::only_the_producer_of_a_key_that_is_now_held_wakes,
@@ -185,6 +192,7 @@ fn every_wake_up_is_needed_by_some_model() {
         BatchIsDue,
         Drained,
         Surplus,
+        RestIsOver,
         Room,
         KeyIsHeld,
         Closed,

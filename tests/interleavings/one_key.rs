@@ -13,7 +13,7 @@ use crate::sync::{advance, now, thread};
 /// Gives a verdict, and starts the next run.
 pub fn next_run(pool: &Dispatcher<u32>, last: Option<(RunId, Verdict)>) -> RunHandle {
     let (last, mut next) = (last.map(|(run, verdict)| (run, Ending::of(verdict))), None);
-    pool.exchange(0, last, || true, |run| next = Some(RunHandle::new(&run)));
+    pool.exchange(0, last.as_slice(), || true, |run| next = Some(RunHandle::new(&run)));
     next.unwrap()
 }
 

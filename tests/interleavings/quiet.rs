@@ -14,7 +14,7 @@ use crate::sync::{advance, thread, until_asleep, wake_ups};
 use crate::time::Rate;
 
 /// How many wake-ups `act` causes, from when so many `threads` sleep until as many do again.
-fn woken_by<T>(threads: usize, act: impl FnOnce() -> T) -> usize {
+pub fn woken_by<T>(threads: usize, act: impl FnOnce() -> T) -> usize {
     until_asleep(threads);
     let before = wake_ups();
     act();

@@ -115,3 +115,37 @@ fn the_last_line_counts_what_was_done_and_what_is_left() {
     let values = ["succeeded", "given_up", "unfinished"].map(|name| &lines[0].values[name]);
     assert_eq!(values, ["4", "1", "12"]);
 }
+
+#[test]
+fn a_key_that_is_given_up_for_its_group_says_so() {
+    let lines = capture(|| {
+        let q = crate::uploads();
+        q.put("first second");
+        crate::pool(&q).run(|_, _| Err(Failure::retry_group("refused"))).unwrap()
+    });
+    let says =
+        |line: &&crate::Line| line.message.contains("\"second\" was given up, since its group");
+    assert_eq!(
+        lines.iter().filter(says).map(|line| line.level).collect::<Vec<_>>(),
+        [log::Level::Error]
+    );
+}
+
+#[test]
+fn an_init_that_will_be_tried_again_is_a_warning_with_its_cause() {
+    let inits = std::sync::atomic::AtomicUsize::new(0);
+    let lines = capture(|| {
+        let q = crate::uploads();
+        q.put("a");
+        let init = |_| match inits.fetch_add(1, std::sync::atomic::Ordering::SeqCst) {
+            1 => Err("no route\nto host".into()),
+            number => Ok(number),
+        };
+        let pool = crate::pool(&q).reinit_if(|_| true);
+        pool.run_init(init, |number, _, _| if *number == 0 { Err("lost".into()) } else { Ok(()) })
+            .unwrap()
+    });
+    let about_init: Vec<_> =
+        lines.into_iter().filter(|line| line.message.contains("init")).collect();
+    crate::only(&about_init, log::Level::Warn, &["worker 0", "no route\\nto host"]);
+}

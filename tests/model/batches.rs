@@ -24,6 +24,8 @@ const PATIENCE: Duration = Duration::from_secs(20);
 struct Ending {
     /// What it says about each key, through `fail` or `requeue_after`.
     own: Vec<Verdict>,
+    /// The period that it gives to `repeat_every` for each key.
+    repeats: Vec<Option<Duration>>,
     /// What it returns.
     shared: Verdict,
 }
@@ -65,7 +67,9 @@ fn ending(dice: &mut Dice, keys: usize) -> Ending {
         _ => dice.verdict(),
     };
     let own = (0..keys).map(|_| own()).collect();
-    Ending { own, shared: if dice.percent(30) { dice.verdict() } else { Verdict::Done } }
+    let chance = dice.pick([0, 0, 50]);
+    let repeats = (0..keys).map(|_| dice.percent(chance).then(|| dice.duration())).collect();
+    Ending { own, repeats, shared: if dice.percent(30) { dice.verdict() } else { Verdict::Done } }
 }
 
 /// The fields drop in this order, so that the handler is let go before the pool is joined.
@@ -115,12 +119,13 @@ impl Driver {
     fn end_batch(&mut self, ending: Ending) {
         let reference = &mut self.pair.reference;
         let is_failure = |verdict| !matches!(verdict, Verdict::Done | Verdict::RequeueAfter(_));
-        for (Handout { key, .. }, &own) in self.batch.drain(..).zip(&ending.own) {
-            let is_shared = !is_failure(own) && is_failure(ending.shared);
-            let verdict = if is_shared { ending.shared } else { own };
-            let verdict = reference.judge(key, verdict, self.batching.max_retries);
-            reference.end(key, verdict);
-        }
+        let judge = |(index, Handout { key, .. })| {
+            let is_shared = !is_failure(ending.own[index]) && is_failure(ending.shared);
+            let verdict = if is_shared { ending.shared } else { ending.own[index] };
+            reference.judge(key, verdict, ending.repeats[index], self.batching.max_retries)
+        };
+        let ends: Vec<_> = self.batch.drain(..).enumerate().map(judge).collect();
+        reference.end_all(&ends);
         self.endings.send(ending).expect("the handler waits");
         let ended = |stats: Stats| stats.started - stats.running as u64;
         let expected = ended(reference.stats());
@@ -162,7 +167,8 @@ fn spawn(
         let ending = told.lock().expect("nothing panics with it").recv()?;
         for (index, &verdict) in ending.own.iter().enumerate() {
             let run = context.context_of(index);
-            match (verdict, run.sleep(Duration::ZERO)) {
+            ending.repeats[index].into_iter().for_each(|period| run.repeat_every(period));
+            match (verdict, run.check()) {
                 (Verdict::RequeueAfter(delay), _) => run.requeue_after(delay),
                 (Verdict::Stopped, Err(stopped)) => context.fail(index, stopped),
                 _ => result(verdict).unwrap_or_else(|failure| context.fail(index, failure)),
@@ -179,6 +185,7 @@ fn result(verdict: Verdict) -> Result<(), Failure> {
         Verdict::Done | Verdict::RequeueAfter(_) => return Ok(()),
         Verdict::Retry | Verdict::Dropped | Verdict::Stopped => "failed".into(),
         Verdict::RetryAfter(delay) => Failure::retry_after("failed", delay),
+        Verdict::RetryGroup => Failure::retry_group("down"),
         Verdict::GiveUp => Failure::permanent("failed"),
         Verdict::Postpone(delay) => Failure::postpone("not now", delay),
         Verdict::PostponeGroup(delay) => Failure::postpone_group("not now", delay),

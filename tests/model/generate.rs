@@ -52,8 +52,9 @@ const BASIC_STEPS: [(usize, Maker<Step>); 5] = [
     (1, |dice| dice.pick([Step::WaitIdle, Step::WaitSettled])),
 ];
 
-const OTHER_STEPS: [(usize, Maker<Step>); 6] = [
+const OTHER_STEPS: [(usize, Maker<Step>); 7] = [
     (1, |dice| Step::Remove(dice.key())),
+    (2, |dice| Step::Track(dice.key())),
     (1, |dice| Step::Cancel(dice.key())),
     (2, |dice| Step::SetPriority(dice.key(), dice.priority())),
     (1, |dice| Step::Restore(dice.key(), dice.saved())),
@@ -73,9 +74,10 @@ const GROUP_STEPS: [(usize, Maker<Step>); 3] = [
     }),
 ];
 
-const VERDICTS: [(usize, Maker<Verdict>); 7] = [
+const VERDICTS: [(usize, Maker<Verdict>); 8] = [
     (2, |_| Verdict::Done),
     (1, |_| Verdict::GiveUp),
+    (2, |_| Verdict::RetryGroup),
     (2, |dice| dice.pick([Verdict::Retry, Verdict::Dropped])),
     (1, |dice| Verdict::RetryAfter(dice.duration())),
     (1, |dice| Verdict::RequeueAfter(dice.duration())),

@@ -67,6 +67,11 @@ impl Pair {
                     reference.set_priority(key, priority)
                 );
             }
+            Step::Track(key) => {
+                let (ticket, number) = (queue.track(&key), reference.track_held(key));
+                assert_eq!(ticket.is_some(), number.is_some());
+                self.tickets.extend(number.zip(ticket));
+            }
             Step::Pause => {
                 queue.pause();
                 reference.pause();
@@ -138,6 +143,7 @@ impl Pair {
             _ => {
                 let key = round % 7;
                 let info = queue.info(&key).map(Row::from);
+                assert_eq!((queue.contains(&key), queue.len()), (info.is_some(), rows.len()));
                 assert_eq!(info.as_ref(), rows.iter().find(|row| row.key == key));
             }
         }
@@ -269,6 +275,7 @@ fn give_verdict(task: Task<Key>, verdict: Verdict) {
         Verdict::RequeueAfter(delay) => task.requeue_after(delay),
         Verdict::Retry => task.retry(),
         Verdict::RetryAfter(delay) => task.retry_after(delay),
+        Verdict::RetryGroup => task.retry_group(),
         Verdict::GiveUp => task.give_up(),
         Verdict::Postpone(delay) => task.postpone(delay),
         Verdict::PostponeGroup(delay) => task.postpone_group(delay),

@@ -84,6 +84,7 @@ pub enum Step {
     Remove(Key),
     Cancel(Key),
     SetPriority(Key, i32),
+    Track(Key),
     Pause,
     Resume,
     /// Does nothing on a queue without groups.
@@ -154,6 +155,7 @@ pub enum Verdict {
     RequeueAfter(Duration),
     Retry,
     RetryAfter(Duration),
+    RetryGroup,
     GiveUp,
     Postpone(Duration),
     PostponeGroup(Duration),

@@ -124,3 +124,33 @@ fn a_handler_can_be_called_without_a_pool() {
     ctx.stop_token().stop();
     assert!(ctx.should_stop() && ctx.sleep(HOUR).is_err());
 }
+
+#[test]
+fn check_fails_for_an_interruption_and_for_a_halt_and_only_the_first_is_an_interruption() {
+    let (q, journal) = (Rig::new(), Journal::default());
+    q.put("a");
+    let ended = solo(&q).batches(1).run(|keys, batch| {
+        let ctx = batch.context_of(0);
+        let look = || {
+            journal.note(format!(
+                "{} {} {}",
+                ctx.check().is_err(),
+                ctx.is_interrupted(),
+                batch.check().is_err()
+            ))
+        };
+        look();
+        if q.stats().started == 1 {
+            q.add_with(keys[0], plain().interrupt())?;
+        } else {
+            q.close_now();
+        }
+        look();
+        Ok(ctx.check()?)
+    });
+    assert_eq!(left(ended), "a in 5ms");
+    assert_eq!(
+        journal.text(),
+        "false false false, true true false, false false false, true false true"
+    );
+}

@@ -165,3 +165,82 @@ fn a_shutdown_runs_the_last_debounced_edit() {
     assert_eq!(left(pool.shutdown()), "");
     assert_eq!(q.stats().succeeded, 1);
 }
+
+#[test]
+fn until_idle_runs_what_is_queued_with_its_retries_and_then_returns() {
+    let q = eager();
+    q.put("a b");
+    let report = solo(&q).until_idle().run(|&key, ctx| match (key, ctx.retries()) {
+        ("a", 0) => Err("boom".into()),
+        ("b", _) => Ok(_ = ctx.queue().add("c")?),
+        _ => Ok(()),
+    });
+    assert!(report.unwrap().is_complete());
+    assert_eq!(q.totals(), "added=3 started=4 succeeded=3 retried=1");
+}
+
+#[test]
+fn until_idle_waits_for_feeds_and_checks() {
+    let (q, journal) = (Rig::new(), Journal::default());
+    let feed = |_: &_| {
+        journal.wait_for("checked");
+        q.wait_idle()?;
+        Ok(_ = q.add("late")?)
+    };
+    let check = || {
+        journal.note("checked");
+        true
+    };
+    let report = solo(&q).until_idle().feed(feed).wait_for("cache", check).run(journal.keys());
+    assert!(report.unwrap().is_complete());
+    assert_eq!(journal.text(), "checked, late");
+}
+
+#[test]
+fn until_idle_on_a_spawned_pool_is_an_error_that_names_finish() {
+    let (q, kind) = (Rig::new(), requeue::PoolErrorKind::InvalidSetting);
+    assert_error(solo(&q).until_idle().spawn(succeed), kind, &["until_idle", "finish"]);
+    assert_error(solo(&q).until_idle().batches(2).spawn(|_, _| Ok(())), kind, &["finish"]);
+    assert!(!q.is_closed());
+}
+
+#[test]
+fn finish_timeout_keeps_the_queue_open_for_retries_and_returns_once_it_is_idle() {
+    for timeout in [HOUR, std::time::Duration::MAX] {
+        let q = eager();
+        q.put("a");
+        let pool = solo(&q).grace_period(ZERO).spawn(|_, ctx| match ctx.retries() {
+            0..3 => Err("boom".into()),
+            _ => Ok(()),
+        });
+        assert!(pool.unwrap().finish_timeout(timeout).unwrap().is_complete());
+        assert_eq!(q.stats().retried, 3);
+    }
+}
+
+#[test]
+fn finish_timeout_tells_handlers_to_stop_and_lists_one_that_hangs() {
+    let (q, release) = (Rig::new(), requeue::StopToken::new());
+    let released = release.clone();
+    q.put("hangs listens");
+    let pool = solo(&q).workers(2).spawn(move |&key, ctx| match key {
+        "hangs" => Ok(released.wait()),
+        _ => Ok(ctx.sleep(HOUR)?),
+    });
+    until(|| q.stats().running == 2);
+    let report = pool.unwrap().finish_timeout(ms(50)).unwrap();
+    assert!(report.timed_out && describe(&report.unfinished).starts_with("hangs running"));
+    release.stop();
+    until(|| q.stats().running == 0);
+    assert_eq!(q.held(), "listens in 5ms");
+}
+
+#[test]
+fn a_token_ends_finish_timeout_sooner() {
+    let (q, stop) = (Rig::new(), requeue::StopToken::new());
+    q.put_with("later", after(1));
+    let pool = solo(&q).stop_on(&stop).spawn(succeed).unwrap();
+    let finish = std::thread::spawn(move || pool.finish_timeout(HOUR));
+    stop.stop();
+    assert_eq!(left(finish.join().unwrap()), "later in 1ms");
+}

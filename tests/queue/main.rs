@@ -39,11 +39,13 @@ mod remove;
 mod reschedule;
 mod restore;
 mod retries;
+mod retry_group;
 mod retry_turns;
 mod set_priority;
 mod settings;
 mod strict_backoff;
 mod tickets;
+mod track;
 mod waits;
 
 use requeue::Task;

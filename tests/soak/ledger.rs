@@ -93,7 +93,7 @@ impl Ledger {
         });
     }
 
-    /// Notes that a run, which is about to succeed, has asked for another.
+    /// Notes that a run has asked for another, and will end in a way that keeps to that.
     pub fn requeued(&self, key: Key) {
         self.update(key, |entry| entry.owed_a_run = true);
     }

@@ -17,6 +17,7 @@ const LENGTH: u64 = 200;
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Ending {
     Finish,
+    FinishTimeout,
     FeedReturns,
     Shutdown,
     ShutdownNow,
@@ -33,8 +34,9 @@ pub enum Ending {
     HandlerPanics,
 }
 
-pub const ENDINGS: [Ending; 15] = [
+pub const ENDINGS: [Ending; 16] = [
     Ending::Finish,
+    Ending::FinishTimeout,
     Ending::FeedReturns,
     Ending::Shutdown,
     Ending::ShutdownNow,
@@ -119,6 +121,7 @@ fn end(
     }
     let ended = match ending {
         Ending::Finish => pool.finish(),
+        Ending::FinishTimeout => pool.finish_timeout(short_delay() * 50),
         Ending::Shutdown => pool.shutdown(),
         Ending::ShutdownNow => pool.shutdown_now(),
         Ending::ShutdownTimeout => pool.shutdown_timeout(short_delay() * 10),

@@ -93,7 +93,14 @@ impl Traffic {
 
     /// What a handler does, once the ledger knows of its run.
     pub fn act(&self, key: Key, context: &RunContext<Key>) -> Result<(), Failure> {
-        match fastrand::u8(..100) {
+        // Only multiples of four are removed. The ledger could not tell whether a removal just before
+        // the handler began had cancelled a repeat or a requeue.
+        let (may_come_back, choice) = (key % 4 != 0, fastrand::u8(..100));
+        if may_come_back && !(10..12).contains(&choice) && fastrand::u8(..25) == 0 {
+            self.ledger.requeued(key);
+            context.repeat_every(short_delay());
+        }
+        match choice {
             0..10 => return Err("failed".into()),
             10..12 => return Err(Failure::permanent("failed for good")),
             12..14 => return Err(Failure::retry_after("busy", short_delay())),
@@ -106,9 +113,7 @@ impl Traffic {
                 let other = self.nearby_key();
                 self.ledger.add(other, || context.queue().add(other))?;
             }
-            // Only multiples of four are removed. The ledger could not tell whether a removal just
-            // before the handler began had cancelled the requeue.
-            35..40 if key % 4 != 0 => {
+            35..40 if may_come_back => {
                 self.ledger.requeued(key);
                 context.requeue_after(short_delay());
             }

@@ -50,6 +50,9 @@ pub(crate) struct Inner<K> {
     pub announced: Stage,
     /// How many workers all pools have.
     pub workers: usize,
+    /// How many pools there are, and how many of those have lost all their workers in a drain.
+    pub pools: usize,
+    pub pools_without_workers: usize,
     /// The count of new adds when the last `Report` was made. Only later ones can be unlisted.
     pub added_at_report: u64,
     /// Whether the last handle is gone.
@@ -64,6 +67,8 @@ impl<K> Inner<K> {
             alarm: None,
             announced: Stage::Open,
             workers: 0,
+            pools: 0,
+            pools_without_workers: 0,
             added_at_report: 0,
             is_abandoned: false,
         }
@@ -80,10 +85,12 @@ impl<K> Shared<K> {
     pub fn ending(&self, verdict: Verdict, retries: u32, is_given_up: bool) -> Ending {
         let backoff = match verdict {
             _ if is_given_up && self.strict_backoff => self.backoff.delay(0),
-            Verdict::Retry | Verdict::Panic if !is_given_up => self.backoff.delay(retries),
+            Verdict::Retry | Verdict::RetryGroup | Verdict::Panic if !is_given_up => {
+                self.backoff.delay(retries)
+            }
             _ => Duration::ZERO,
         };
-        Ending { verdict, backoff }
+        Ending { backoff, ..Ending::of(verdict) }
     }
 }
 

@@ -21,6 +21,8 @@ use crate::util::wake_up::WakeUp;
 pub(crate) enum WaitFor {
     /// A key or a batch, for this worker of this pool, or else for a caller of `take`.
     Keys(Identity, usize),
+    /// A reason for this worker of this pool to stop waiting for its next `init`.
+    Rest(Identity, usize),
     /// Room for the key with this hash.
     Room(u32),
     Goal(Goal),
@@ -56,6 +58,7 @@ pub(crate) struct Waiters {
     count: usize,
     takers: Sleepers,
     lingering: Vec<LingeringPool>,
+    resting: Sleepers,
     producers: Sleepers,
     handlers: Sleepers,
     /// One of each for each [`Goal`].
@@ -134,8 +137,10 @@ impl Waiters {
 
     /// Wakes a pool's workers from this number on.
     pub fn wake_surplus_workers(&mut self, pool: Identity, from: usize) {
-        let (list, first) = self.list(WaitFor::Keys(pool, from));
-        list.wake_tagged(first..=(pool.0, u64::MAX), WakeUp::Surplus);
+        for wait_for in [WaitFor::Keys(pool, from), WaitFor::Rest(pool, from)] {
+            let (list, first) = self.list(wait_for);
+            list.wake_tagged(first..=(pool.0, u64::MAX), WakeUp::Surplus);
+        }
     }
 
     /// The list that a sleeper belongs in, and the tag that it has there.
@@ -147,6 +152,7 @@ impl Waiters {
                 let list = lingering.map_or(&mut self.takers, |pool| &mut pool.workers);
                 (list, (pool.0, worker as u64))
             }
+            WaitFor::Rest(pool, worker) => (&mut self.resting, (pool.0, worker as u64)),
             WaitFor::Room(hash) => (&mut self.producers, (hash.into(), 0)),
             WaitFor::Goal(goal) => (&mut self.watchers[goal as usize], (0, 0)),
             WaitFor::Stop(run) => (&mut self.handlers, (run.0.into(), 0)),
@@ -174,6 +180,7 @@ impl Waiters {
 
     fn wake_for_close<K>(&mut self, state: &State<K>) {
         self.producers.wake_all(WakeUp::Closed);
+        self.resting.wake_all(WakeUp::RestIsOver);
         if state.is_drained() {
             let lingering = self.lingering.iter_mut().map(|pool| &mut pool.workers);
             lingering.chain([&mut self.takers]).for_each(|list| list.wake_all(WakeUp::Drained));

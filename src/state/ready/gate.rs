@@ -1,15 +1,52 @@
-//! A pause and a rate: what holds hand-outs back until some time. The queue has one gate, and so can
-//! each group.
+//! What holds hand-outs back until some time: a pause, a rate, and the circuit breaker of
+//! `retry_group`. The queue has one gate, and so can each group.
+
+use std::time::Duration;
 
 use crate::time::{Bucket, Now, Rate, Time};
+
+/// What a caller or a verdict can do to a gate. Runs are given by their numbers, which count the
+/// hand-outs before them.
+#[derive(Clone, Copy)]
+pub(crate) enum GateChange {
+    /// For so long, or until it is resumed.
+    Pause(Option<Duration>),
+    Resume,
+    /// This run found the host down. With no `pause`, its key was given up for that.
+    HostFailed {
+        run: u64,
+        pause: Option<Duration>,
+        runs_started: u64,
+    },
+    /// This run got an answer from the host.
+    HostAnswered {
+        run: u64,
+    },
+    /// The queue has closed.
+    Close,
+}
+
+/// The failures in a row of the host behind a group.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Streak {
+    pub failures: u32,
+    /// Tells it from the group's other streaks. Zero if there are no failures.
+    pub id: u64,
+    /// Runs with a lower number began before the last failure, and so say nothing new.
+    pub first_fresh_run: u64,
+}
 
 /// It knows only the time that it was last told. No pause ends after the queue has closed, which is
 /// why some methods ask for `closed_at`.
 #[derive(Default)]
 pub(super) struct Gate {
+    /// The end of the longest pause of either kind.
     paused_until: Option<Time>,
+    /// The same without the breaker's pauses, which a close ends.
+    asked_until: Time,
     bucket: Option<Bucket>,
     lacks_token: bool,
+    streak: Streak,
 }
 
 impl Gate {
@@ -25,14 +62,47 @@ impl Gate {
         !self.is_paused() && !self.lacks_token
     }
 
-    /// Of two pauses, the longer holds.
-    pub fn pause(&mut self, until: Time) {
-        self.paused_until = self.paused_until.max(Some(until));
+    pub fn streak(&self) -> Streak {
+        self.streak
     }
 
-    /// Makes a pause lapse `now`, for [`catch_up`](Self::catch_up) to end it.
-    pub fn resume(&mut self, now: Time) {
-        self.paused_until = self.paused_until.map(|_| now);
+    /// Whether its host is in doubt, so that one run at a time tries it.
+    pub fn is_probing(&self) -> bool {
+        self.streak.failures > 0
+    }
+
+    /// A pause that this ends only lapses, for [`catch_up`](Self::catch_up) to notice.
+    pub fn change(&mut self, change: GateChange, closed_at: Time, now: Time) {
+        let is_closed = closed_at != Time::NEVER;
+        match change {
+            GateChange::Pause(Some(Duration::ZERO)) => {}
+            GateChange::Pause(time) => {
+                self.asked_until =
+                    self.asked_until.max(time.map_or(Time::NEVER, |time| now + time));
+                self.pause(self.asked_until);
+            }
+            GateChange::Resume if is_closed => {}
+            GateChange::Resume => {
+                (self.paused_until, self.asked_until) =
+                    (self.paused_until.map(|_| now), Time::ZERO);
+                self.end_streak();
+            }
+            GateChange::HostFailed { run, .. } | GateChange::HostAnswered { run }
+                if run < self.streak.first_fresh_run => {}
+            GateChange::HostFailed { pause, runs_started, .. } => {
+                self.streak.first_fresh_run = runs_started;
+                let Some(pause) = pause else { return };
+                if is_closed {
+                    self.pause(Time::NEVER);
+                } else if !pause.is_zero() {
+                    self.pause(now + pause);
+                }
+                self.streak.id = if self.is_probing() { self.streak.id } else { runs_started };
+                self.streak.failures = self.streak.failures.saturating_add(1);
+            }
+            GateChange::HostAnswered { .. } => self.end_streak(),
+            GateChange::Close => self.paused_until = self.paused_until.map(|_| self.asked_until),
+        }
     }
 
     /// Tokens that are left carry over.
@@ -54,12 +124,18 @@ impl Gate {
 
     /// Notices a token that has come, and a pause that is over. Returns when that pause ended.
     #[inline]
-    pub fn catch_up(&mut self, closed_at: Time, now: &Now<'_>) -> Option<Time> {
+    pub fn catch_up(&mut self, has_keys: bool, closed_at: Time, now: &Now<'_>) -> Option<Time> {
         if self.lacks_token {
             self.lacks_token = self.bucket.as_ref().is_some_and(|b| !b.has_token(now.get()));
         }
-        self.pause_end(closed_at).filter(|&end| end <= now.get())?;
-        self.paused_until.take()
+        let ended = self.pause_end(closed_at).filter(|&end| end <= now.get());
+        if ended.is_some() {
+            self.paused_until = None;
+        }
+        if !has_keys && !self.is_paused() {
+            self.end_streak();
+        }
+        ended
     }
 
     /// When the pause ends by itself, if it does.
@@ -79,5 +155,14 @@ impl Gate {
     /// When the bucket is as good as a new one, if it is not yet.
     pub fn refilled_at(&self, now: &Now<'_>) -> Option<Time> {
         self.bucket.as_ref().map(Bucket::full_at).filter(|&at| at > now.get())
+    }
+
+    /// Of two pauses, the longer holds.
+    fn pause(&mut self, until: Time) {
+        self.paused_until = self.paused_until.max(Some(until));
+    }
+
+    fn end_streak(&mut self) {
+        (self.streak.failures, self.streak.id) = (0, 0);
     }
 }

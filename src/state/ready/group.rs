@@ -3,7 +3,7 @@
 use std::any::Any;
 use std::cmp::Reverse;
 
-use super::gate::Gate;
+use super::gate::{Gate, Streak};
 use super::group_timers::{Timer, TimerSlot, Urgency};
 use super::lanes::{Lanes, Order};
 use super::limits::GroupLimits;
@@ -36,6 +36,9 @@ pub struct GroupStats {
     pub running: usize,
     /// Whether the group is paused. A pause of the whole queue does not show here.
     pub paused: bool,
+    /// How many times in a row it has failed by [`retry_group`](crate::Failure::retry_group). While this
+    /// is above zero, it runs one key at a time.
+    pub failures: u32,
 }
 
 /// A place in the turns: the highest priority first, and then the lowest turn.
@@ -81,9 +84,19 @@ impl Group {
         self.gate().is_some_and(Gate::is_paused)
     }
 
+    pub fn streak(&self) -> Streak {
+        self.gate().map(Gate::streak).unwrap_or_default()
+    }
+
+    pub fn is_probing(&self) -> bool {
+        self.gate().is_some_and(Gate::is_probing)
+    }
+
     /// Whether a limit, a rate or a pause keeps its keys from starting.
     pub fn is_held_back(&self) -> bool {
-        self.tally.running >= self.max_running || self.gate().is_some_and(|gate| !gate.is_open())
+        let running = self.tally.running;
+        let is_shut = |gate: &Gate| !gate.is_open() || (gate.is_probing() && running > 0);
+        running >= self.max_running || self.gate().is_some_and(is_shut)
     }
 
     /// Where it belongs in the turns, if it has a ready key.
@@ -95,11 +108,13 @@ impl Group {
     pub fn stats(&self, closed_at: Time, now: &Now<'_>) -> GroupStats {
         // The pause of a group without keys may have lapsed and not been swept yet.
         let end = self.gate().and_then(|gate| gate.pause_end(closed_at));
+        let paused = self.is_paused() && end.is_none_or(|end| end > now.get());
         GroupStats {
             ready: self.tally.ready as usize,
             delayed: self.tally.delayed() as usize,
             running: self.tally.running as usize,
-            paused: self.is_paused() && end.is_none_or(|end| end > now.get()),
+            paused,
+            failures: if paused || self.tally.held > 0 { self.streak().failures } else { 0 },
         }
     }
 
@@ -152,7 +167,7 @@ impl Group {
     /// See [`Gate::catch_up`].
     #[inline]
     pub fn catch_up(&mut self, closed_at: Time, now: &Now<'_>) -> Option<Time> {
-        self.controls.as_mut()?.gate.catch_up(closed_at, now)
+        self.controls.as_mut()?.gate.catch_up(self.tally.held > 0, closed_at, now)
     }
 
     /// Whether it has no keys, pause or limits of its own. It may still have spent tokens.

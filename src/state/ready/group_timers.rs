@@ -40,6 +40,11 @@ impl GroupTimers {
         self.sets[urgency as usize].first().map(|&(at, _, id)| (at, id))
     }
 
+    /// The groups that have a timer: first those with keys, soonest first.
+    pub fn groups(&self) -> impl Iterator<Item = GroupId> {
+        self.sets.iter().flatten().map(|&(_, _, id)| id)
+    }
+
     pub(super) fn set(&mut self, id: GroupId, slot: &mut TimerSlot, wanted: Option<Timer>) {
         if slot.0.map(|(timer, _)| timer) == wanted {
             return;

@@ -16,7 +16,8 @@ use crate::time::{Now, Time};
 #[must_use]
 pub(crate) enum GroupEvent {
     None,
-    Paused(GroupId),
+    /// A group has been paused, or else the whole queue.
+    Paused(Option<GroupId>),
     /// Its pause ended at this time.
     Resumed(GroupId, Time),
     Forgotten(StoredLabel),
@@ -123,7 +124,14 @@ impl GroupTable {
     ) -> GroupEvent {
         let group = &mut self.records[id];
         let before = Standing::of(group, order);
+        // Its pause and its streak may be over, and only wait for the sweep.
+        if group.tally.held == 0 {
+            group.catch_up(closed_at, now);
+        }
         change(group, order);
+        if group.is_probing() {
+            order.list_by_age(&mut group.lanes);
+        }
         let pause_ended = group.catch_up(closed_at, now);
         if before.is_held_back && !group.is_held_back() {
             order.end_turn(&mut group.lanes);
@@ -137,7 +145,7 @@ impl GroupTable {
         match pause_ended {
             _ if is_unused && timer.is_none() => GroupEvent::Forgotten(self.remove(id)),
             Some(at) => GroupEvent::Resumed(id, at),
-            None if after.is_paused && !before.is_paused => GroupEvent::Paused(id),
+            None if after.is_paused && !before.is_paused => GroupEvent::Paused(Some(id)),
             None => GroupEvent::None,
         }
     }

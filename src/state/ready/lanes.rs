@@ -38,6 +38,12 @@ impl Lanes {
         self.by_age.first()
     }
 
+    /// The key to hand out. While a host is in doubt that is the oldest, so that one bad key of a high
+    /// priority cannot be every probe.
+    pub fn next(&self, is_probing: bool) -> Option<Id> {
+        if is_probing { self.oldest() } else { self.first() }
+    }
+
     /// The priority and turn of the lane that [`first`](Self::first) is in.
     pub fn top(&self) -> (i32, u64) {
         (self.priority, self.top.turn)

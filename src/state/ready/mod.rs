@@ -8,9 +8,9 @@ mod lanes;
 mod limits;
 mod turns;
 
-use std::time::Duration;
-
 use self::gate::Gate;
+pub(crate) use self::gate::GateChange;
+pub(super) use self::gate::Streak;
 use self::group::Group;
 pub use self::group::GroupStats;
 pub(crate) use self::group::{Label, StoredLabel};
@@ -29,9 +29,7 @@ use crate::time::{Now, Time};
 #[derive(Clone, Copy)]
 pub(crate) enum GroupChange {
     SetLimits(GroupLimits),
-    /// For so long, or until it is resumed.
-    Pause(Option<Duration>),
-    Resume,
+    Gate(GateChange),
     /// Only lets time take effect.
     CatchUp,
 }
@@ -48,6 +46,8 @@ pub(super) struct Ready {
     serve_oldest_every: Option<u32>,
     /// `NEVER` while the queue is open.
     closed_at: Time,
+    /// Whether any verdict has ever been `retry_group`.
+    has_had_streak: bool,
 }
 
 impl Ready {
@@ -61,6 +61,7 @@ impl Ready {
             default_limits: settings.group_limits.unwrap_or_default(),
             serve_oldest_every: settings.serve_oldest_every,
             closed_at: Time::NEVER,
+            has_had_streak: false,
         }
     }
 
@@ -74,6 +75,10 @@ impl Ready {
         self.tally.shift(from, to);
         let Some(group) = key.group else {
             self.order.shift(&mut self.lanes, key, from, to, now);
+            if self.gate.is_probing() {
+                self.catch_up(now);
+                self.order.list_by_age(&mut self.lanes);
+            }
             return GroupEvent::None;
         };
         self.edit_group(
@@ -101,7 +106,8 @@ impl Ready {
     }
 
     pub fn can_start(&self) -> bool {
-        self.startable() > 0 && self.gate.is_open()
+        let is_probe_running = self.gate.is_probing() && self.tally.running > 0;
+        self.startable() > 0 && self.gate.is_open() && !is_probe_running
     }
 
     /// The key that is next, after so many hand-outs.
@@ -109,7 +115,8 @@ impl Ready {
     pub fn next_key(&self, handouts: u64) -> Option<Id> {
         match self.serve_oldest_every {
             Some(every) if (handouts + 1) % u64::from(every) == 0 => self.oldest_startable(),
-            _ => self.lanes.first().or_else(|| self.groups.next_in_turn()?.lanes.first()),
+            _ if self.lanes.first().is_some() => self.lanes.next(self.gate.is_probing()),
+            _ => self.groups.next_in_turn().and_then(|group| group.lanes.next(group.is_probing())),
         }
     }
 
@@ -148,29 +155,51 @@ impl Ready {
         !self.is_paused() && self.tally.due > self.groups.sums().paused_keys
     }
 
-    /// Pauses the whole queue for `time`, or until it is resumed.
-    pub fn pause(&mut self, time: Option<Duration>, now: &Now<'_>) {
-        if let Some(end) = pause_end(time, now) {
-            self.gate.pause(end);
+    /// Changes the gate of a group, or else of the whole queue.
+    pub fn change_gate(
+        &mut self,
+        group: Option<GroupId>,
+        change: GateChange,
+        now: &Now<'_>,
+    ) -> GroupEvent {
+        self.has_had_streak |= matches!(change, GateChange::HostFailed { .. });
+        if let Some(group) = group {
+            return self.change_group(group, GroupChange::Gate(change), now);
+        }
+        let was_paused = self.is_paused();
+        self.gate.change(change, self.closed_at, now.get());
+        self.catch_up(now);
+        if self.gate.is_probing() {
+            self.order.list_by_age(&mut self.lanes);
+        }
+        if self.is_paused() && !was_paused { GroupEvent::Paused(None) } else { GroupEvent::None }
+    }
+
+    /// The streak of a group, or else of a queue without groups.
+    #[inline]
+    pub fn streak(&self, group: Option<GroupId>) -> Streak {
+        match group {
+            _ if !self.has_had_streak => Streak::default(),
+            Some(id) => self.groups[id].streak(),
+            None => self.gate.streak(),
         }
     }
 
-    pub fn resume(&mut self, now: &Now<'_>) {
-        if self.closed_at == Time::NEVER {
-            self.gate.resume(now.get());
-            self.catch_up(now);
-        }
-    }
-
-    /// From now on, no pause ends.
-    pub fn close(&mut self, now: &Now<'_>) {
+    /// From now on, no pause ends. Returns the gates that have yet to hear of the close.
+    pub fn close(&mut self, now: &Now<'_>) -> Vec<Option<GroupId>> {
+        let was_open = self.closed_at == Time::NEVER;
         self.closed_at = self.closed_at.min(now.get());
+        if !(was_open && self.has_had_streak) {
+            return Vec::new();
+        }
+        let probing = self.groups.timers().groups().filter(|&id| self.groups[id].is_probing());
+        probing.map(Some).chain([None]).collect()
     }
 
     /// Lets time take effect on the queue's own pause and rate.
     #[inline]
     pub fn catch_up(&mut self, now: &Now<'_>) {
-        self.gate.catch_up(self.closed_at, now);
+        self.gate.catch_up(self.tally.held > 0, self.closed_at, now);
     }
 
     /// Whether no pause, token or group waits for a time.
@@ -212,19 +241,12 @@ impl Ready {
     }
 
     pub fn change_group(&mut self, id: GroupId, change: GroupChange, now: &Now<'_>) -> GroupEvent {
-        let (defaults, is_open) = (self.default_limits, self.closed_at == Time::NEVER);
+        let (defaults, closed_at) = (self.default_limits, self.closed_at);
         self.edit_group(id, now, |group, order| match change {
             GroupChange::SetLimits(own) => group.set_limits(order, own, defaults, now.get()),
-            GroupChange::Pause(time) => {
-                if let Some(end) = pause_end(time, now) {
-                    group.gate_mut().pause(end);
-                }
-            }
-            GroupChange::Resume if is_open && group.is_paused() => {
-                group.gate_mut().resume(now.get())
-            }
+            GroupChange::Gate(change) => group.gate_mut().change(change, closed_at, now.get()),
             GroupChange::CatchUp if order.lists_ages() => order.list_by_age(&mut group.lanes),
-            GroupChange::Resume | GroupChange::CatchUp => {}
+            GroupChange::CatchUp => {}
         })
     }
 
@@ -244,14 +266,5 @@ impl Ready {
         edit: impl FnOnce(&mut Group, &mut Order),
     ) -> GroupEvent {
         self.groups.change(id, &mut self.order, self.closed_at, now, edit)
-    }
-}
-
-/// When a pause of this length ends. One of zero is no pause at all.
-fn pause_end(time: Option<Duration>, now: &Now<'_>) -> Option<Time> {
-    match time {
-        None => Some(Time::NEVER),
-        Some(Duration::ZERO) => None,
-        Some(time) => Some(now.get() + time),
     }
 }

@@ -28,6 +28,14 @@ pub(crate) struct AddRequest {
     pub ignore_capacity: bool,
 }
 
+impl AddRequest {
+    pub fn asks_to_wait(&self) -> bool {
+        // These two wait for a token of the retry rate, even with no delay.
+        let needs_token = |reason| matches!(reason, DelayReason::RateLimit | DelayReason::Retry);
+        self.delay.is_some_and(|(reason, delay)| needs_token(reason) || !delay.is_zero())
+    }
+}
+
 pub(crate) struct AddFacts {
     pub(in crate::state) phase: Phase,
     /// Whether the key's next run is due, or a close is about to make it so.
@@ -40,14 +48,11 @@ pub(crate) struct AddFacts {
 
 #[inline]
 pub(in crate::state) fn plan_add(request: &AddRequest, facts: &AddFacts) -> Plan {
-    use DelayReason::{Debounce, Postponed, RateLimit, Retry, Timer};
+    use DelayReason::{Debounce, Postponed, Retry, Timer};
 
-    // The first two wait for a token of the retry rate, even with no delay.
-    let asks_to_wait = request
-        .delay
-        .is_some_and(|(reason, delay)| matches!(reason, RateLimit | Retry) || !delay.is_zero());
     // A key that is due stays so unless it is asked to wait. A closed queue has promised to run it.
-    let replaces = request.reschedule && (!facts.is_due || (asks_to_wait && !facts.is_closed));
+    let replaces =
+        request.reschedule && (!facts.is_due || (request.asks_to_wait() && !facts.is_closed));
     if !replaces && (facts.is_due || facts.phase == Phase::Fixed) {
         return Plan::Keep;
     }

@@ -10,7 +10,7 @@ pub(crate) use self::add::AddRequest;
 pub use self::add::Added;
 pub(super) use self::add::{AddFacts, plan_add};
 pub(crate) use self::verdict::{Ending, OutcomeKind};
-pub(super) use self::verdict::{RunFacts, judge, plan_ending};
+pub(super) use self::verdict::{RunFacts, has_host_answered, judge, plan_ending, repeats};
 
 /// What a delayed key waits for, in [`KeyInfo::delayed_by`](crate::KeyInfo::delayed_by).
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -49,6 +49,13 @@ pub(super) enum Plan {
 }
 
 impl Plan {
+    pub fn is_retry(self) -> bool {
+        matches!(
+            self,
+            Self::Wait(DelayReason::Retry, _) | Self::WaitFixed { reason: DelayReason::Retry, .. }
+        )
+    }
+
     /// Whether it makes a request whose time has come already.
     pub fn has_zero_delay(self) -> bool {
         match self {

@@ -5,6 +5,7 @@ use std::time::Duration;
 use super::{DelayReason, Plan};
 use crate::failure::Verdict;
 use crate::state::phase::NextRun;
+use crate::time::Time;
 
 /// How a run ends.
 #[derive(Clone, Copy)]
@@ -13,12 +14,27 @@ pub(crate) struct Ending {
     /// The backoff is user code, so it is asked before the lock is taken. For a retry this is the
     /// delay of that retry. For a key that is given up, it is the first delay.
     pub backoff: Duration,
+    /// For `retry_group`, how long the group is to pause.
+    pub group_backoff: Duration,
+    /// The time that `repeat_every` asked for.
+    pub repeat_at: Option<Time>,
+    /// Whether the error is `Stopped`.
+    pub is_stopped: bool,
+    /// Whether the failure is the fault of the worker's state, so that its retry does not count.
+    pub is_free: bool,
 }
 
 impl Ending {
     /// For a verdict that needs no backoff.
     pub fn of(verdict: Verdict) -> Self {
-        Self { verdict, backoff: Duration::ZERO }
+        Self {
+            verdict,
+            backoff: Duration::ZERO,
+            group_backoff: Duration::ZERO,
+            repeat_at: None,
+            is_stopped: false,
+            is_free: false,
+        }
     }
 }
 
@@ -77,11 +93,24 @@ pub(in crate::state) fn judge(verdict: Verdict, facts: &RunFacts) -> OutcomeKind
         Verdict::Done | Verdict::RequeueAfter(_) => OutcomeKind::Succeeded,
         Verdict::GiveUp => OutcomeKind::Permanent,
         Verdict::Postpone(_) | Verdict::PostponeGroup(_) => OutcomeKind::Postponed,
-        Verdict::Retry | Verdict::RetryAfter(_) if is_excused => OutcomeKind::Interrupted,
+        _ if is_excused && verdict.is_plain_failure() => OutcomeKind::Interrupted,
         _ if facts.is_closed => OutcomeKind::Unfinished,
         _ if facts.has_retries_left || is_spared => OutcomeKind::Retrying,
         _ => OutcomeKind::RetriesUsedUp,
     }
+}
+
+/// Whether a request of `repeat_every` stands.
+pub(in crate::state) fn repeats(outcome: OutcomeKind, facts: &RunFacts) -> bool {
+    outcome != OutcomeKind::Permanent && facts.next_run != NextRun::Removed && !facts.is_replaced
+}
+
+/// Whether the run shows that the host behind its group is up, which ends a streak of `retry_group`.
+pub(in crate::state) fn has_host_answered(ending: &Ending, outcome: OutcomeKind) -> bool {
+    let says_nothing = ending.is_stopped
+        || ending.verdict == Verdict::Panic
+        || outcome == OutcomeKind::Interrupted;
+    !says_nothing && ending.verdict != Verdict::RetryGroup
 }
 
 /// Weighs what the run asks for against what was asked for during the run.

@@ -51,6 +51,8 @@ columns! {
         debounce_limit: Column<Time>,
         /// Retries and rate-limited adds, which need a token if there is a retry rate.
         retries: Heap<DelayReason>,
+        /// Whether the retry leaves the retry count as it is.
+        is_retry_free: Column<bool>,
         /// With both groups and a retry rate, a request moves here from `retries` after its backoff.
         turns: RetryTurns,
         /// When each key may run again, for those whose last run ended lately.
@@ -121,6 +123,17 @@ impl Timers {
         self.columns.sparing.remove(id);
         self.columns.retries.remove(id);
         self.columns.turns.remove(id);
+        self.columns.is_retry_free.take(id);
+    }
+
+    /// Keeps the retry that a key has from counting.
+    pub fn make_retry_free(&mut self, id: Id) {
+        self.columns.is_retry_free.set(id, true);
+    }
+
+    /// Whether a request raises its key's retry count as it comes due.
+    pub fn counts_as_retry(&self, request: &Deadline<DelayReason>) -> bool {
+        request.detail == DelayReason::Retry && !self.columns.is_retry_free.value(request.id)
     }
 
     /// A key's soonest request, whatever the retry rate.

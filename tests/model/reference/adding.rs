@@ -14,14 +14,15 @@ impl Reference {
         let added = self.accept(key, options)?;
         let (kind, delay) = self.asked_by(key, options);
         let deadline = self.now + delay.as_nanos();
+        let asks_to_wait = options.rate_limited || options.after > Some(Duration::ZERO);
         if let Some(run) = &mut self.held_mut(key).run {
+            run.added_again |= !asks_to_wait;
             run.interrupted |= options.interrupt;
             if options.reschedule {
                 run.rescheduled = (kind != Kind::RateLimited).then_some(deadline);
             }
         }
         // A key that is due stays so, unless it is asked to wait.
-        let asks_to_wait = options.rate_limited || options.after > Some(Duration::ZERO);
         if options.reschedule && (asks_to_wait || !self.is_due(key)) {
             self.withdraw(key);
         }
@@ -52,6 +53,10 @@ impl Reference {
         let Saved { priority, retries, .. } = saved;
         let options = Options { priority, retries, ignore_capacity: true, ..Options::default() };
         let added = self.accept(key, options)?;
+        if let Some(run) = &mut self.held_mut(key).run {
+            run.added_again |=
+                saved.due_in.is_zero() && saved.delayed_by != Some(DelayReason::Retry);
+        }
         self.request(key, kind, saved.due_in);
         self.settle();
         Ok(added)
@@ -65,7 +70,7 @@ impl Reference {
         let held = self.held_mut(key);
         held.priority = None;
         match &mut held.run {
-            Some(run) => (run.removed, run.rescheduled) = (true, None),
+            Some(run) => (run.removed, run.added_again, run.rescheduled) = (true, false, None),
             None => self.release(key),
         }
         self.tickets.key_removed(key);

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use super::breaker::Breaker;
 use super::pacing::Bucket;
 use super::{FOREVER, Nanos, Reference};
 use crate::script::{GroupName, GroupStep, Key, Limits};
@@ -10,6 +11,7 @@ use crate::script::{GroupName, GroupStep, Key, Limits};
 pub struct Group {
     pub keys: usize,
     pub running: usize,
+    pub breaker: Breaker,
     max_running: usize,
     weight: u32,
     bucket: Option<Bucket>,
@@ -24,6 +26,7 @@ impl Group {
         Self {
             keys: 0,
             running: 0,
+            breaker: Breaker::default(),
             max_running: limits.max_running.unwrap_or(usize::MAX),
             weight: limits.weight.unwrap_or(1),
             bucket: limits.rate.map(Bucket::new),
@@ -32,11 +35,20 @@ impl Group {
             was_held_back: false,
         }
     }
+
+    fn pause_end(&self) -> Nanos {
+        self.paused_until.max(self.breaker.paused_until)
+    }
 }
 
 impl Reference {
     pub fn is_paused(&self) -> bool {
-        self.lasts(self.paused_until)
+        let is_broken = !self.has_groups() && self.lasts(self.groups[0].breaker.paused_until);
+        self.lasts(self.paused_until) || is_broken
+    }
+
+    pub(super) fn has_groups(&self) -> bool {
+        self.settings.groups.is_some()
     }
 
     pub fn pause(&mut self) {
@@ -47,6 +59,10 @@ impl Reference {
     pub fn resume(&mut self) {
         if !self.is_closed() {
             self.paused_until = 0;
+            if !self.has_groups() {
+                self.reset_breaker(0);
+            }
+            self.settle();
         }
     }
 
@@ -56,7 +72,10 @@ impl Reference {
             GroupStep::Pause => self.extend_pause(group, FOREVER),
             GroupStep::PauseFor(time) => self.extend_pause(group, self.end_of_pause(time)),
             GroupStep::Resume if self.is_closed() => {}
-            GroupStep::Resume => self.edit_group(group, |group| group.paused_until = 0),
+            GroupStep::Resume => {
+                self.reset_breaker(group);
+                self.edit_group(group, |group| group.paused_until = 0);
+            }
         }
         self.settle();
     }
@@ -75,7 +94,7 @@ impl Reference {
     }
 
     pub(super) fn is_group_paused(&self, group: GroupName) -> bool {
-        self.lasts(self.groups[group as usize].paused_until)
+        self.has_groups() && self.lasts(self.groups[group as usize].pause_end())
     }
 
     pub(super) fn can_start(&self, group: GroupName) -> bool {
@@ -106,10 +125,11 @@ impl Reference {
     /// Notices that a group is held back, or no longer is, and notes when time will change that.
     pub(super) fn review(&mut self, name: GroupName) {
         let (now, is_paused) = (self.now, self.is_group_paused(name));
-        let is_open = !self.is_closed();
+        let (is_open, has_groups) = (!self.is_closed(), self.has_groups());
         let group = &mut self.groups[name as usize];
         let token_at = group.bucket.as_ref().map_or(now, |bucket| bucket.token_at(now));
-        let is_held_back = is_paused || token_at > now || group.running >= group.max_running;
+        let limit = if has_groups && group.breaker.streak > 0 { 1 } else { group.max_running };
+        let is_held_back = is_paused || token_at > now || group.running >= limit;
         match (group.was_paused, is_paused) {
             (false, true) => self.requests.pause(name),
             (true, false) => self.requests.resume(name, now),
@@ -121,7 +141,7 @@ impl Reference {
         (group.was_paused, group.was_held_back) = (is_paused, is_held_back);
 
         let timer = if is_paused {
-            (group.keys > 0 && is_open).then_some((group.paused_until, name))
+            (group.keys > 0 && is_open).then_some((group.pause_end(), name))
         } else {
             (token_at > now && self.ready.has_key_of(name)).then_some((token_at, name))
         };

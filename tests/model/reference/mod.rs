@@ -3,6 +3,7 @@
 //! This file has the state, and what time and closing do to it.
 
 mod adding;
+mod breaker;
 mod groups;
 mod observe;
 mod pacing;
@@ -37,6 +38,8 @@ struct Held {
     priority: Option<i32>,
     ready_since: Option<Nanos>,
     run: Option<Run>,
+    /// Whether it was held when the streak of its group began.
+    predates_streak: bool,
 }
 
 struct Run {
@@ -50,6 +53,8 @@ struct Run {
     removed: bool,
     interrupted: bool,
     cancelled: bool,
+    /// Whether the key was added during the run, other than with a delay.
+    added_again: bool,
     /// The time that the last `reschedule` during the run asked for.
     rescheduled: Option<Nanos>,
 }
@@ -102,6 +107,7 @@ impl Reference {
     pub fn close(&mut self) {
         if !self.is_closed() {
             self.closed_at = Some(self.now);
+            self.end_breaker_pauses();
             for request in self.requests.soonest_first() {
                 if let Kind::Debounce | Kind::Cooldown = request.kind {
                     self.make_due(request.key);
@@ -112,7 +118,10 @@ impl Reference {
     }
 
     pub fn close_now(&mut self) {
-        self.closed_at.get_or_insert(self.now);
+        if !self.is_closed() {
+            self.closed_at = Some(self.now);
+            self.end_breaker_pauses();
+        }
         self.halted = true;
         self.settle();
     }
@@ -138,6 +147,7 @@ impl Reference {
             }
         }
         self.now = end;
+        self.end_unused_streaks();
     }
 
     fn next_event(&self) -> Option<Nanos> {

@@ -49,6 +49,9 @@ impl Reference {
         for group in (0..self.settings.group_count()).filter(|&group| self.is_group_paused(group)) {
             groups.entry(group).or_default().paused = true;
         }
+        for (&group, stats) in &mut groups {
+            stats.failures = self.groups[group as usize].breaker.streak;
+        }
         groups
     }
 
@@ -137,7 +140,7 @@ impl Reference {
         self.is_paused() || self.is_group_paused(self.group_of(key))
     }
 
-    fn running(&self) -> usize {
+    pub(super) fn running(&self) -> usize {
         self.groups.iter().map(|group| group.running).sum()
     }
 

@@ -9,6 +9,16 @@ use super::{Kind, Nanos, Reference, Run};
 use crate::script::{Batching, Key, Verdict};
 use crate::view::{Answer, Handout};
 
+/// How a run ends, once a pool has applied its retry limit.
+pub struct End {
+    key: Key,
+    verdict: Verdict,
+    repeat: Option<Duration>,
+    /// Whether the retries are used up, and whether those are the group's.
+    is_used_up: bool,
+    is_with_group: bool,
+}
+
 impl Reference {
     /// Hands out up to `most` keys, for one token of the run rate.
     pub fn take(&mut self, most: usize) -> Result<Vec<Handout>, TakeError> {
@@ -17,7 +27,8 @@ impl Reference {
         }
         let now = self.now;
         let lacks_token = self.run_bucket.as_ref().is_some_and(|bucket| bucket.token_at(now) > now);
-        if lacks_token || self.is_paused() {
+        let is_probing = !self.has_groups() && self.groups[0].breaker.streak > 0;
+        if lacks_token || self.is_paused() || (is_probing && self.running() > 0) {
             return Err(TakeError::Empty);
         }
         let next = || self.next_key().map(|key| self.hand_out(key));
@@ -43,20 +54,76 @@ impl Reference {
     }
 
     /// What a pool with a retry limit makes of its handler's result.
-    pub fn judge(&self, key: Key, verdict: Verdict, max_retries: u32) -> Verdict {
-        let run = self.held[&key].run.as_ref().expect("the key is running");
+    pub fn judge(
+        &self,
+        key: Key,
+        verdict: Verdict,
+        repeat: Option<Duration>,
+        max_retries: u32,
+    ) -> End {
+        let run = self.run_of(key);
         let is_failure = matches!(
             verdict,
-            Verdict::Retry | Verdict::RetryAfter(_) | Verdict::Dropped | Verdict::Stopped
+            Verdict::Retry
+                | Verdict::RetryAfter(_)
+                | Verdict::RetryGroup
+                | Verdict::Dropped
+                | Verdict::Stopped
         );
-        let is_spared = run.removed || self.is_excused(run, verdict) || self.is_closed();
-        if is_failure && !is_spared && run.handout.retries >= max_retries {
-            return Verdict::GiveUp;
-        }
-        verdict
+        let counts =
+            is_failure && !(run.removed || self.is_excused(run, verdict) || self.is_closed());
+        let is_with_group = counts
+            && matches!(verdict, Verdict::RetryGroup)
+            && self.is_given_up_with_group(key, max_retries);
+        let is_used_up = is_with_group || (counts && run.handout.retries >= max_retries);
+        End { key, verdict, repeat, is_used_up, is_with_group }
     }
 
+    /// Ends the run of a task.
     pub fn end(&mut self, key: Key, verdict: Verdict) {
+        self.end_all(&[End {
+            key,
+            verdict,
+            repeat: None,
+            is_used_up: false,
+            is_with_group: false,
+        }]);
+    }
+
+    /// Ends a batch. A group has failed if any of its keys has, and pauses if any of those pauses it.
+    pub fn end_all(&mut self, ends: &[End]) {
+        for pauses in [true, false] {
+            for end in ends.iter().filter(|end| end.is_with_group != pauses) {
+                if matches!(end.verdict, Verdict::RetryGroup)
+                    && !self.is_excused(self.run_of(end.key), end.verdict)
+                {
+                    self.host_failed(end.key, pauses);
+                }
+            }
+        }
+        ends.iter().for_each(|end| self.end_one(end));
+    }
+
+    fn run_of(&self, key: Key) -> &Run {
+        self.held[&key].run.as_ref().expect("the key is running")
+    }
+
+    fn end_one(&mut self, &End { key, verdict, repeat, is_used_up, .. }: &End) {
+        let run = self.run_of(key);
+        let says_nothing = match verdict {
+            Verdict::RetryGroup => true,
+            Verdict::Stopped if self.halted => true,
+            _ => self.is_excused(run, verdict),
+        };
+        let is_dropped = matches!(verdict, Verdict::GiveUp) || run.removed || run.cancelled;
+        if let Some(period) = repeat.filter(|_| !is_dropped) {
+            self.raise(key, run.priority);
+            self.request(key, Kind::Timer, period);
+        }
+        if !says_nothing {
+            self.host_answered(key);
+        }
+        let verdict = if is_used_up { Verdict::GiveUp } else { verdict };
         let run = self.held_mut(key).run.take().expect("the key is running");
         self.last_ended.insert(key, self.now);
         let answer = match verdict {
@@ -86,7 +153,13 @@ impl Reference {
     fn next_key(&self) -> Option<Key> {
         match self.settings.serve_oldest_every {
             Some(n) if (self.totals.started + 1) % u64::from(n) == 0 => self.startable().next(),
-            _ => self.ready.next_in_turn(|group| self.can_start(group)),
+            _ => {
+                let next = self.ready.next_in_turn(|group| self.can_start(group))?;
+                if self.breaker_of(next).streak == 0 {
+                    return Some(next);
+                }
+                self.startable().find(|&key| self.group_of(key) == self.group_of(next))
+            }
         }
     }
 
@@ -105,6 +178,7 @@ impl Reference {
             removed: false,
             interrupted: false,
             cancelled: false,
+            added_again: false,
             rescheduled: None,
         });
         self.start_in_group(key);
@@ -118,7 +192,10 @@ impl Reference {
         run.interrupted
             && match verdict {
                 Verdict::Stopped => true,
-                Verdict::Retry | Verdict::RetryAfter(_) | Verdict::Dropped => {
+                Verdict::Retry
+                | Verdict::RetryAfter(_)
+                | Verdict::RetryGroup
+                | Verdict::Dropped => {
                     !self.settings.strict_backoff || (run.cancelled && !run.removed)
                 }
                 _ => false,
@@ -157,7 +234,7 @@ impl Reference {
             }
             Verdict::RequeueAfter(delay) => Some((Kind::Timer, delay)),
             Verdict::RetryAfter(delay) => Some((Kind::Retry, delay)),
-            Verdict::Retry | Verdict::Dropped | Verdict::Stopped => {
+            Verdict::Retry | Verdict::RetryGroup | Verdict::Dropped | Verdict::Stopped => {
                 Some((Kind::Retry, backoff(run.handout.retries)))
             }
         };

@@ -46,6 +46,18 @@ impl Reference {
         self.tickets.0.len() - 1
     }
 
+    /// Gives out a ticket for the work that a key has, if any.
+    pub fn track_held(&mut self, key: Key) -> Option<usize> {
+        let state = match &self.held.get(&key)?.run {
+            Some(run) if run.removed => return None,
+            Some(run) if !run.added_again && !run.rerun_due => State::WaitsForVerdict,
+            _ => State::WaitsForRun,
+        };
+        self.tickets.0.push((key, state));
+        self.settle();
+        Some(self.tickets.0.len() - 1)
+    }
+
     pub fn answer(&self, ticket: usize) -> Option<Answer> {
         match self.tickets.0[ticket].1 {
             State::Answered(answer) => Some(answer),

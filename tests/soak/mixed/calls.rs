@@ -35,6 +35,7 @@ impl Mixed {
             24..32 => refusal = self.add_tracked(key).err(),
             32..36 => refusal = ledger.add(key, || queue.restore(saved(key))).err(),
             36..40 => refusal = self.add_all(key).err(),
+            40..43 => self.track(key),
             _ => refusal = ledger.add(key, || self.plain.add(key)).err(),
         }
         !matches!(refusal, Some(AddError::Closed(_)))
@@ -127,6 +128,14 @@ impl Mixed {
         open.retain(|other| self.stays_open(other, &other.ticket.wait_timeout(Duration::ZERO)));
         open.extend(self.stays_open(&tracked, &answer).then_some(tracked));
         Ok(())
+    }
+
+    /// A ticket for work that somebody else asked for must get an answer too.
+    fn track(&self, key: Key) {
+        let answer = self.plain.queue.track(&key).map(|ticket| ticket.wait());
+        if matches!(answer, Some(Err(TicketError::GaveUp(None)))) {
+            self.check(key, Err("has a ticket that does not say why it was given up"));
+        }
     }
 
     /// Checks an answer. `Closed` is checked again at the end, since a later run would prove it wrong.

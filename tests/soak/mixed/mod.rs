@@ -14,7 +14,7 @@ use requeue::{Groups, KeyInfo, Queue, Stats, ThreadPool};
 
 use self::calls::Tracked;
 use self::keys::Keys;
-use self::runs::Worker;
+use self::runs::{Connection, Worker, is_lost};
 use self::settings::LASTING_GROUPS;
 pub use self::settings::Settings;
 use self::starts::Starts;
@@ -79,17 +79,20 @@ impl Workload for Mixed {
         let (hook, handler) = (Arc::clone(self), (Arc::clone(self), held));
         let pool = ThreadPool::builder(self.queue()).workers(most_workers()).max_retries(2);
         let pool = prepare(pool.on_finish(move |run| hook.ended(run)));
+        let pool = if self.settings.dead_connections { pool.reinit_if(is_lost) } else { pool };
+        let connect = |_| Ok(Connection::default());
         let pool = match self.settings.batches {
-            None => pool.spawn(move |&key, context| {
+            None => pool.spawn_init(connect, move |connection, &key, context| {
                 let (mixed, _held) = &handler;
-                mixed.handle(key, context)
+                mixed.handle(connection, key, context)
             }),
-            Some(most) => {
-                pool.batches(most).linger(self.settings.linger).spawn(move |keys, context| {
+            Some(most) => pool.batches(most).linger(self.settings.linger).spawn_init(
+                connect,
+                move |connection, keys, context| {
                     let (mixed, _held) = &handler;
-                    mixed.handle_batch(keys, context)
-                })
-            }
+                    mixed.handle_batch(connection, keys, context)
+                },
+            ),
         };
         pool.expect("the pool starts")
     }

@@ -35,14 +35,36 @@ fn throttled() -> Failure {
     Failure::postpone_group(Throttled(time), time)
 }
 
+/// A worker's state.
+#[derive(Default)]
+pub struct Connection {
+    runs: u32,
+    is_lost: bool,
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("the connection was lost")]
+struct Lost;
+
+pub fn is_lost(failure: &Failure) -> bool {
+    failure.error().is::<Lost>()
+}
+
 impl Mixed {
-    pub(super) fn handle(&self, key: Key, context: &RunContext<Key>) -> Result<(), Failure> {
+    pub(super) fn handle(
+        &self,
+        connection: &mut Connection,
+        key: Key,
+        context: &RunContext<Key>,
+    ) -> Result<(), Failure> {
         self.started(context.worker(), &[key]);
+        self.use_connection(connection, key)?;
         self.act(key, context)
     }
 
     pub(super) fn handle_batch(
         &self,
+        connection: &mut Connection,
         keys: &[Key],
         context: &BatchContext<Key>,
     ) -> Result<(), Failure> {
@@ -50,6 +72,7 @@ impl Mixed {
         if Some(keys.len()) > self.settings.batches {
             self.check(keys[0], Err("is in a batch that is too large"));
         }
+        self.use_connection(connection, keys[0])?;
         match fastrand::u8(..100) {
             0..5 => return Err("the batch failed".into()),
             5 => return Err(throttled()),
@@ -76,6 +99,10 @@ impl Mixed {
         self.check(key, self.keys.ended(key, &run.outcome));
         self.lasting_group(key).into_iter().for_each(Starts::ended);
 
+        if matches!(run.outcome, Outcome::GaveUp(failure) if is_lost(failure)) {
+            self.check(key, Err("was given up for a lost connection"));
+        }
+
         let mut worker = self.workers[run.worker].lock();
         worker.last_hook = Instant::now();
         if let Outcome::Postponed(failure) | Outcome::Removed(failure) = run.outcome {
@@ -84,10 +111,23 @@ impl Mixed {
         }
     }
 
+    /// No connection is lost on its first run, since the wait after that is too long for a soak.
+    fn use_connection(&self, connection: &mut Connection, key: Key) -> Result<(), Lost> {
+        if connection.is_lost {
+            self.check(key, Err("ran with a connection that was lost"));
+        }
+        connection.runs += 1;
+        connection.is_lost =
+            self.settings.dead_connections && connection.runs > 1 && fastrand::u8(..30) == 0;
+        if connection.is_lost { Err(Lost) } else { Ok(()) }
+    }
+
     fn act(&self, key: Key, context: &RunContext<Key>) -> Result<(), Failure> {
         self.check(key, self.keys.check_stop(key, context));
-        if fastrand::u8(..100) == 0 {
-            return Err(throttled());
+        match fastrand::u8(..100) {
+            0 => return Err(throttled()),
+            1..5 if self.settings.dead_hosts => return Err(Failure::retry_group("refused")),
+            _ => {}
         }
         let result = self.plain.act(key, context);
         self.check(key, self.keys.check_stop(key, context));

@@ -41,6 +41,9 @@ pub struct Settings {
     pub max_running: Option<usize>,
     pub group_rate: Option<Pace>,
     pub strict_backoff: bool,
+    /// Whether hosts go down by `retry_group`, and whether workers lose their connections.
+    pub dead_hosts: bool,
+    pub dead_connections: bool,
     pub cooldown: Duration,
     pub batches: Option<usize>,
     pub linger: Duration,
@@ -60,6 +63,8 @@ impl Settings {
             max_running: (groups && choose()).then_some(2),
             group_rate: (groups && choose()).then_some(Pace { every: SHORT * 2, burst: 3 }),
             strict_backoff: choose(),
+            dead_hosts: choose(),
+            dead_connections: choose(),
             cooldown: if choose() { SHORT * 5 } else { Duration::ZERO },
             batches: choose().then_some(4),
             linger: if choose() { SHORT } else { Duration::ZERO },

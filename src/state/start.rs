@@ -1,0 +1,73 @@
+//! Handing keys out.
+
+use std::time::Duration;
+
+use super::keys::KeyData;
+use super::phase::{NextRun, Phase};
+use super::runs::{RunId, RunRecord};
+use super::store::Id;
+use super::transition::Cause;
+use super::{Stage, State};
+use crate::time::{Now, Time};
+
+/// A run as its taker sees it.
+pub(crate) struct Started<T> {
+    pub run: RunId,
+    pub key: T,
+    pub retries: u32,
+    pub priority: i32,
+    /// How long the key was due, if the queue times that.
+    pub waited: Option<Duration>,
+    /// How many runs had been interrupted before this one began.
+    pub interruptions: u64,
+}
+
+impl<K> State<K> {
+    /// Whether [`start`](Self::start) would hand out a key.
+    pub fn can_start(&self) -> bool {
+        self.ready.can_start() && self.stage != Stage::Halted
+    }
+
+    /// Hands out up to `most` keys, as `copy` copies them, and returns how many. Together they take
+    /// one token of the run rate.
+    #[inline]
+    pub fn start<T>(
+        &mut self,
+        most: usize,
+        copy: impl Fn(&K) -> T,
+        mut receive: impl FnMut(Started<T>),
+        now: &Now<'_>,
+    ) -> usize {
+        self.ready.catch_up(now);
+        if !self.can_start() {
+            return 0;
+        }
+        // Only `running_for` needs this, unless runs are timed, and it may be a little too long.
+        let since = if self.meter.is_timing() { now.get() } else { now.coarse() };
+        let mut count = 0;
+        while count < most {
+            let Some(id) = self.ready.next_key(self.meter.runs_started()) else { break };
+            let key = copy(&self.keys[id].key);
+            receive(self.hand_out(id, key, since, now));
+            count += 1;
+        }
+        self.ready.spend_run_token(now);
+        count
+    }
+
+    #[inline(always)]
+    fn hand_out<T>(&mut self, id: Id, key: T, since: Time, now: &Now<'_>) -> Started<T> {
+        let KeyData { priority, retries } = self.keys.data(id);
+        let run = self.runs.begin(RunRecord {
+            key: id,
+            number: self.meter.runs_started(),
+            since,
+            priority,
+            retry_priority: priority,
+            ..RunRecord::default()
+        });
+        self.transition(id, Phase::Ready, Phase::Running(NextRun::NotAsked), Cause::Start, now);
+        let (waited, interruptions) = (self.meter.waited(id, now), self.interruptions());
+        Started { run, key, retries, priority, waited, interruptions }
+    }
+}
