@@ -111,8 +111,8 @@ impl<K> BatchContext<K> {
         self.whole.sleep(time)
     }
 
-    /// Takes back what [`fail`](Self::fail) was given, in the order of the keys. It is for
-    /// [tests](Self::for_test).
+    /// Takes back what [`fail`](Self::fail) was given, in the order of the keys. It is only for
+    /// [tests](Self::for_test): in a real handler it erases the marks, and those keys count as written.
     pub fn take_failures(&self) -> Vec<(usize, Failure)> {
         std::mem::take(&mut *self.failures.lock()).into_iter().collect()
     }
@@ -122,23 +122,23 @@ impl<K> BatchContext<K> {
         Self { whole, keys: Vec::new(), len: 0, failures: Mutex::default() }
     }
 
-    /// Makes this the context of a new batch, which has no keys yet.
-    pub(super) fn begin(&mut self, deadline: Option<Instant>) {
+    /// Makes this the context of a new call.
+    pub(super) fn begin<'r>(
+        &mut self,
+        runs: impl ExactSizeIterator<Item = &'r Started<()>>,
+        deadline: Option<Instant>,
+    ) {
         self.whole.set_deadline(deadline);
-        self.len = 0;
-    }
-
-    #[inline]
-    pub(super) fn push<T>(&mut self, run: &Started<T>) {
-        if self.len == self.keys.len() {
+        self.len = runs.len();
+        while self.keys.len() < self.len {
             self.keys.push(RunContext::new(self.queue(), self.worker()));
         }
-        self.keys[self.len].begin(run, self.whole.deadline());
-        self.len += 1;
+        self.keys.iter_mut().zip(runs).for_each(|(context, run)| context.begin(run, deadline));
     }
 
-    pub(super) fn asked_by(&mut self, index: usize) -> Asked {
-        *self.keys[index].asked()
+    /// What the handler has asked for each key.
+    pub(super) fn asked(&mut self) -> impl Iterator<Item = Asked> {
+        self.keys[..self.len].iter_mut().map(|context| *context.asked())
     }
 
     pub(super) fn shrink_to(&mut self, keys: usize) {

@@ -30,7 +30,7 @@ pub struct PoolBuilder<'a, K> {
     queue: Queue<K>,
     stop_on: Vec<StopToken>,
     grace_period: Option<Duration>,
-    plan: Plan<'a, K>,
+    pub(super) plan: Plan<'a, K>,
 }
 
 impl<K: Hash + Eq + Clone + Debug + Send + Sync + 'static> ThreadPool<K> {
@@ -52,6 +52,7 @@ impl<'a, K: Hash + Eq + Clone + Debug + Send + Sync + 'static> PoolBuilder<'a, K
                 max_retries: Some(15),
                 permanent_if: Vec::new(),
                 reinit_if: Vec::new(),
+                bisect_if: Vec::new(),
                 run_timeout: None,
                 stop_on_panic: false,
                 on_finish: Vec::new(),
@@ -544,8 +545,9 @@ impl<'a, K: Hash + Eq + Clone + Debug + Send + Sync + 'static> PoolBuilder<'a, K
     fn prepare(self, batches: Option<Batches>) -> Result<(Control<K>, Plan<'a, K>), PoolError> {
         self.validate(batches).map_err(PoolError::setting)?;
         let feeds = self.plan.routines.iter().filter(|routine| routine.is_feed).count();
-        let shutdown = Shutdown::new(self.queue.clone(), self.stop_on, self.grace_period);
-        let dispatcher = Dispatcher::new(self.queue, batches);
+        let dispatcher =
+            Dispatcher::new(self.queue.clone(), batches).map_err(PoolError::setting)?;
+        let shutdown = Shutdown::new(self.queue, self.stop_on, self.grace_period);
         Ok((Control::new(dispatcher, shutdown, feeds, self.plan.checks.len()), self.plan))
     }
 

@@ -262,3 +262,9 @@ impl<K> fmt::Debug for RunContext<K> {
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("the run was stopped")]
 pub struct Stopped(#[source] StopReason);
+
+impl Stopped {
+    pub(super) fn by_halt() -> Self {
+        Self(StopReason::Pool)
+    }
+}

@@ -8,7 +8,7 @@ use super::span;
 use super::worker::Worker;
 use crate::failure::Failure;
 use crate::queue::Handout;
-use crate::state::Ending;
+use crate::state::{Ending, Incident};
 use crate::util::contain::Contained;
 use crate::util::panic::{Panic, catch};
 
@@ -52,7 +52,10 @@ fn run_key<K: Clone + Debug>(
         Some(key) => catch(|| handler(key, context)),
         None => Err(clone_panic.expect("there is a key or a panic")),
     };
-    let run = EndedRun { id, key, retries, waited, elapsed: worker.stop_stopwatch(&stopwatch, 1) };
+    let run = EndedRun { id, key, retries, waited, elapsed: stopwatch.elapsed() };
+    if stopwatch.is_overdue() {
+        worker.control.dispatcher.count(Incident::Timeout(1));
+    }
     let subject = Subject::Key(key);
     let ending = match result.unwrap_or_else(|panic| Err(worker.panicked(subject, 1, panic))) {
         Ok(()) => worker.succeed(&run, context.asked().requeue),

@@ -4,6 +4,7 @@ mod announce;
 mod batch_builder;
 mod batch_context;
 mod batch_loop;
+mod batch_part;
 mod builder;
 mod context;
 mod control;

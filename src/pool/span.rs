@@ -9,7 +9,7 @@ mod spans {
     use tracing::level_filters::LevelFilter;
     use tracing::{Dispatch, Id, Span, info_span};
 
-    use crate::pool::announce::{Announcer, EndedRun, Subject};
+    use crate::pool::announce::{Announcer, Subject};
     use crate::util::contain::{Contained, catch_and_log};
     use crate::util::logging::Text;
 
@@ -26,15 +26,14 @@ mod spans {
     }
 
     /// The span has the first key, and the highest retry count.
-    pub fn enter_batch<K: Debug>(
+    pub fn enter_batch<K: Debug, R: Iterator<Item = u32>>(
         at: &Announcer<'_, K>,
         keys: &[K],
-        runs: &[EndedRun<'_, K>],
-    ) -> impl Sized + use<K> {
+        retries: R,
+    ) -> Option<Entered> {
         enter(|| {
             let (queue, key) = (Text(at.queue), Text(Subject::Key(keys.first())));
-            let (worker, keys, retries) =
-                (at.worker, keys.len(), runs.iter().map(|run| run.retries).max());
+            let (worker, keys, retries) = (at.worker, keys.len(), retries.max());
             info_span!(target: "requeue", "batch", %queue, worker, %key, retries, keys)
         })
     }
@@ -54,7 +53,7 @@ mod spans {
 
     /// Unlike `EnteredSpan`, it never closes the span while a panic of the subscriber unwinds. A second
     /// panic there would abort the process.
-    struct Entered(Contained<Span>);
+    pub struct Entered(Contained<Span>);
 
     impl Entered {
         fn tell(&self, step: fn(&Dispatch, &Id)) {
@@ -71,7 +70,7 @@ mod spans {
 
 #[cfg(not(feature = "tracing"))]
 mod spans {
-    use crate::pool::announce::{Announcer, EndedRun};
+    use crate::pool::announce::Announcer;
 
     pub struct NoSpan;
 
@@ -80,7 +79,7 @@ mod spans {
         NoSpan
     }
 
-    pub fn enter_batch<K>(_: &Announcer<'_, K>, _: &[K], _: &[EndedRun<'_, K>]) -> NoSpan {
+    pub fn enter_batch<K>(_: &Announcer<'_, K>, _: &[K], _: impl Iterator<Item = u32>) -> NoSpan {
         NoSpan
     }
 }

@@ -23,6 +23,7 @@ pub(super) struct Policy<'a, K> {
     pub max_retries: Option<u32>,
     pub permanent_if: Vec<Test<'a>>,
     pub reinit_if: Vec<Test<'a>>,
+    pub bisect_if: Vec<Test<'a>>,
     pub run_timeout: Option<Duration>,
     pub stop_on_panic: bool,
     pub on_finish: Vec<Hook<'a, K>>,
@@ -33,6 +34,18 @@ pub(super) struct Stopwatch {
     /// `None` unless a hook or the debug log may ask for the time of a run that succeeds.
     start: Option<Instant>,
     pub deadline: Option<Instant>,
+}
+
+impl Stopwatch {
+    #[inline]
+    pub fn elapsed(&self) -> Option<Duration> {
+        self.start.map(|start| start.elapsed())
+    }
+
+    #[inline]
+    pub fn is_overdue(&self) -> bool {
+        self.deadline.is_some_and(|deadline| deadline <= Instant::now())
+    }
 }
 
 /// A failure that the policy has looked at.
@@ -97,14 +110,6 @@ impl<'w, K: Clone + Debug> Worker<'w, K> {
         }
     }
 
-    /// Counts the `runs` of a handler that took too long, and returns its time if that was measured.
-    pub fn stop_stopwatch(&self, stopwatch: &Stopwatch, runs: usize) -> Option<Duration> {
-        if stopwatch.deadline.is_some_and(|deadline| deadline <= Instant::now()) {
-            self.control.dispatcher.count(Incident::Timeout(runs));
-        }
-        stopwatch.start.map(|start| start.elapsed())
-    }
-
     /// Makes a failure of a panic that so many `runs` will get.
     pub fn panicked(&mut self, subject: Subject<'_, K>, runs: usize, panic: Panic) -> Failure {
         self.state = StateIs::Spoilt;
@@ -152,6 +157,14 @@ impl<'w, K: Clone + Debug> Worker<'w, K> {
             examined.is_free = true;
         }
         examined
+    }
+
+    /// Whether a failure that a batch handler returned may be the fault of some of its keys.
+    pub fn should_bisect(&self, subject: Subject<'_, K>, examined: &Examined) -> bool {
+        let failure = &examined.failure;
+        matches!(failure.verdict, Verdict::Retry | Verdict::RetryAfter(_) | Verdict::GiveUp)
+            && !(examined.is_stopped || examined.is_free)
+            && self.passes("bisect_if", &self.policy.bisect_if, subject, failure)
     }
 
     /// Whether a failure passes any of the tests of one setting. A test that panics says no.

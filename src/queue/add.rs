@@ -291,18 +291,18 @@ pub(super) fn wait_for_place<K: Eq>(
     let (queue, mut timeout) = (locked.shared.identity, None);
     let by_worker = || ThisThread::is_worker_of(queue);
     loop {
-        match locked.state.admit(hash, key, label.as_deref_mut(), request, by_worker) {
+        let room = match locked.state.admit(hash, key, label.as_deref_mut(), request, by_worker) {
             Ok(place) => return Ok(place),
             Err(Refusal::Closed) => return Err(ThisThread::closed(queue, AddError::Closed(()))),
             Err(Refusal::AtLimit) => return Err(AddError::Full(())),
-            Err(Refusal::NoRoom) => {
-                let timeout = *timeout.get_or_insert_with(|| Timeout::after(wait_for_room));
-                if timeout.has_passed() {
-                    return Err(AddError::Full(()));
-                }
-                locked.sleep(WaitFor::Room(hash), timeout);
-            }
+            Err(Refusal::NoRoom) => WaitFor::Room(hash),
+            Err(Refusal::NoRoomIn(group)) => WaitFor::RoomIn(group, hash),
+        };
+        let timeout = *timeout.get_or_insert_with(|| Timeout::after(wait_for_room));
+        if timeout.has_passed() {
+            return Err(AddError::Full(()));
         }
+        locked.sleep(room, timeout);
     }
 }
 
@@ -315,9 +315,12 @@ pub(super) fn place_key<K>(
     place: Place,
     request: &AddRequest,
 ) -> (Id, Added) {
-    if let Place::New { .. } = place {
+    if let (Place::New { group, .. }, false) = (place, locked.waiters.is_empty()) {
         // Producers that wait for room for this key can now merge into it.
-        locked.waiters.wake_those_waiting_for(WaitFor::Room(hash), WakeUp::KeyIsHeld);
+        let in_group = group.map(|group| WaitFor::RoomIn(group, hash));
+        for room in in_group.into_iter().chain([WaitFor::Room(hash)]) {
+            locked.waiters.wake_those_waiting_for(room, WakeUp::KeyIsHeld);
+        }
     }
     let now = locked.shared.clock.now();
     locked.state.add(hash, key, place, request, &now)

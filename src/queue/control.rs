@@ -1,4 +1,4 @@
-//! Changing a key that is held, and pausing the queue.
+//! Changing a key that is held, and pausing or flushing the queue.
 
 use std::borrow::Borrow;
 use std::hash::Hash;
@@ -78,6 +78,28 @@ impl<K: Hash + Eq + Clone + Send + Sync + 'static> Queue<K> {
 }
 
 impl<K> Queue<K> {
+    /// Ends the [lingering](crate::BatchBuilder::linger) of the keys that are ready now, or are due again
+    /// after their current run. Later keys linger as usual.
+    ///
+    /// It does not block, and changes no delay, debounce, limit or pause. To wait for the write, use a
+    /// [ticket](Self::track), or [`wait_idle`](Self::wait_idle) and then look at
+    /// [`given_up`](crate::Stats::given_up).
+    ///
+    /// ```
+    /// # use std::time::Duration;
+    /// # use requeue::{Queue, ThreadPool};
+    /// let (queue, hour) = (Queue::new(), Duration::from_secs(3600));
+    /// let _pool = ThreadPool::builder(&queue).batches(100).linger(hour).spawn(|_, _| Ok(()))?;
+    /// queue.add("row")?;
+    /// queue.flush();
+    /// queue.wait_idle()?;
+    /// assert_eq!(queue.stats().given_up, 0);
+    /// # Ok::<(), requeue::BoxError>(())
+    /// ```
+    pub fn flush(&self) {
+        self.lock().state.flush(&self.shared.clock.now());
+    }
+
     /// Hands out no keys until [`resume`](Self::resume). It does not block.
     ///
     /// Adds are accepted, delays run out and running keys finish. To wait for those, call

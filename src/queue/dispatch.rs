@@ -4,6 +4,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
+use super::batches::Batches;
 use super::handle::Queue;
 use super::identity::{Identity, ThisThread};
 use super::lock::{Locked, RunHandle, WaitFor};
@@ -11,42 +12,54 @@ use super::take::Taker;
 use crate::failure::Verdict;
 use crate::signal::StopToken;
 use crate::state::{
-    Ending, Failed, Incident, Judgement, KeyInfo, Linger, Listing, RunId, Stage, Started, Stats,
+    Ending, Failed, GateChange, Incident, Judgement, KeyInfo, Linger, Listing, RunId, Stage,
+    Started, Stats,
 };
 use crate::time::{Time, Timeout};
+use crate::util::setting::{InvalidSetting, require};
 
 /// A run whose key is the panic of its `Clone`, if that panicked.
 pub(crate) type Handout<K> = Started<std::thread::Result<K>>;
-
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct Batches {
-    pub max_keys: usize,
-    pub linger: Duration,
-}
 
 /// One pool's way to its queue.
 pub(crate) struct Dispatcher<K> {
     queue: Queue<K>,
     pool: Identity,
     batches: Option<Batches>,
+    /// Only for mixed batches. Under `per_group` it is the groups that linger, not the workers.
     linger: Option<Linger>,
     has_lost_workers: AtomicBool,
 }
 
 impl<K> Dispatcher<K> {
-    pub fn new(queue: Queue<K>, batches: Option<Batches>) -> Self {
-        let pool = Identity::new();
-        let linger = batches.filter(|batches| !batches.linger.is_zero()).map(|batches| {
-            let pool_started = queue.now();
-            Linger { max_keys: batches.max_keys, at_most: batches.linger, pool_started }
+    pub fn new(queue: Queue<K>, batches: Option<Batches>) -> Result<Self, InvalidSetting> {
+        let (pool, per_group) = (Identity::new(), batches.filter(|batches| batches.per_group));
+        let has_groups = queue.shared.labeller.is_some();
+        let rule = "needs a queue with groups, from `fair_by` or `build_grouped`";
+        require(per_group.is_none() || has_groups, "per_group", rule)?;
+
+        let (mut locked, now) = (queue.lock(), queue.shared.clock.now());
+        let is_first = locked.pools == 0;
+        let rule = "all pools of the queue must have it, with the same `batches` and `linger`";
+        require(is_first || locked.per_group == per_group, "per_group", rule)?;
+        (locked.pools, locked.per_group) = (locked.pools + 1, per_group);
+
+        let linger = batches.filter(|batches| !batches.linger.is_zero()).map(|batches| Linger {
+            max_keys: batches.max_keys,
+            at_most: batches.linger,
+            pool_started: now.get(),
         });
-        if let Some(linger) = linger {
-            let mut locked = queue.lock();
-            locked.state.add_lingering_pool(&queue.shared.clock.now());
-            locked.waiters.add_lingering_pool(pool, linger);
+        match linger {
+            Some(linger) if per_group.is_none() => {
+                locked.state.add_lingering_pool(linger, false, &now);
+                locked.waiters.add_lingering_pool(pool, linger);
+            }
+            Some(linger) if is_first => locked.state.add_lingering_pool(linger, true, &now),
+            _ => {}
         }
-        queue.lock().pools += 1;
-        Self { queue, pool, batches, linger, has_lost_workers: AtomicBool::new(false) }
+        drop(locked);
+        let linger = linger.filter(|_| per_group.is_none());
+        Ok(Self { queue, pool, batches, linger, has_lost_workers: AtomicBool::new(false) })
     }
 
     pub fn queue(&self) -> &Queue<K> {
@@ -70,6 +83,7 @@ impl<K> Dispatcher<K> {
         let taker = Taker {
             wait_for: WaitFor::Keys(self.pool, worker),
             max_keys: self.batches.map_or(1, |batches| batches.max_keys),
+            per_group: self.is_per_group(),
             linger: self.linger.as_ref(),
             timeout: Timeout::Never,
         };
@@ -110,6 +124,29 @@ impl<K> Dispatcher<K> {
         while wanted() && !locked.state.is_closed() && !timeout.has_passed() {
             locked.sleep(WaitFor::Rest(self.pool, worker), timeout);
         }
+    }
+
+    /// Blocks until the rates allow one more call for the batch that has this run. Returns false if the
+    /// queue halts first.
+    pub fn wait_for_tokens(&self, run: RunId) -> bool {
+        let (clock, mut locked) = (&self.queue.shared.clock, self.lock_obeying_tokens());
+        let group = locked.state.group_of_run(run).filter(|_| self.is_per_group());
+        let wait_until = |locked: &mut Locked<'_, K>, at: Time| {
+            while clock.now().get() < at && locked.state.stage() != Stage::Halted {
+                locked.sleep(WaitFor::Token(at), Timeout::Never);
+            }
+        };
+        // The group's comes first, or a slow group would keep the queue's token from all the others.
+        if group.is_some() {
+            let at = locked.state.book_token(group, &clock.now());
+            wait_until(&mut locked, at);
+        }
+        let at = locked.state.book_token(None, &clock.now());
+        if group.is_some() {
+            locked.state.change_gate(group, GateChange::TokenUsedAt(at), &clock.now());
+        }
+        wait_until(&mut locked, at);
+        locked.state.stage() != Stage::Halted
     }
 
     /// Says that all this pool's workers have left a drain. If that is so for every pool, nobody will run
@@ -191,6 +228,10 @@ impl<K> Dispatcher<K> {
         (listing.sorted(), stats)
     }
 
+    fn is_per_group(&self) -> bool {
+        self.batches.is_some_and(|batches| batches.per_group)
+    }
+
     /// User code can see a token fire before the firing thread has closed the queue. What it does
     /// because of that belongs to the shutdown, so this closes the queue first.
     fn lock_obeying_tokens(&self) -> Locked<'_, K> {
@@ -216,8 +257,10 @@ impl<K> Drop for Dispatcher<K> {
         locked.pools -= 1;
         locked.pools_without_workers -= usize::from(*self.has_lost_workers.get_mut());
         halt_if_unattended(&mut locked);
-        if self.linger.is_some() {
-            locked.state.remove_lingering_pool();
+        let pools_left = locked.pools;
+        let per_group = locked.per_group.take_if(|_| pools_left == 0);
+        if self.linger.is_some() || per_group.is_some_and(|batches| !batches.linger.is_zero()) {
+            locked.state.remove_lingering_pool(&self.queue.shared.clock.now());
             locked.waiters.remove_lingering_pool(self.pool);
         }
     }

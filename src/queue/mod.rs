@@ -5,6 +5,7 @@
 
 mod add;
 mod add_all;
+mod batches;
 mod builder;
 mod control;
 mod dispatch;
@@ -24,8 +25,9 @@ mod task;
 mod ticket;
 mod wait;
 
+pub(crate) use self::batches::Batches;
 pub use self::builder::QueueBuilder;
-pub(crate) use self::dispatch::{Batches, CapacityLifted, Dispatcher, Handout};
+pub(crate) use self::dispatch::{CapacityLifted, Dispatcher, Handout};
 pub use self::enqueuer::Enqueuer;
 pub use self::error::{AddError, BuildError, EnqueueError, TakeError, WaitError};
 pub use self::groups::Groups;

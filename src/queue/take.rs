@@ -73,7 +73,8 @@ impl<K: Hash + Eq + Clone + Send + Sync + 'static> Queue<K> {
     #[inline]
     fn take_until(&self, timeout: Timeout) -> Result<Task<K>, TakeError> {
         let wait_for = WaitFor::Keys(Identity::NONE, 0);
-        let (taker, mut started) = (Taker { wait_for, max_keys: 1, linger: None, timeout }, None);
+        let taker = Taker { wait_for, max_keys: 1, per_group: false, linger: None, timeout };
+        let mut started = None;
         taker.take(&mut self.lock(), || true, K::clone, |run| started = Some(run))?;
         Ok(Task::new(Arc::clone(&self.shared), started.expect("a key was taken")))
     }
@@ -83,6 +84,7 @@ impl<K: Hash + Eq + Clone + Send + Sync + 'static> Queue<K> {
 pub(super) struct Taker<'a> {
     pub wait_for: WaitFor,
     pub max_keys: usize,
+    pub per_group: bool,
     pub linger: Option<&'a Linger>,
     pub timeout: Timeout,
 }
@@ -100,7 +102,7 @@ impl Taker<'_> {
         while wanted() {
             let (now, state) = (locked.shared.clock.now(), &mut locked.state);
             if self.linger.is_none_or(|linger| state.batch_due_at(linger) <= now.get()) {
-                let count = state.start(self.max_keys, &copy, &mut receive, &now);
+                let count = state.start(self.max_keys, self.per_group, &copy, &mut receive, &now);
                 if count > 0 {
                     return Ok(count);
                 }

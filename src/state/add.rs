@@ -30,6 +30,8 @@ pub(crate) enum Refusal {
     Closed,
     /// The queue is at its capacity, so the add may wait.
     NoRoom,
+    /// The key's group is.
+    NoRoomIn(GroupId),
     /// The queue has as many keys as any can.
     AtLimit,
 }
@@ -73,14 +75,22 @@ impl<K> State<K> {
         if self.is_closed() && !by_worker() {
             return Err(Refusal::Closed);
         }
-        match self.keys.find(hash, key) {
-            Some(id) if self.keys.phase(id).is_held() => Ok(Place::Held(id)),
-            None if self.keys.len() == MAX_KEYS => Err(Refusal::AtLimit),
-            entry if self.has_room() || request.ignore_capacity || by_worker() => {
-                Ok(Place::New { entry, group: label.map(|label| self.ready.group_for(label)) })
-            }
-            _ => Err(Refusal::NoRoom),
+        let entry = match self.keys.find(hash, key) {
+            Some(id) if self.keys.phase(id).is_held() => return Ok(Place::Held(id)),
+            None if self.keys.len() == MAX_KEYS => return Err(Refusal::AtLimit),
+            entry => entry,
+        };
+        let known = label.as_deref().and_then(|label| self.ready.find_group(label));
+        let refusal = match known {
+            Some(group) if self.ready.groups()[group].is_full() => Some(Refusal::NoRoomIn(group)),
+            _ => self.ready.is_full().then_some(Refusal::NoRoom),
+        };
+        let is_exempt = || self.is_capacity_lifted() || request.ignore_capacity || by_worker();
+        if let Some(refusal) = refusal.filter(|_| !is_exempt()) {
+            return Err(refusal);
         }
+        let group = known.or_else(|| label.map(|label| self.ready.make_group(label)));
+        Ok(Place::New { entry, group })
     }
 
     /// The second half of an add, which calls no user code.
@@ -173,13 +183,18 @@ impl<K> State<K> {
         ticket
     }
 
-    /// Whether any producer may add a new key.
+    /// Whether a producer may add a new key, if its group has room too.
     pub fn has_room(&self) -> bool {
-        !self.is_full() || self.capacity_lifts > 0
+        !self.ready.is_full() || self.is_capacity_lifted()
     }
 
-    pub(super) fn is_full(&self) -> bool {
-        self.settings.capacity.is_some_and(|capacity| self.len() >= capacity)
+    /// A group that has room, and producers that wait for it.
+    pub fn awaited_group_with_room(&self) -> Option<GroupId> {
+        self.ready.groups().awaited_with_room()
+    }
+
+    pub fn is_capacity_lifted(&self) -> bool {
+        self.capacity_lifts > 0
     }
 
     /// Lets every add ignore the capacity, until [`lower_capacity`](Self::lower_capacity).

@@ -64,6 +64,7 @@ impl<K> State<K> {
     /// Like [`close`](Self::close), but leaves overdue delays as they are.
     pub fn enter(&mut self, stage: Stage, now: &Now<'_>) {
         self.stage = stage;
+        self.stop_groups_lingering(now);
         for gate in self.ready.close(now) {
             self.change_gate(gate, GateChange::Close, now);
         }
@@ -85,6 +86,7 @@ impl<K> State<K> {
     /// Closes the queue in the step that leaves it idle, which may be this one.
     pub fn close_when_idle(&mut self, now: &Now<'_>) {
         self.close_when_idle = true;
+        self.stop_groups_lingering(now);
         self.close_if_finished(now);
     }
 

@@ -8,7 +8,7 @@ use super::rules::Plan;
 use super::runs::RunId;
 use super::store::Id;
 use super::transition::Cause;
-use crate::time::Now;
+use crate::time::{Now, Time};
 
 impl<K> State<K> {
     /// Forgets a waiting key, or marks a running one not to come back.
@@ -74,7 +74,7 @@ impl<K> State<K> {
 
     /// Changes a group that need not be known yet. This calls its `Eq` first.
     pub fn change_labelled(&mut self, label: &mut dyn Label, change: GroupChange, now: &Now<'_>) {
-        let group = self.ready.group_for(label);
+        let group = self.ready.find_group(label).unwrap_or_else(|| self.ready.make_group(label));
         self.meter.group_changed();
         self.change_group(group, change, now);
     }
@@ -82,6 +82,17 @@ impl<K> State<K> {
     pub fn change_group(&mut self, group: GroupId, change: GroupChange, now: &Now<'_>) {
         let event = self.ready.change_group(group, change, now);
         self.follow_group(event);
+    }
+
+    pub fn group_of_run(&self, run: RunId) -> Option<GroupId> {
+        self.keys.group(self.runs[run].key)
+    }
+
+    /// Takes the next token of a group, or else of the whole queue, and returns when it may be used.
+    pub fn book_token(&mut self, group: Option<GroupId>, now: &Now<'_>) -> Time {
+        let at = self.ready.next_token(group).max(now.get());
+        self.change_gate(group, GateChange::BookToken, now);
+        at
     }
 
     pub fn is_paused(&self) -> bool {

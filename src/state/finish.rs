@@ -123,7 +123,7 @@ impl<K> State<K> {
             let answered = GateChange::HostAnswered { run: record.number };
             self.change_gate(self.keys.group(id), answered, now);
         }
-        let cause = Cause::End(outcome.or_removed(&facts), record.since);
+        let cause = Cause::End(outcome.or_removed(&facts), record.since, record.share);
         self.carry_out(id, Phase::Running(facts.next_run), plan, cause, now);
         if ending.is_free && plan.is_retry() {
             self.timers.make_retry_free(id);

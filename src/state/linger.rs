@@ -1,40 +1,53 @@
 //! When a pool that waits for full batches may take one.
-
-use std::time::Duration;
+//!
+//! A pool of mixed batches asks before it takes. Under `per_group`, a group that lingers is left out of
+//! the turns instead, so that nobody has to look at it until it is due.
 
 use super::State;
 use super::keys::GroupId;
-use super::ready::GroupChange;
+use super::phase::{NextRun, Phase};
+use super::ready::{GroupChange, Linger};
 use crate::time::{Now, Time};
-
-/// How long a pool waits for a full batch.
-#[derive(Clone, Copy)]
-pub(crate) struct Linger {
-    pub max_keys: usize,
-    pub at_most: Duration,
-    pub pool_started: Time,
-}
 
 impl<K> State<K> {
     /// This visits every group. The first time, it also lists every ready key by age.
-    pub fn add_lingering_pool(&mut self, now: &Now<'_>) {
+    pub fn add_lingering_pool(&mut self, linger: Linger, per_group: bool, now: &Now<'_>) {
         self.ready.add_lingering_pool();
+        self.ready.let_groups_linger((per_group && self.expects_more_keys()).then_some(linger));
         let groups: Vec<GroupId> = self.ready.groups().iter().map(|(id, _)| id).collect();
         groups.into_iter().for_each(|id| self.change_group(id, GroupChange::CatchUp, now));
     }
 
-    pub fn remove_lingering_pool(&mut self) {
+    pub fn remove_lingering_pool(&mut self, now: &Now<'_>) {
+        self.stop_groups_lingering(now);
         self.ready.remove_lingering_pool();
     }
 
-    /// From when a lingering pool may take its batch, if nothing else happens.
+    /// From when a lingering pool may take its mixed batch, if nothing else happens.
     pub fn batch_due_at(&self, linger: &Linger) -> Time {
-        let Some(since) = self.ready.startable_since() else { return Time::NEVER };
-        // In these cases there is no point in waiting for more keys.
-        let is_full = self.ready.startable() >= linger.max_keys || self.is_full();
-        if is_full || self.close_when_idle || self.is_closed() {
-            return Time::ZERO;
+        if self.expects_more_keys() { self.ready.mixed_batch_due_at(linger) } else { Time::ZERO }
+    }
+
+    /// Ends the lingering of the keys that are due now.
+    pub fn flush(&mut self, now: &Now<'_>) {
+        let running = self.runs.iter().map(|run| run.key);
+        self.ready.flush(running.filter(|&id| self.keys.phase(id) == Phase::Running(NextRun::Due)));
+        self.release_lingering_groups(now);
+    }
+
+    pub(super) fn stop_groups_lingering(&mut self, now: &Now<'_>) {
+        self.ready.let_groups_linger(None);
+        self.release_lingering_groups(now);
+    }
+
+    /// Lets each lingering group notice that it is due. All of them must be.
+    fn release_lingering_groups(&mut self, now: &Now<'_>) {
+        while let Some((_, group)) = self.ready.next_to_stop_lingering() {
+            self.change_group(group, GroupChange::CatchUp, now);
         }
-        since.max(linger.pool_started) + linger.at_most
+    }
+
+    fn expects_more_keys(&self) -> bool {
+        !self.close_when_idle && !self.is_closed()
     }
 }

@@ -40,7 +40,6 @@ pub(crate) use self::close::Stage;
 pub(crate) use self::finish::{Failed, Judgement};
 pub(crate) use self::keys::GroupId;
 use self::keys::Keys;
-pub(crate) use self::linger::Linger;
 use self::meter::Meter;
 pub use self::meter::Stats;
 #[cfg(feature = "prometheus")]
@@ -49,7 +48,7 @@ pub(crate) use self::meter::{Incident, Reading};
 pub(crate) use self::outbox::Cleanup;
 use self::outbox::Outbox;
 use self::ready::Ready;
-pub(crate) use self::ready::{GateChange, GroupChange, Label, StoredLabel};
+pub(crate) use self::ready::{GateChange, GroupChange, Label, Linger, StoredLabel};
 pub use self::ready::{GroupLimits, GroupStats};
 pub(crate) use self::rules::{AddRequest, Ending, OutcomeKind};
 pub use self::rules::{Added, DelayReason};

@@ -2,6 +2,7 @@
 
 use std::ops::{Index, IndexMut};
 
+use super::ready::Share;
 use super::rules::OutcomeKind;
 use super::store::{ByKey, Column, Id, Slab, columns};
 use crate::time::Time;
@@ -16,6 +17,7 @@ pub(super) struct RunRecord {
     /// How many runs began before it.
     pub number: u64,
     pub since: Time,
+    pub share: Share,
     pub priority: i32,
     /// The least priority of the key's retry or requeue.
     pub retry_priority: i32,

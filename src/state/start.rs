@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use super::keys::KeyData;
 use super::phase::{NextRun, Phase};
+use super::ready::Share;
 use super::runs::{RunId, RunRecord};
 use super::store::Id;
 use super::transition::Cause;
@@ -29,11 +30,12 @@ impl<K> State<K> {
     }
 
     /// Hands out up to `most` keys, as `copy` copies them, and returns how many. Together they take
-    /// one token of the run rate.
+    /// one token of the run rate. With `per_group` they are of one group, and count once for it.
     #[inline]
     pub fn start<T>(
         &mut self,
         most: usize,
+        per_group: bool,
         copy: impl Fn(&K) -> T,
         mut receive: impl FnMut(Started<T>),
         now: &Now<'_>,
@@ -44,11 +46,17 @@ impl<K> State<K> {
         }
         // Only `running_for` needs this, unless runs are timed, and it may be a little too long.
         let since = if self.meter.is_timing() { now.get() } else { now.coarse() };
-        let mut count = 0;
+        let is_oldest_first = self.ready.is_turn_of_oldest(self.meter.runs_started());
+        let (mut count, mut batch_of) = (0, None);
         while count < most {
-            let Some(id) = self.ready.next_key(self.meter.runs_started()) else { break };
+            let (next, share) = match batch_of {
+                None => (self.ready.next_key(self.meter.runs_started()), Share::Own),
+                Some(group) => (self.ready.next_key_of(group, is_oldest_first), Share::Rider),
+            };
+            let Some(id) = next else { break };
             let key = copy(&self.keys[id].key);
-            receive(self.hand_out(id, key, since, now));
+            receive(self.hand_out(id, key, share, since, now));
+            batch_of = if per_group { self.keys.group(id) } else { None };
             count += 1;
         }
         self.ready.spend_run_token(now);
@@ -56,17 +64,26 @@ impl<K> State<K> {
     }
 
     #[inline(always)]
-    fn hand_out<T>(&mut self, id: Id, key: T, since: Time, now: &Now<'_>) -> Started<T> {
+    fn hand_out<T>(
+        &mut self,
+        id: Id,
+        key: T,
+        share: Share,
+        since: Time,
+        now: &Now<'_>,
+    ) -> Started<T> {
         let KeyData { priority, retries } = self.keys.data(id);
         let run = self.runs.begin(RunRecord {
             key: id,
             number: self.meter.runs_started(),
             since,
+            share,
             priority,
             retry_priority: priority,
             ..RunRecord::default()
         });
-        self.transition(id, Phase::Ready, Phase::Running(NextRun::NotAsked), Cause::Start, now);
+        let running = Phase::Running(NextRun::NotAsked);
+        self.transition(id, Phase::Ready, running, Cause::Start(share), now);
         let (waited, interruptions) = (self.meter.waited(id, now), self.interruptions());
         Started { run, key, retries, priority, waited, interruptions }
     }

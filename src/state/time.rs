@@ -118,8 +118,10 @@ impl<K> State<K> {
         if self.is_closed() { None } else { self.timers.next() }
     }
 
-    /// The next group whose keys stop waiting for a pause or a token.
+    /// The next group whose keys stop waiting for a pause, a token or a fuller batch.
     fn next_group(&self) -> Option<(Time, GroupId)> {
-        self.ready.groups().timers().next(Urgency::Prompt).filter(|_| self.stage != Stage::Halted)
+        let gate = self.ready.groups().timers().next(Urgency::Prompt);
+        let next = gate.into_iter().chain(self.ready.next_to_stop_lingering()).min();
+        next.filter(|_| self.stage != Stage::Halted)
     }
 }

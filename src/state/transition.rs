@@ -3,7 +3,7 @@
 use super::State;
 use super::keys::GroupId;
 use super::phase::{NextRun, Phase};
-use super::ready::GroupEvent;
+use super::ready::{GroupEvent, Share};
 use super::rules::{Added, DelayReason, OutcomeKind, Plan};
 use super::store::Id;
 use super::tickets::TicketError;
@@ -25,9 +25,9 @@ pub(super) enum Cause {
     Add(Added),
     /// Its time has come, the queue has closed, or its run asks to be repeated.
     Time,
-    Start,
+    Start(Share),
     /// The end of a run that began at this time.
-    End(OutcomeKind, Time),
+    End(OutcomeKind, Time, Share),
     Remove,
 }
 
@@ -88,7 +88,11 @@ impl<K> State<K> {
         debug_assert_eq!(self.keys.phase(id), from);
         self.keys[id].phase.0 = to;
         if from != to {
-            let event = self.ready.shift(self.keys.key_ref(id), from, to, now);
+            let share = match cause {
+                Cause::Start(share) | Cause::End(.., share) => share,
+                _ => Share::Own,
+            };
+            let event = self.ready.shift(self.keys.key_ref(id), from, to, share, now);
             self.follow_group(event);
         }
         if to.is_due() && !from.is_due() {
@@ -97,8 +101,8 @@ impl<K> State<K> {
         match cause {
             Cause::Add(added) => self.meter.added(added),
             Cause::Time => {}
-            Cause::Start => self.meter.started(id, now),
-            Cause::End(outcome, since) => self.meter.ended(outcome, since, now),
+            Cause::Start(_) => self.meter.started(id, now),
+            Cause::End(outcome, since, _) => self.meter.ended(outcome, since, now),
             Cause::Remove => self.meter.removed(),
         }
         if !self.tickets.is_empty() {
@@ -116,8 +120,8 @@ impl<K> State<K> {
         let (key, wake) = (self.keys.key_ref(id), |ticket| self.outbox.wake_ticket(ticket));
         match cause {
             Cause::Add(_) | Cause::Time => {}
-            Cause::Start => self.tickets.run_began(key),
-            Cause::End(outcome, _) => self.tickets.run_ended(key, outcome, wake),
+            Cause::Start(_) => self.tickets.run_began(key),
+            Cause::End(outcome, ..) => self.tickets.run_ended(key, outcome, wake),
             Cause::Remove => self.tickets.refuse_waiting(key, TicketError::Removed, wake),
         }
         self.close_tickets_of(id);

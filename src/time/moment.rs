@@ -9,7 +9,7 @@ use crate::sync;
 ///
 /// Unlike an `Instant`, it has room for any `Duration` to be added.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) struct Time(pub(super) u128);
+pub(crate) struct Time(pub(crate) u128);
 
 impl Time {
     /// A clock's origin, which no reading is before.

@@ -15,6 +15,10 @@ pub(crate) enum WakeUp {
     RestIsOver,
     /// A producer: there is room.
     Room,
+    /// A producer: its group has room, and so has the queue.
+    RoomInGroup,
+    /// A worker that halves a batch: the token for its next call has come, or the queue has halted.
+    TokenHasCome,
     /// A producer: its key is now held, so it can merge.
     KeyIsHeld,
     /// Every producer: the queue has closed.

@@ -15,6 +15,7 @@ mod watchdog;
 
 mod add_all;
 mod batches;
+mod bisecting;
 mod callbacks;
 mod destructors;
 mod each_call;

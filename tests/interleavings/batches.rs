@@ -12,7 +12,8 @@ use crate::sync::thread::{self, JoinHandle};
 use crate::sync::{advance, until_asleep};
 
 pub fn lingering(queue: &Queue<u32>, max_keys: usize, linger: Duration) -> Arc<Dispatcher<u32>> {
-    Arc::new(Dispatcher::new(queue.clone(), Some(Batches { max_keys, linger })))
+    let batches = Batches { max_keys, linger, per_group: false };
+    Arc::new(Dispatcher::new(queue.clone(), Some(batches)).unwrap())
 }
 
 /// Starts a worker, which returns the sizes of its batches.

@@ -39,6 +39,7 @@ mod outages;
 mod overrides;
 mod quiet;
 mod sync;
+mod tenants;
 mod tickets;
 
 use std::panic::catch_unwind;
@@ -164,6 +165,16 @@ models! {
         outages::the_end_of_a_breakers_pause_wakes_one_probe_and_its_success_the_rest,
         outages::a_close_that_races_a_failed_host_leaves_no_taker_or_ticket_waiting,
         outages::a_ticket_that_races_the_verdict_of_its_run_is_refused_or_answered,
+        tenants::room_in_a_group_wakes_each_of_its_producers_in_turn,
+        tenants::a_producer_that_needs_room_twice_gets_both,
+        tenants::a_raised_or_lifted_capacity_or_a_close_releases_a_groups_producers,
+        tenants::a_groups_producer_merges_once_its_key_is_held,
+        tenants::other_groups_work_wakes_no_producer,
+        tenants::each_group_wakes_a_worker_when_its_own_time_is_up,
+        tenants::a_flush_a_finish_or_a_full_group_ends_any_lingering,
+        tenants::a_flush_that_races_a_verdict_reaches_the_rerun,
+        tenants::a_call_waits_for_the_token_that_it_has_booked,
+        tenants::a_halt_ends_the_wait_for_a_token,
         quiet::keys_that_a_limit_or_a_pause_holds_back_wake_nobody,
         quiet::a_groups_token_wakes_one_taker_however_many_keys_wait,
         quiet::only_the_producer_of_a_key_that_is_now_held_wakes,
@@ -194,6 +205,8 @@ fn every_wake_up_is_needed_by_some_model() {
         Surplus,
         RestIsOver,
         Room,
+        RoomInGroup,
+        TokenHasCome,
         KeyIsHeld,
         Closed,
         WaitIsOver,

@@ -66,7 +66,7 @@ fn worker(
 }
 
 pub fn pool(queue: &Queue<u32>) -> Arc<Dispatcher<u32>> {
-    Arc::new(Dispatcher::new(queue.clone(), None))
+    Arc::new(Dispatcher::new(queue.clone(), None).unwrap())
 }
 
 /// A queue whose room is all taken by the keys from 0 on.

@@ -12,7 +12,6 @@ use requeue::{BatchContext, Failure, PoolStatus, Queue, Stats, ThreadPool};
 
 use crate::generate::Dice;
 use crate::pair::Pair;
-use crate::reference::Nanos;
 use crate::script::{Batching, Key, Options, Step, Verdict};
 use crate::view::Handout;
 use crate::watchdog::{Watchdog, until};
@@ -39,6 +38,7 @@ fn batches_follow_the_rules() {
         let batching = Batching {
             max_keys: dice.pick([1, 2, 3, 3, 5, usize::MAX]),
             linger: dice.duration(),
+            per_group: settings.groups.is_some() && dice.percent(60),
             max_retries: dice.pick([0, 1, 2, u32::MAX]),
         };
         let mut trace = Trace(vec![format!("{settings:?}"), format!("{batching:?}")]);
@@ -79,7 +79,6 @@ struct Driver {
     pair: Pair,
     _pool: ThreadPool<Key>,
     batching: Batching,
-    pool_started: Nanos,
     /// What the handler has now. Empty while the worker is free.
     batch: Vec<Handout>,
 }
@@ -91,9 +90,8 @@ impl Driver {
         let pool = spawn(&pair.queue, batching, show, told);
         until(|| pool.status() != PoolStatus::Starting);
         pair.ticket_patience = PATIENCE;
-        let pool_started = pair.reference.now();
-        let mut driver =
-            Self { endings, batches, pair, _pool: pool, batching, pool_started, batch: Vec::new() };
+        pair.reference.start_pool(batching);
+        let mut driver = Self { endings, batches, pair, _pool: pool, batching, batch: Vec::new() };
         driver.compare();
         driver
     }
@@ -136,7 +134,7 @@ impl Driver {
     /// Waits for the next batch if one is due, and then compares everything.
     fn compare(&mut self) {
         if self.batch.is_empty() {
-            if let Some(batch) = self.pair.reference.take_batch(self.batching, self.pool_started) {
+            if let Some(batch) = self.pair.reference.take_batch() {
                 assert_eq!(self.batches.recv_timeout(PATIENCE).as_ref(), Ok(&batch));
                 self.batch = batch;
             }
@@ -177,7 +175,8 @@ fn spawn(
         result(ending.shared)
     };
     let pool = ThreadPool::builder(queue).workers(1).max_retries(batching.max_retries);
-    pool.batches(batching.max_keys).linger(batching.linger).spawn(handler).expect("a pool starts")
+    let pool = pool.batches(batching.max_keys).linger(batching.linger);
+    if batching.per_group { pool.per_group() } else { pool }.spawn(handler).expect("a pool starts")
 }
 
 fn result(verdict: Verdict) -> Result<(), Failure> {

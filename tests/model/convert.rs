@@ -83,6 +83,9 @@ pub fn group_limits(given: Limits) -> GroupLimits {
     if let Some(weight) = given.weight {
         limits = limits.weight(weight);
     }
+    if let Some(keys) = given.capacity {
+        limits = limits.capacity(keys);
+    }
     limits
 }
 

@@ -52,7 +52,8 @@ const BASIC_STEPS: [(usize, Maker<Step>); 5] = [
     (1, |dice| dice.pick([Step::WaitIdle, Step::WaitSettled])),
 ];
 
-const OTHER_STEPS: [(usize, Maker<Step>); 7] = [
+const OTHER_STEPS: [(usize, Maker<Step>); 8] = [
+    (1, |_| Step::Flush),
     (1, |dice| Step::Remove(dice.key())),
     (2, |dice| Step::Track(dice.key())),
     (1, |dice| Step::Cancel(dice.key())),
@@ -197,6 +198,7 @@ impl Dice {
             max_running: self.percent(45).then(|| self.pick([1, 1, 2, 3, usize::MAX])),
             rate: self.percent(40).then(|| bounded(self.pace())),
             weight: self.percent(50).then(|| self.pick([1, 2, 2, 3, 3, u32::MAX])),
+            capacity: self.percent(25).then(|| self.pick([1, 2, 2, 3, usize::MAX])),
         }
     }
 

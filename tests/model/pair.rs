@@ -72,6 +72,10 @@ impl Pair {
                 assert_eq!(ticket.is_some(), number.is_some());
                 self.tickets.extend(number.zip(ticket));
             }
+            Step::Flush => {
+                queue.flush();
+                reference.flush();
+            }
             Step::Pause => {
                 queue.pause();
                 reference.pause();
@@ -257,7 +261,7 @@ impl Pair {
     fn take_by(&mut self, take: fn(&Queue<Key>) -> Result<Task<Key>, TakeError>) -> Option<Key> {
         let taken = take(&self.queue);
         let handout = taken.as_ref().map(Handout::from).map_err(|&error| error);
-        assert_eq!(handout, self.reference.take(1).map(|batch| batch[0]));
+        assert_eq!(handout, self.reference.take(1, false).map(|batch| batch[0]));
         self.tasks.push(taken.ok()?);
         handout.ok().map(|handout| handout.key)
     }

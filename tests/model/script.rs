@@ -37,6 +37,7 @@ impl Settings {
 pub struct Batching {
     pub max_keys: usize,
     pub linger: Duration,
+    pub per_group: bool,
     pub max_retries: u32,
 }
 
@@ -46,6 +47,7 @@ pub struct Limits {
     pub max_running: Option<usize>,
     pub rate: Option<Pace>,
     pub weight: Option<u32>,
+    pub capacity: Option<usize>,
 }
 
 /// The fields of a `KeyInfo` that `restore` reads.
@@ -85,6 +87,7 @@ pub enum Step {
     Cancel(Key),
     SetPriority(Key, i32),
     Track(Key),
+    Flush,
     Pause,
     Resume,
     /// Does nothing on a queue without groups.

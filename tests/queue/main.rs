@@ -20,6 +20,7 @@ mod debug;
 mod delays;
 mod enqueuer;
 mod fairness;
+mod group_capacity;
 mod group_settings;
 mod grouped;
 mod groups;

@@ -8,7 +8,7 @@ use super::shared::{Inner, Shared};
 use super::waiters::WaitFor;
 use crate::queue::identity::ThisThread;
 use crate::signal::StopToken;
-use crate::state::{Cleanup, Stage};
+use crate::state::{Cleanup, GroupChange, Stage};
 use crate::sync::{self, Condvar, MutexGuard};
 use crate::time::{Time, Timeout};
 use crate::util::wake_up::WakeUp;
@@ -73,12 +73,14 @@ impl<'a, K> Locked<'a, K> {
         }
         let condvar = Arc::new(Condvar::default());
         let serial = self.waiters.join(wait_for, &condvar);
+        self.tell_group(wait_for, GroupChange::ProducerWaits);
         // Once more, because the alarm for lingering depends on who sleeps.
         self.wake();
         if self.waiters.is_asleep(wait_for, serial) {
             timeout.wait(&condvar, self.guard());
         }
         self.waiters.leave(wait_for, serial);
+        self.tell_group(wait_for, GroupChange::ProducerLeaves);
     }
 
     /// Like [`sleep`](Self::sleep), until the next deadline.
@@ -95,6 +97,14 @@ impl<'a, K> Locked<'a, K> {
     pub fn let_others_in(&mut self) {
         let work = self.before_unlock();
         MutexGuard::unlocked_fair(self.guard(), || work.into_iter().for_each(AfterUnlock::run));
+    }
+
+    /// A group knows of its sleeping producers, so that it keeps its id and says when it has room.
+    fn tell_group(&mut self, wait_for: WaitFor, change: GroupChange) {
+        if let WaitFor::RoomIn(group, _) = wait_for {
+            let now = self.shared.clock.now();
+            self.state.change_group(group, change, &now);
+        }
     }
 
     /// Whether [`before_unlock`](Self::before_unlock) could find anything to do.

@@ -9,6 +9,7 @@ use crossbeam_utils::CachePadded;
 
 use super::waiters::Waiters;
 use crate::failure::Verdict;
+use crate::queue::batches::Batches;
 use crate::queue::identity::Identity;
 use crate::queue::label::{Labeller, hash_with};
 use crate::signal::{Reaction, StopToken};
@@ -53,6 +54,8 @@ pub(crate) struct Inner<K> {
     /// How many pools there are, and how many of those have lost all their workers in a drain.
     pub pools: usize,
     pub pools_without_workers: usize,
+    /// The settings that all its pools share, if they take batches `per_group`.
+    pub per_group: Option<Batches>,
     /// The count of new adds when the last `Report` was made. Only later ones can be unlisted.
     pub added_at_report: u64,
     /// Whether the last handle is gone.
@@ -69,6 +72,7 @@ impl<K> Inner<K> {
             workers: 0,
             pools: 0,
             pools_without_workers: 0,
+            per_group: None,
             added_at_report: 0,
             is_abandoned: false,
         }

@@ -11,7 +11,7 @@ use std::sync::Arc;
 
 use super::sleepers::{Sleepers, Tag};
 use crate::queue::identity::Identity;
-use crate::state::{Linger, RunId, Stage, State};
+use crate::state::{GroupId, Linger, RunId, Stage, State};
 use crate::sync::Condvar;
 use crate::time::{Clock, Time};
 use crate::util::wake_up::WakeUp;
@@ -25,6 +25,10 @@ pub(crate) enum WaitFor {
     Rest(Identity, usize),
     /// Room for the key with this hash.
     Room(u32),
+    /// The same, in a group that is at its own capacity.
+    RoomIn(GroupId, u32),
+    /// The time of a token that a worker has booked, by the queue's clock.
+    Token(Time),
     Goal(Goal),
     /// A reason to end a handler's `sleep` early.
     Stop(RunId),
@@ -60,6 +64,8 @@ pub(crate) struct Waiters {
     lingering: Vec<LingeringPool>,
     resting: Sleepers,
     producers: Sleepers,
+    group_producers: Sleepers,
+    token_holders: Sleepers,
     handlers: Sleepers,
     /// One of each for each [`Goal`].
     watchers: [Sleepers; 2],
@@ -100,14 +106,17 @@ impl Waiters {
         self.lingering.retain(|other| other.pool != pool);
     }
 
-    /// Wakes whoever has cause to wake. Returns when a lingering worker will have, if nothing else
-    /// happens. The delay thread sees to that.
+    /// Wakes whoever has cause to wake. Returns when a worker that lingers or has booked a token will
+    /// have, if nothing else happens. The delay thread sees to that.
     pub fn wake<K>(&mut self, state: &State<K>, clock: &Clock) -> Time {
         if state.is_closed() {
             self.wake_for_close(state);
         }
         if self.producers.can_wake_one() && state.has_room() {
             self.producers.wake_first(WakeUp::Room);
+        }
+        if self.group_producers.can_wake_one() && state.has_room() {
+            self.wake_group_producer(state);
         }
         for goal in [Goal::Idle, Goal::Settled] {
             let watchers = &mut self.watchers[goal as usize];
@@ -119,11 +128,10 @@ impl Waiters {
         if self.takers.can_wake_one() && state.can_start() {
             self.takers.wake_first(WakeUp::KeyCanStart);
         }
-        if self.lingering.is_empty() {
-            Time::NEVER
-        } else {
-            self.wake_lingering_worker(state, clock)
+        if self.lingering.is_empty() && self.token_holders.is_empty() {
+            return Time::NEVER;
         }
+        self.wake_lingering_worker(state, clock).min(self.wake_token_holders(clock))
     }
 
     /// Wakes those that wait for exactly this. It is for causes that the state does not show.
@@ -154,9 +162,31 @@ impl Waiters {
             }
             WaitFor::Rest(pool, worker) => (&mut self.resting, (pool.0, worker as u64)),
             WaitFor::Room(hash) => (&mut self.producers, (hash.into(), 0)),
+            WaitFor::RoomIn(group, hash) => {
+                (&mut self.group_producers, (group.into(), hash.into()))
+            }
+            WaitFor::Token(at) => (&mut self.token_holders, tag_of(at)),
             WaitFor::Goal(goal) => (&mut self.watchers[goal as usize], (0, 0)),
             WaitFor::Stop(run) => (&mut self.handlers, (run.0.into(), 0)),
         }
+    }
+
+    fn wake_group_producer<K>(&mut self, state: &State<K>) {
+        if state.is_capacity_lifted() {
+            self.group_producers.wake_first(WakeUp::RoomInGroup);
+        } else if let Some(group) = state.awaited_group_with_room().map(u64::from) {
+            self.group_producers
+                .wake_first_tagged((group, 0)..=(group, u64::MAX), WakeUp::RoomInGroup);
+        }
+    }
+
+    /// Wakes those whose token has come, and returns when the next will.
+    fn wake_token_holders(&mut self, clock: &Clock) -> Time {
+        if !self.token_holders.is_empty() {
+            let now = tag_of(clock.now().get());
+            self.token_holders.wake_tagged((0, 0)..=now, WakeUp::TokenHasCome);
+        }
+        self.token_holders.lowest_tag().map_or(Time::NEVER, time_of)
     }
 
     /// Wakes one if its batch is due, and otherwise returns when one will be.
@@ -180,6 +210,7 @@ impl Waiters {
 
     fn wake_for_close<K>(&mut self, state: &State<K>) {
         self.producers.wake_all(WakeUp::Closed);
+        self.group_producers.wake_all(WakeUp::Closed);
         self.resting.wake_all(WakeUp::RestIsOver);
         if state.is_drained() {
             let lingering = self.lingering.iter_mut().map(|pool| &mut pool.workers);
@@ -187,6 +218,16 @@ impl Waiters {
         }
         if state.stage() == Stage::Halted {
             self.handlers.wake_all(WakeUp::Halted);
+            self.token_holders.wake_all(WakeUp::TokenHasCome);
         }
     }
+}
+
+/// A tag that sorts as the time does.
+fn tag_of(time: Time) -> Tag {
+    ((time.0 >> 64) as u64, time.0 as u64)
+}
+
+fn time_of((high, low): Tag) -> Time {
+    Time(u128::from(high) << 64 | u128::from(low))
 }

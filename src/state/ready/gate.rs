@@ -22,6 +22,10 @@ pub(crate) enum GateChange {
     HostAnswered {
         run: u64,
     },
+    /// Spends a token that may not have come yet, so that nobody else gets it.
+    BookToken,
+    /// The call that has booked a token can begin only at this time.
+    TokenUsedAt(Time),
     /// The queue has closed.
     Close,
 }
@@ -101,6 +105,8 @@ impl Gate {
                 self.streak.failures = self.streak.failures.saturating_add(1);
             }
             GateChange::HostAnswered { .. } => self.end_streak(),
+            GateChange::BookToken => self.edit_bucket(now, |bucket| bucket.spend(now)),
+            GateChange::TokenUsedAt(at) => self.edit_bucket(now, |bucket| bucket.used_at(at)),
             GateChange::Close => self.paused_until = self.paused_until.map(|_| self.asked_until),
         }
     }
@@ -116,10 +122,14 @@ impl Gate {
 
     #[inline]
     pub fn spend_token(&mut self, now: &Now<'_>) {
-        if let Some(bucket) = &mut self.bucket {
-            bucket.spend(now.get());
-            self.lacks_token = !bucket.has_token(now.get());
+        if self.bucket.is_some() {
+            self.edit_bucket(now.get(), |bucket| bucket.spend(now.get()));
         }
+    }
+
+    /// When there is a token, which may be in the past.
+    pub fn next_token(&self) -> Time {
+        self.bucket.as_ref().map_or(Time::ZERO, Bucket::next_token)
     }
 
     /// Notices a token that has come, and a pause that is over. Returns when that pause ended.
@@ -155,6 +165,13 @@ impl Gate {
     /// When the bucket is as good as a new one, if it is not yet.
     pub fn refilled_at(&self, now: &Now<'_>) -> Option<Time> {
         self.bucket.as_ref().map(Bucket::full_at).filter(|&at| at > now.get())
+    }
+
+    fn edit_bucket(&mut self, now: Time, edit: impl FnOnce(&mut Bucket)) {
+        if let Some(bucket) = &mut self.bucket {
+            edit(bucket);
+            self.lacks_token = !bucket.has_token(now);
+        }
     }
 
     /// Of two pauses, the longer holds.

@@ -6,7 +6,7 @@ use std::cmp::Reverse;
 use super::gate::{Gate, Streak};
 use super::group_timers::{Timer, TimerSlot, Urgency};
 use super::lanes::{Lanes, Order};
-use super::limits::GroupLimits;
+use super::limits::{Counts, GroupLimits};
 use crate::state::keys::KeyRef;
 use crate::state::phase::{Phase, Tally};
 use crate::state::store::Link;
@@ -41,6 +41,15 @@ pub struct GroupStats {
     pub failures: u32,
 }
 
+/// What a run counts for in its group's limits, rate and turn.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub(crate) enum Share {
+    #[default]
+    Own,
+    /// Nothing. It is in a `per_group` batch, whose first key counts for all of them.
+    Rider,
+}
+
 /// A place in the turns: the highest priority first, and then the lowest turn.
 pub(super) type Rank = (Reverse<i32>, u64);
 
@@ -51,16 +60,20 @@ pub(crate) struct Group {
     pub(super) lanes: Lanes,
     /// Its neighbours in the turns.
     pub link: Link,
-    max_running: u32,
-    weight: u32,
+    /// Whether it could start, but waits for a fuller batch. Only its table sets this.
+    pub(super) is_lingering: bool,
+    /// Its running keys that are not riders.
+    handouts: u32,
+    limits: Counts,
     controls: Option<Box<Controls>>,
 }
 
-/// What only a group with a pause, a rate or limits of its own needs.
+/// What only a group with a pause, a rate, limits of its own or waiting producers needs.
 #[derive(Default)]
 struct Controls {
     gate: Gate,
     has_own_limits: bool,
+    waiting_producers: u32,
     timer: TimerSlot,
 }
 
@@ -74,8 +87,9 @@ impl Group {
             tally: Tally::default(),
             lanes: Lanes::default(),
             link: Link::default(),
-            max_running: limits.effective_max_running(),
-            weight: limits.effective_weight(),
+            is_lingering: false,
+            handouts: 0,
+            limits: limits.counts(),
             controls: limits.rate.map(controls),
         }
     }
@@ -94,9 +108,27 @@ impl Group {
 
     /// Whether a limit, a rate or a pause keeps its keys from starting.
     pub fn is_held_back(&self) -> bool {
-        let running = self.tally.running;
+        let running = self.handouts;
         let is_shut = |gate: &Gate| !gate.is_open() || (gate.is_probing() && running > 0);
-        running >= self.max_running || self.gate().is_some_and(is_shut)
+        running >= self.limits.max_running || self.gate().is_some_and(is_shut)
+    }
+
+    pub fn is_full(&self) -> bool {
+        self.tally.held >= self.limits.capacity
+    }
+
+    /// Whether its keys must not linger, however young they are.
+    pub fn is_in_a_hurry(&self) -> bool {
+        self.is_full() || self.lanes.has_flushed_key()
+    }
+
+    /// Whether producers wait for room in it.
+    pub fn is_awaited(&self) -> bool {
+        self.controls.as_ref().is_some_and(|controls| controls.waiting_producers > 0)
+    }
+
+    pub fn next_token(&self) -> Time {
+        self.gate().map_or(Time::ZERO, Gate::next_token)
     }
 
     /// Where it belongs in the turns, if it has a ready key.
@@ -126,15 +158,20 @@ impl Group {
         key: KeyRef,
         from: Phase,
         to: Phase,
+        share: Share,
         now: &Now<'_>,
     ) {
-        if from == Phase::Ready && to.is_running() {
+        if from == Phase::Ready && to.is_running() && share == Share::Own {
             debug_assert!(!self.is_held_back());
-            order.serve(&mut self.lanes, key.priority, self.weight);
+            order.serve(&mut self.lanes, key.priority, self.limits.weight);
             self.controls.iter_mut().for_each(|controls| controls.gate.spend_token(now));
         }
         let was_held_back = self.is_held_back();
         self.tally.shift(from, to);
+        if share == Share::Own {
+            self.handouts =
+                self.handouts + u32::from(to.is_running()) - u32::from(from.is_running());
+        }
         // A run that ends frees the group before its key can open another lane.
         if was_held_back && !self.is_held_back() {
             order.end_turn(&mut self.lanes);
@@ -150,14 +187,17 @@ impl Group {
         now: Time,
     ) {
         let limits = own.or(defaults);
-        (self.max_running, self.weight) =
-            (limits.effective_max_running(), limits.effective_weight());
-        if self.lanes.served_in_turn() >= self.weight {
+        self.limits = limits.counts();
+        if self.lanes.served_in_turn() >= self.limits.weight {
             order.end_turn(&mut self.lanes);
         }
         let controls = self.controls.get_or_insert_default();
         controls.has_own_limits = own != GroupLimits::new();
         controls.gate.set_rate(limits.rate, now);
+    }
+
+    pub(super) fn waiting_producers(&mut self) -> &mut u32 {
+        &mut self.controls.get_or_insert_default().waiting_producers
     }
 
     pub(super) fn gate_mut(&mut self) -> &mut Gate {
@@ -170,11 +210,11 @@ impl Group {
         self.controls.as_mut()?.gate.catch_up(self.tally.held > 0, closed_at, now)
     }
 
-    /// Whether it has no keys, pause or limits of its own. It may still have spent tokens.
+    /// Whether it has no keys, pause, producers or limits of its own. It may still have spent tokens.
     #[inline]
     pub fn is_unused(&self) -> bool {
         let is_plain = |controls: &Controls| !controls.has_own_limits && !controls.gate.is_paused();
-        self.tally.held == 0 && self.controls.as_deref().is_none_or(is_plain)
+        self.tally.held == 0 && self.controls.as_deref().is_none_or(is_plain) && !self.is_awaited()
     }
 
     /// The timer that it needs now.

@@ -7,6 +7,7 @@ use super::group::{Group, Label, Rank, StoredLabel};
 use super::group_timers::GroupTimers;
 use super::lanes::Order;
 use super::limits::GroupLimits;
+use super::linger::Linger;
 use super::turns::Turns;
 use crate::state::keys::{GroupId, KeyRef};
 use crate::state::store::{HashIndex, Id, Slab};
@@ -27,36 +28,55 @@ pub(crate) enum GroupEvent {
 #[derive(Clone, Copy)]
 struct Standing {
     is_held_back: bool,
-    is_paused: bool,
-    /// For a group that can start, its place in the turns, and the age of its oldest key.
+    /// For a group that can start and does not linger, its place in the turns.
     rank: Option<Rank>,
-    oldest_age: Option<u64>,
-    held_back_keys: u32,
-    paused_keys: u32,
+    /// For a group that can start, whether it lingers, and the age of its oldest key.
+    oldest: Option<(bool, u64)>,
+    /// These are zero for most groups.
+    sums: GroupSums,
+    has_room_for_producer: bool,
 }
 
 impl Standing {
     #[inline]
     fn of(group: &Group, order: &Order) -> Self {
         let (is_held_back, is_paused) = (group.is_held_back(), group.is_paused());
+        let has_to_wait = is_held_back || group.is_lingering;
+        let (rank, oldest) = (group.rank().filter(|_| !has_to_wait), group.lanes.oldest());
         Self {
             is_held_back,
-            is_paused,
-            rank: group.rank().filter(|_| !is_held_back),
-            oldest_age: group.lanes.oldest().filter(|_| !is_held_back).map(|key| order.age(key)),
-            held_back_keys: if is_held_back { group.tally.ready } else { 0 },
-            paused_keys: if is_paused { group.tally.due } else { 0 },
+            rank,
+            oldest: oldest.filter(|_| !is_held_back).map(|id| (group.is_lingering, order.age(id))),
+            sums: GroupSums {
+                waiting_keys: if has_to_wait { group.tally.ready } else { 0 },
+                paused_keys: if is_paused { group.tally.due } else { 0 },
+                paused_groups: is_paused.into(),
+                in_a_hurry: (rank.is_some() && group.is_in_a_hurry()).into(),
+            },
+            has_room_for_producer: group.is_awaited() && !group.is_full(),
         }
     }
 }
 
 #[derive(Clone, Copy, Default)]
 pub(crate) struct GroupSums {
-    /// The ready keys of the groups that a limit, a rate or a pause holds back.
-    pub held_back_keys: u32,
+    /// The ready keys of the groups that linger, or that a limit, a rate or a pause holds back.
+    pub waiting_keys: u32,
     /// The keys of paused groups that are ready, or whose next run is due.
     pub paused_keys: u32,
     pub paused_groups: u32,
+    /// The groups that can start, and that a mixed batch must not keep waiting.
+    pub in_a_hurry: u32,
+}
+
+impl GroupSums {
+    #[inline]
+    fn replace(&mut self, old: Self, new: Self) {
+        self.waiting_keys = self.waiting_keys - old.waiting_keys + new.waiting_keys;
+        self.paused_keys = self.paused_keys - old.paused_keys + new.paused_keys;
+        self.paused_groups = self.paused_groups - old.paused_groups + new.paused_groups;
+        self.in_a_hurry = self.in_a_hurry - old.in_a_hurry + new.in_a_hurry;
+    }
 }
 
 #[derive(Default)]
@@ -65,7 +85,12 @@ pub(crate) struct GroupTable {
     index: HashIndex,
     turns: Turns,
     /// The groups that can start, by the age of their oldest key, if keys are listed by age.
-    by_age: BTreeSet<(u64, GroupId)>,
+    /// Those that linger are in the second set.
+    by_age: [BTreeSet<(u64, GroupId)>; 2],
+    /// The groups that have room, and producers that wait for it.
+    with_room: BTreeSet<GroupId>,
+    /// How each group lingers, under `per_group`.
+    pub(super) linger: Option<Linger>,
     sums: GroupSums,
     timers: GroupTimers,
 }
@@ -104,8 +129,23 @@ impl GroupTable {
         self.turns.first(&self.records).map(|id| &self.records[id])
     }
 
-    pub fn with_oldest_key(&self) -> Option<&Group> {
-        self.by_age.first().map(|&(_, id)| &self.records[id])
+    /// The age of the oldest key of the groups in the turns, and its group.
+    pub fn oldest_due(&self) -> Option<(u64, GroupId)> {
+        self.by_age[0].first().copied()
+    }
+
+    /// The same for the groups that linger.
+    pub fn oldest_lingering(&self) -> Option<(u64, GroupId)> {
+        self.by_age[1].first().copied()
+    }
+
+    #[inline]
+    pub fn is_any_lingering(&self) -> bool {
+        !self.by_age[1].is_empty()
+    }
+
+    pub fn awaited_with_room(&self) -> Option<GroupId> {
+        self.with_room.first().copied()
     }
 
     /// The only way to change a group. It keeps the indexes, the sums and the timers in step, and
@@ -136,6 +176,9 @@ impl GroupTable {
         if before.is_held_back && !group.is_held_back() {
             order.end_turn(&mut group.lanes);
         }
+        group.is_lingering = self.linger.as_ref().is_some_and(|linger| {
+            !group.is_held_back() && linger.group_due_at(group, order) > now.get()
+        });
         let after = Standing::of(group, order);
         let (timer, is_unused) = (group.wanted_timer(closed_at, now), group.is_unused());
         if let Some(current) = group.timer_mut() {
@@ -145,7 +188,9 @@ impl GroupTable {
         match pause_ended {
             _ if is_unused && timer.is_none() => GroupEvent::Forgotten(self.remove(id)),
             Some(at) => GroupEvent::Resumed(id, at),
-            None if after.is_paused && !before.is_paused => GroupEvent::Paused(Some(id)),
+            None if after.sums.paused_groups > before.sums.paused_groups => {
+                GroupEvent::Paused(Some(id))
+            }
             None => GroupEvent::None,
         }
     }
@@ -165,19 +210,20 @@ impl GroupTable {
                 self.turns.insert(&mut self.records, id, rank);
             }
         }
-        if before.oldest_age != after.oldest_age {
-            if let Some(age) = before.oldest_age {
-                self.by_age.remove(&(age, id));
+        if before.oldest != after.oldest {
+            if let Some((is_lingering, age)) = before.oldest {
+                self.by_age[usize::from(is_lingering)].remove(&(age, id));
             }
-            self.by_age.extend(after.oldest_age.map(|age| (age, id)));
+            if let Some((is_lingering, age)) = after.oldest {
+                self.by_age[usize::from(is_lingering)].insert((age, id));
+            }
         }
-        if !before.is_held_back && !after.is_held_back {
-            return;
+        match (before.has_room_for_producer, after.has_room_for_producer) {
+            (false, true) => _ = self.with_room.insert(id),
+            (true, false) => _ = self.with_room.remove(&id),
+            _ => {}
         }
-        let GroupSums { held_back_keys, paused_keys, paused_groups } = &mut self.sums;
-        *held_back_keys = *held_back_keys - before.held_back_keys + after.held_back_keys;
-        *paused_keys = *paused_keys - before.paused_keys + after.paused_keys;
-        *paused_groups = *paused_groups - u32::from(before.is_paused) + u32::from(after.is_paused);
+        self.sums.replace(before.sums, after.sums);
     }
 
     fn remove(&mut self, id: GroupId) -> StoredLabel {

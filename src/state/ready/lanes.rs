@@ -26,6 +26,8 @@ pub(super) struct Lanes {
     lower: BTreeMap<i32, Lane>,
     /// All the keys, oldest first. It is empty until somebody needs that order.
     by_age: List,
+    /// How many of the keys were [flushed](Order::flush) while they were running.
+    flushed: u32,
 }
 
 impl Lanes {
@@ -47,6 +49,10 @@ impl Lanes {
     /// The priority and turn of the lane that [`first`](Self::first) is in.
     pub fn top(&self) -> (i32, u64) {
         (self.priority, self.top.turn)
+    }
+
+    pub fn has_flushed_key(&self) -> bool {
+        self.flushed > 0
     }
 
     pub fn served_in_turn(&self) -> u32 {
@@ -107,6 +113,8 @@ columns! {
         by_age: Column<Link>,
         /// When each key became ready. It is kept only while a pool lingers.
         since: Column<Time>,
+        /// Set by a flush for a running key, until that key has been ready once more.
+        is_flushed: Column<bool>,
     }
 }
 
@@ -118,6 +126,10 @@ pub(super) struct Order {
     /// Whether all lanes list their keys by age, for `serve_oldest_every` or for lingering.
     lists_ages: bool,
     lingering_pools: usize,
+    /// The serial at the last flush.
+    flushed_at: u64,
+    /// How many keys have `is_flushed`.
+    flushed_keys: usize,
 }
 
 impl Order {
@@ -150,9 +162,25 @@ impl Order {
         }
     }
 
+    /// Marks the keys that are ready as flushed, which takes one step, and these running ones.
+    pub fn flush(&mut self, running: impl Iterator<Item = Id>) {
+        self.flushed_at = self.serial;
+        for id in running {
+            self.flushed_keys += usize::from(!self.columns.is_flushed.value(id));
+            self.columns.is_flushed.set(id, true);
+        }
+    }
+
+    pub fn was_ready_at_flush(&self, id: Id) -> bool {
+        self.age(id) <= self.flushed_at
+    }
+
     /// Puts a key that becomes ready at the end of its lane, and takes one that stops being so out.
     #[inline(always)]
     pub fn shift(&mut self, lanes: &mut Lanes, key: KeyRef, from: Phase, to: Phase, now: &Now<'_>) {
+        if self.flushed_keys > 0 && self.columns.is_flushed.value(key.id) {
+            self.shift_flushed(lanes, key.id, from, to);
+        }
         if from == Phase::Ready {
             if lanes.oldest().is_some() {
                 lanes.by_age.remove(&mut self.columns.by_age, key.id);
@@ -214,6 +242,15 @@ impl Order {
         lanes.lane(key.priority).keys.relink(&mut self.columns.in_lane, old_id, key.id);
         if lanes.oldest().is_some() {
             lanes.by_age.relink(&mut self.columns.by_age, old_id, key.id);
+        }
+    }
+
+    fn shift_flushed(&mut self, lanes: &mut Lanes, id: Id, from: Phase, to: Phase) {
+        lanes.flushed =
+            lanes.flushed + u32::from(to == Phase::Ready) - u32::from(from == Phase::Ready);
+        if from == Phase::Ready || to == Phase::NotHeld {
+            self.columns.is_flushed.set(id, false);
+            self.flushed_keys -= 1;
         }
     }
 

@@ -3,7 +3,7 @@
 use crate::time::Rate;
 use crate::util::setting::{InvalidSetting, require};
 
-/// How much of the workers one group may take, and how fast.
+/// How much of the workers and of the queue one group may take, and how fast.
 ///
 /// [`QueueBuilder::group_limits`](crate::QueueBuilder::group_limits) sets them for each group, and
 /// [`Groups::set_limits`](crate::Groups::set_limits) for one. A ready key that they hold back keeps
@@ -30,6 +30,7 @@ pub struct GroupLimits {
     max_running: Option<usize>,
     pub(crate) rate: Option<Rate>,
     weight: Option<u32>,
+    capacity: Option<usize>,
 }
 
 impl GroupLimits {
@@ -38,7 +39,8 @@ impl GroupLimits {
         Self::default()
     }
 
-    /// Lets at most so many of the group's keys run at once. It must be at least 1.
+    /// Lets at most so many of the group's keys run at once, or so many of its batches under
+    /// [`per_group`](crate::BatchBuilder::per_group). It must be at least 1.
     ///
     /// ```
     /// # use requeue::{GroupLimits, Queue};
@@ -99,7 +101,39 @@ impl GroupLimits {
         Self { weight: Some(weight), ..self }
     }
 
+    /// Bounds the keys that the group holds, so that one group cannot fill the queue. It must be at
+    /// least 1.
+    ///
+    /// The rules are those of the [queue's capacity](crate::QueueBuilder::capacity), which applies too:
+    /// the same adds wait or get `Full`, and the same ones are exempt. Only this group's producers wait.
+    /// Lowering it removes no key.
+    ///
+    /// An add that waits holds up its thread, and `add_all` stops at the first full group. **So a producer
+    /// that serves several groups uses [`try_add`](crate::Queue::try_add).**
+    ///
+    /// ```
+    /// # use requeue::{AddError, GroupLimits, Queue};
+    /// let queue = Queue::builder()
+    ///     .fair_by(|&(tenant, _row): &(&str, u32)| tenant)
+    ///     .group_limits(GroupLimits::new().capacity(2))
+    ///     .build()?;
+    /// let mut refused = Vec::new();
+    /// for row in [("noisy", 1), ("noisy", 2), ("noisy", 3), ("quiet", 1)] {
+    ///     match queue.try_add(row) {
+    ///         Err(AddError::Full(row)) => refused.push(row), // Tell that tenant to slow down.
+    ///         other => _ = other?,
+    ///     }
+    /// }
+    /// assert_eq!(refused, [("noisy", 3)]);
+    /// # Ok::<(), requeue::BoxError>(())
+    /// ```
+    #[doc(alias = "quota")]
+    pub fn capacity(self, keys: usize) -> Self {
+        Self { capacity: Some(keys), ..self }
+    }
+
     pub(crate) fn validate(self) -> Result<(), InvalidSetting> {
+        require(self.capacity != Some(0), "capacity", "must be at least 1 for a group")?;
         require(self.max_running != Some(0), "max_running", "must be at least 1")?;
         require(self.weight != Some(0), "weight", "must be at least 1")?;
         self.rate.map_or(Ok(()), |rate| rate.validate("rate"))
@@ -111,14 +145,25 @@ impl GroupLimits {
             max_running: self.max_running.or(defaults.max_running),
             rate: self.rate.or(defaults.rate),
             weight: self.weight.or(defaults.weight),
+            capacity: self.capacity.or(defaults.capacity),
         }
     }
 
-    pub(crate) fn effective_max_running(self) -> u32 {
-        self.max_running.and_then(|keys| keys.try_into().ok()).unwrap_or(u32::MAX)
+    pub(super) fn counts(self) -> Counts {
+        let or_any =
+            |keys: Option<usize>| keys.and_then(|keys| keys.try_into().ok()).unwrap_or(u32::MAX);
+        Counts {
+            max_running: or_any(self.max_running),
+            capacity: or_any(self.capacity),
+            weight: self.weight.unwrap_or(1),
+        }
     }
+}
 
-    pub(crate) fn effective_weight(self) -> u32 {
-        self.weight.unwrap_or(1)
-    }
+/// The limits other than the rate, as each group keeps them.
+#[derive(Clone, Copy)]
+pub(super) struct Counts {
+    pub max_running: u32,
+    pub capacity: u32,
+    pub weight: u32,
 }

@@ -6,6 +6,7 @@ mod group_timers;
 mod groups;
 mod lanes;
 mod limits;
+mod linger;
 mod turns;
 
 use self::gate::Gate;
@@ -13,12 +14,14 @@ pub(crate) use self::gate::GateChange;
 pub(super) use self::gate::Streak;
 use self::group::Group;
 pub use self::group::GroupStats;
+pub(super) use self::group::Share;
 pub(crate) use self::group::{Label, StoredLabel};
 pub(super) use self::group_timers::Urgency;
 pub(super) use self::groups::GroupEvent;
 use self::groups::GroupTable;
 use self::lanes::{Lanes, Order};
 pub use self::limits::GroupLimits;
+pub(crate) use self::linger::Linger;
 use super::Settings;
 use super::keys::{GroupId, KeyRef};
 use super::phase::{Phase, Tally};
@@ -30,6 +33,9 @@ use crate::time::{Now, Time};
 pub(crate) enum GroupChange {
     SetLimits(GroupLimits),
     Gate(GateChange),
+    /// A producer begins to wait for room in it.
+    ProducerWaits,
+    ProducerLeaves,
     /// Only lets time take effect.
     CatchUp,
 }
@@ -43,7 +49,10 @@ pub(super) struct Ready {
     gate: Gate,
     groups: GroupTable,
     default_limits: GroupLimits,
+    capacity: usize,
     serve_oldest_every: Option<u32>,
+    /// How many runs have been [riders](Share::Rider), which `serve_oldest_every` does not count.
+    riders: u64,
     /// `NEVER` while the queue is open.
     closed_at: Time,
     /// Whether any verdict has ever been `retry_group`.
@@ -59,7 +68,9 @@ impl Ready {
             gate: Gate::new(settings.run_rate),
             groups: GroupTable::default(),
             default_limits: settings.group_limits.unwrap_or_default(),
+            capacity: settings.capacity.unwrap_or(usize::MAX),
             serve_oldest_every: settings.serve_oldest_every,
+            riders: 0,
             closed_at: Time::NEVER,
             has_had_streak: false,
         }
@@ -71,7 +82,14 @@ impl Ready {
 
     /// Follows a key from one phase to another.
     #[inline(always)]
-    pub fn shift(&mut self, key: KeyRef, from: Phase, to: Phase, now: &Now<'_>) -> GroupEvent {
+    pub fn shift(
+        &mut self,
+        key: KeyRef,
+        from: Phase,
+        to: Phase,
+        share: Share,
+        now: &Now<'_>,
+    ) -> GroupEvent {
         self.tally.shift(from, to);
         let Some(group) = key.group else {
             self.order.shift(&mut self.lanes, key, from, to, now);
@@ -81,11 +99,12 @@ impl Ready {
             }
             return GroupEvent::None;
         };
+        self.riders += u64::from(share == Share::Rider && from == Phase::Ready);
         self.edit_group(
             group,
             now,
             #[inline(always)]
-            |group, order| group.shift(order, key, from, to, now),
+            |group, order| group.shift(order, key, from, to, share, now),
         )
     }
 
@@ -100,24 +119,53 @@ impl Ready {
         })
     }
 
-    /// How many ready keys are in groups that nothing holds back.
+    /// Whether the whole queue is at its capacity.
+    pub fn is_full(&self) -> bool {
+        self.tally.held as usize >= self.capacity
+    }
+
+    /// How many ready keys are in groups that do not linger, and that nothing holds back.
     pub fn startable(&self) -> usize {
-        (self.tally.ready - self.groups.sums().held_back_keys) as usize
+        (self.tally.ready - self.groups.sums().waiting_keys) as usize
     }
 
     pub fn can_start(&self) -> bool {
         let is_probe_running = self.gate.is_probing() && self.tally.running > 0;
-        self.startable() > 0 && self.gate.is_open() && !is_probe_running
+        self.has_key_for_gate() && self.gate.is_open() && !is_probe_running
     }
 
-    /// The key that is next, after so many hand-outs.
+    /// Whether `serve_oldest_every` decides the next hand-out, after so many runs.
     #[inline]
-    pub fn next_key(&self, handouts: u64) -> Option<Id> {
-        match self.serve_oldest_every {
-            Some(every) if (handouts + 1) % u64::from(every) == 0 => self.oldest_startable(),
-            _ if self.lanes.first().is_some() => self.lanes.next(self.gate.is_probing()),
-            _ => self.groups.next_in_turn().and_then(|group| group.lanes.next(group.is_probing())),
+    pub fn is_turn_of_oldest(&self, runs: u64) -> bool {
+        self.serve_oldest_every
+            .is_some_and(|every| (runs - self.riders + 1) % u64::from(every) == 0)
+    }
+
+    /// The key that is next, after so many runs.
+    #[inline]
+    pub fn next_key(&self, runs: u64) -> Option<Id> {
+        if self.is_turn_of_oldest(runs) {
+            return self.oldest_startable();
         }
+        if self.lanes.first().is_some() {
+            return self.lanes.next(self.gate.is_probing());
+        }
+        let group = match (self.groups.next_in_turn(), self.group_that_makes_room()) {
+            (Some(one), Some(other)) => std::cmp::min_by_key(one, other, |group| group.rank()),
+            (one, other) => one.or(other)?,
+        };
+        group.lanes.next(group.is_probing())
+    }
+
+    /// The next key for a batch that this group has begun.
+    #[inline]
+    pub fn next_key_of(&self, group: GroupId, is_oldest_first: bool) -> Option<Id> {
+        self.groups[group].lanes.next(is_oldest_first || self.groups[group].is_probing())
+    }
+
+    /// When a group has a token, or else the whole queue.
+    pub fn next_token(&self, group: Option<GroupId>) -> Time {
+        group.map_or_else(|| self.gate.next_token(), |id| self.groups[id].next_token())
     }
 
     #[inline]
@@ -128,21 +176,6 @@ impl Ready {
     /// Lower for a key that has been ready longer.
     pub fn age(&self, id: Id) -> u64 {
         self.order.age(id)
-    }
-
-    /// Since when a key that can start has been ready. Only a lingering pool may ask.
-    pub fn startable_since(&self) -> Option<Time> {
-        self.oldest_startable().map(|id| self.order.since(id))
-    }
-
-    /// The caller goes on to let each group [catch up](GroupChange::CatchUp), which lists its keys.
-    pub fn add_lingering_pool(&mut self) {
-        self.order.add_lingering_pool();
-        self.order.list_by_age(&mut self.lanes);
-    }
-
-    pub fn remove_lingering_pool(&mut self) {
-        self.order.remove_lingering_pool();
     }
 
     /// Whether the whole queue is paused.
@@ -205,12 +238,12 @@ impl Ready {
     /// Whether no pause, token or group waits for a time.
     #[inline]
     pub fn is_timeless(&self) -> bool {
-        self.gate.is_open() && self.groups.timers().is_empty()
+        self.gate.is_open() && self.groups.timers().is_empty() && !self.groups.is_any_lingering()
     }
 
     /// When the queue's own pause or rate next changes anything.
     pub fn next_change(&self) -> Option<Time> {
-        self.gate.next_change(self.startable() > 0, self.closed_at)
+        self.gate.next_change(self.has_key_for_gate(), self.closed_at)
     }
 
     pub fn columns(&mut self) -> &mut dyn ByKey {
@@ -226,18 +259,29 @@ impl Ready {
     }
 
     fn oldest_startable(&self) -> Option<Id> {
-        self.lanes.oldest().or_else(|| self.groups.with_oldest_key()?.lanes.oldest())
+        let due = || self.groups.oldest_due().map(|(_, id)| &self.groups[id]);
+        self.lanes.oldest().or_else(|| self.group_that_makes_room().or_else(due)?.lanes.oldest())
+    }
+
+    /// Whether a key could start, but for the queue's own gate.
+    #[inline]
+    fn has_key_for_gate(&self) -> bool {
+        self.startable() > 0 || (self.is_full() && self.groups.is_any_lingering())
     }
 
     pub fn groups(&self) -> &GroupTable {
         &self.groups
     }
 
-    /// Finds a group, which calls user code, or else makes it. The caller goes on to change it.
+    /// This calls user code.
     #[inline]
-    pub fn group_for(&mut self, label: &mut dyn Label) -> GroupId {
-        let known = self.groups.find(label.hash(), |stored| label.matches(stored));
-        known.unwrap_or_else(|| self.groups.insert(label, self.default_limits))
+    pub fn find_group(&self, label: &dyn Label) -> Option<GroupId> {
+        self.groups.find(label.hash(), |stored| label.matches(stored))
+    }
+
+    /// The caller goes on to change it.
+    pub fn make_group(&mut self, label: &mut dyn Label) -> GroupId {
+        self.groups.insert(label, self.default_limits)
     }
 
     pub fn change_group(&mut self, id: GroupId, change: GroupChange, now: &Now<'_>) -> GroupEvent {
@@ -245,6 +289,8 @@ impl Ready {
         self.edit_group(id, now, |group, order| match change {
             GroupChange::SetLimits(own) => group.set_limits(order, own, defaults, now.get()),
             GroupChange::Gate(change) => group.gate_mut().change(change, closed_at, now.get()),
+            GroupChange::ProducerWaits => *group.waiting_producers() += 1,
+            GroupChange::ProducerLeaves => *group.waiting_producers() -= 1,
             GroupChange::CatchUp if order.lists_ages() => order.list_by_age(&mut group.lanes),
             GroupChange::CatchUp => {}
         })

@@ -130,7 +130,7 @@ impl Reference {
             return Err(AddError::Closed(key));
         }
         if !self.held.contains_key(&key) {
-            if self.is_full() && !options.ignore_capacity {
+            if (self.is_full() || self.is_group_full(key)) && !options.ignore_capacity {
                 return Err(AddError::Full(key));
             }
             self.hold(key);

@@ -11,6 +11,9 @@ use crate::script::{GroupName, GroupStep, Key, Limits};
 pub struct Group {
     pub keys: usize,
     pub running: usize,
+    /// The running keys that count.
+    pub handouts: usize,
+    capacity: usize,
     pub breaker: Breaker,
     max_running: usize,
     weight: u32,
@@ -26,6 +29,8 @@ impl Group {
         Self {
             keys: 0,
             running: 0,
+            handouts: 0,
+            capacity: limits.capacity.unwrap_or(usize::MAX),
             breaker: Breaker::default(),
             max_running: limits.max_running.unwrap_or(usize::MAX),
             weight: limits.weight.unwrap_or(1),
@@ -34,6 +39,10 @@ impl Group {
             was_paused: false,
             was_held_back: false,
         }
+    }
+
+    pub fn is_full(&self) -> bool {
+        self.keys >= self.capacity
     }
 
     fn pause_end(&self) -> Nanos {
@@ -106,11 +115,16 @@ impl Reference {
         self.ready.oldest_first().iter().copied().filter(|&key| self.can_start(self.group_of(key)))
     }
 
-    pub(super) fn start_in_group(&mut self, key: Key) {
+    pub(super) fn start_in_group(&mut self, key: Key, counts: bool) {
         let (name, now) = (self.group_of(key), self.now);
+        if !counts {
+            self.ready.remove(key);
+            return self.edit_group(name, |group| group.running += 1);
+        }
         self.ready.hand_out(key, self.groups[name as usize].weight);
         self.edit_group(name, |group| {
             group.running += 1;
+            group.handouts += 1;
             if let Some(bucket) = &mut group.bucket {
                 bucket.spend(now);
             }
@@ -129,7 +143,7 @@ impl Reference {
         let group = &mut self.groups[name as usize];
         let token_at = group.bucket.as_ref().map_or(now, |bucket| bucket.token_at(now));
         let limit = if has_groups && group.breaker.streak > 0 { 1 } else { group.max_running };
-        let is_held_back = is_paused || token_at > now || group.running >= limit;
+        let is_held_back = is_paused || token_at > now || group.handouts >= limit;
         match (group.was_paused, is_paused) {
             (false, true) => self.requests.pause(name),
             (true, false) => self.requests.resume(name, now),
@@ -157,11 +171,13 @@ impl Reference {
             max_running: own.max_running.or(defaults.max_running),
             rate: own.rate.or(defaults.rate),
             weight: own.weight.or(defaults.weight),
+            capacity: own.capacity.or(defaults.capacity),
         });
         self.ready.end_turn_after(name, new.weight);
         let now = self.now;
         self.edit_group(name, |group| {
             (group.max_running, group.weight) = (new.max_running, new.weight);
+            group.capacity = new.capacity;
             let old = std::mem::replace(&mut group.bucket, new.bucket);
             if let (Some(bucket), Some(old)) = (&mut group.bucket, old) {
                 bucket.fill_from(&old, now);

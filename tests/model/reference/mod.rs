@@ -5,6 +5,7 @@
 mod adding;
 mod breaker;
 mod groups;
+mod lingering;
 mod observe;
 mod pacing;
 mod ready;
@@ -23,7 +24,7 @@ use self::ready::Ready;
 pub use self::requests::Kind;
 use self::requests::{Request, Requests};
 use self::tickets::Tickets;
-use crate::script::{GroupName, Key, Settings};
+use crate::script::{Batching, GroupName, Key, Settings};
 use crate::view::Handout;
 
 pub type Nanos = u128;
@@ -40,6 +41,8 @@ struct Held {
     run: Option<Run>,
     /// Whether it was held when the streak of its group began.
     predates_streak: bool,
+    /// Whether a flush has ended its lingering: now, or when it is next ready.
+    flushed: bool,
 }
 
 struct Run {
@@ -47,6 +50,8 @@ struct Run {
     /// How many runs started before it.
     number: u64,
     started: Nanos,
+    /// False for all but the first key of a `per_group` batch.
+    counts: bool,
     /// The least priority of its retry or requeue.
     priority: i32,
     rerun_due: bool,
@@ -76,6 +81,10 @@ pub struct Reference {
     tickets: Tickets,
     run_bucket: Option<Bucket>,
     totals: Stats,
+    /// How many runs have counted.
+    handouts: u64,
+    /// The pool, and when it started.
+    pool: Option<(Batching, Nanos)>,
 }
 
 impl Reference {
@@ -97,6 +106,8 @@ impl Reference {
             tickets: Tickets::default(),
             run_bucket: settings.run_rate.map(Bucket::new),
             totals: Stats::default(),
+            handouts: 0,
+            pool: None,
         }
     }
 
@@ -189,6 +200,7 @@ impl Reference {
         if let Some(run) = &mut held.run {
             run.rerun_due = false;
         } else if held.ready_since.take().is_some() {
+            held.flushed = false;
             self.ready.remove(key);
             self.review(self.group_of(key));
         }

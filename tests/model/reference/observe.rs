@@ -10,10 +10,6 @@ use crate::script::{GroupName, Key};
 use crate::view::Row;
 
 impl Reference {
-    pub fn now(&self) -> Nanos {
-        self.now
-    }
-
     pub fn is_closed(&self) -> bool {
         self.closed_at.is_some()
     }
@@ -117,6 +113,10 @@ impl Reference {
     /// Whether another run of the key has been asked for.
     pub(super) fn is_wanted(&self, key: Key) -> bool {
         self.is_due(key) || self.requests.any_for(key)
+    }
+
+    pub(super) fn is_group_full(&self, key: Key) -> bool {
+        self.groups[self.group_of(key) as usize].is_full()
     }
 
     pub(super) fn is_full(&self) -> bool {

@@ -5,8 +5,8 @@ use std::time::Duration;
 use requeue::TakeError;
 
 use super::pacing::backoff;
-use super::{Kind, Nanos, Reference, Run};
-use crate::script::{Batching, Key, Verdict};
+use super::{Kind, Reference, Run};
+use crate::script::{GroupName, Key, Verdict};
 use crate::view::{Answer, Handout};
 
 /// How a run ends, once a pool has applied its retry limit.
@@ -21,7 +21,7 @@ pub struct End {
 
 impl Reference {
     /// Hands out up to `most` keys, for one token of the run rate.
-    pub fn take(&mut self, most: usize) -> Result<Vec<Handout>, TakeError> {
+    pub fn take(&mut self, most: usize, per_group: bool) -> Result<Vec<Handout>, TakeError> {
         if self.is_exhausted() {
             return Err(TakeError::Closed);
         }
@@ -31,26 +31,19 @@ impl Reference {
         if lacks_token || self.is_paused() || (is_probing && self.running() > 0) {
             return Err(TakeError::Empty);
         }
-        let next = || self.next_key().map(|key| self.hand_out(key));
-        let batch: Vec<_> = std::iter::from_fn(next).take(most).collect();
-        if batch.is_empty() {
-            return Err(TakeError::Empty);
+        let (first, is_oldest_first) = (self.next_key(), self.is_turn_of_oldest());
+        let mut batch = vec![self.hand_out(first.ok_or(TakeError::Empty)?, true)];
+        let group = self.group_of(batch[0].key);
+        while batch.len() < most {
+            let next =
+                if per_group { self.next_of(group, is_oldest_first) } else { self.next_key() };
+            let Some(key) = next else { break };
+            batch.push(self.hand_out(key, !per_group));
         }
         if let Some(bucket) = &mut self.run_bucket {
             bucket.spend(now);
         }
         Ok(batch)
-    }
-
-    /// The batch that a free worker gets now, if any.
-    pub fn take_batch(&mut self, pool: Batching, pool_started: Nanos) -> Option<Vec<Handout>> {
-        let since = self.held[&self.startable().next()?].ready_since?.max(pool_started);
-        let has_lingered = self.now - since >= pool.linger.as_nanos();
-        let has_enough = self.startable().count() >= pool.max_keys;
-        if !(has_lingered || has_enough || self.is_full() || self.is_closed()) {
-            return None;
-        }
-        self.take(pool.max_keys).ok()
     }
 
     /// What a pool with a retry limit makes of its handler's result.
@@ -136,6 +129,7 @@ impl Reference {
 
         let group = self.group_of(key);
         self.groups[group as usize].running -= 1;
+        self.groups[group as usize].handouts -= usize::from(run.counts);
         if let Verdict::PostponeGroup(time) = verdict {
             self.extend_pause_for(key, time);
         }
@@ -150,29 +144,37 @@ impl Reference {
         self.settle();
     }
 
+    fn is_turn_of_oldest(&self) -> bool {
+        self.settings.serve_oldest_every.is_some_and(|n| (self.handouts + 1) % u64::from(n) == 0)
+    }
+
     fn next_key(&self) -> Option<Key> {
-        match self.settings.serve_oldest_every {
-            Some(n) if (self.totals.started + 1) % u64::from(n) == 0 => self.startable().next(),
-            _ => {
-                let next = self.ready.next_in_turn(|group| self.can_start(group))?;
-                if self.breaker_of(next).streak == 0 {
-                    return Some(next);
-                }
-                self.startable().find(|&key| self.group_of(key) == self.group_of(next))
-            }
+        let is_due = |group| self.can_start(group) && !self.lingers(group);
+        if self.is_turn_of_oldest() {
+            return self.startable().find(|&key| is_due(self.group_of(key)));
+        }
+        self.next_of(self.group_of(self.ready.next_in_turn(is_due)?), false)
+    }
+
+    fn next_of(&self, group: GroupName, is_oldest_first: bool) -> Option<Key> {
+        if is_oldest_first || self.groups[group as usize].breaker.streak > 0 {
+            self.ready.oldest_first().iter().copied().find(|&key| self.group_of(key) == group)
+        } else {
+            self.ready.next_in_turn(|other| other == group)
         }
     }
 
-    fn hand_out(&mut self, key: Key) -> Handout {
+    fn hand_out(&mut self, key: Key, counts: bool) -> Handout {
         let (number, started) = (self.totals.started, self.now);
         let held = self.held_mut(key);
         let priority = held.priority.take().expect("a ready key was asked for");
         let handout = Handout { key, retries: held.retries, priority };
-        held.ready_since = None;
+        (held.ready_since, held.flushed) = (None, false);
         held.run = Some(Run {
             handout,
             number,
             started,
+            counts,
             priority,
             rerun_due: false,
             removed: false,
@@ -181,7 +183,8 @@ impl Reference {
             added_again: false,
             rescheduled: None,
         });
-        self.start_in_group(key);
+        self.start_in_group(key, counts);
+        self.handouts += u64::from(counts);
         self.tickets.run_began(key);
         self.totals.started += 1;
         handout
