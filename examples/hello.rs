@@ -3,6 +3,7 @@
 use requeue::{BoxError, Queue, ThreadPool};
 
 fn main() -> Result<(), BoxError> {
+    env_logger::init(); // A key that is given up is logged, so without a logger nobody hears of it.
     let queue = Queue::new();
     for name in ["Ada", "Grace", "Ada"] {
         queue.add(name)?; // Ada is already waiting the second time, so she is greeted once.

@@ -32,7 +32,7 @@ fn main() -> anyhow::Result<()> {
         .name("propagate")
         // The default doubles from 5 ms too, but goes on to 82 s before the fifteenth retry.
         .backoff(Backoff::exponential(Duration::from_millis(5), Duration::from_millis(20)))
-        .retry_rate(Rate::new(10, Duration::from_secs(1)).burst(100))
+        .retry_rate(Rate::per_second(10).burst(100))
         .build()?;
 
     let stop = StopToken::new();

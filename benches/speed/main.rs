@@ -9,6 +9,7 @@ mod pool;
 mod stall;
 #[path = "../support/table.rs"]
 mod table;
+mod tenants;
 mod textbook;
 mod work;
 
@@ -21,6 +22,7 @@ fn main() {
         ("floor", pool::floor),
         ("100 groups", cycle::groups),
         ("batches", pool::batches),
+        ("per group", tenants::batches_per_group),
         ("held back", cycle::held_back),
         ("cycle", cycle::cycle),
         ("string keys", pool::string_keys),

@@ -143,3 +143,29 @@ fn editor_favours_the_visible_file_restarts_on_an_edit_and_answers_afresh() {
          4 analysed, 1 interrupted\n"
     );
 }
+
+#[test]
+fn poller_polls_every_device_again_after_each_outage() {
+    let printed = Transcript::of("poller").printed;
+    let rounds = "at the start, all 60 devices were polled\n\
+                  after the south gateway was down, all 60 devices were polled\n\
+                  after the store was down, all 60 devices were polled\n\
+                  0 given up, ";
+    assert!(printed.starts_with(rounds) && !printed.contains(" 0 retried"), "{printed}");
+}
+
+#[test]
+fn exporter_keeps_a_noisy_tenant_and_a_bad_row_from_hurting_the_others() {
+    let run = Transcript::of("exporter");
+    let quiet =
+        [1, 2, 3, 4, 6, 7, 8].map(|n| format!("quiet-{n}: 32 rows in 1 call(s), 0 refused"));
+    run.prints(&quiet.each_ref().map(String::as_str));
+    run.prints(&[
+        "gave up row 13 of quiet-5: 400 Bad Request",
+        "quiet-5: 31 rows in 11 call(s), 0 refused",
+        "1 given up, 0 left",
+    ]);
+    let noisy = run.printed.lines().find(|line| line.starts_with("noisy: ")).unwrap();
+    let numbers: Vec<u32> = noisy.split(' ').filter_map(|word| word.parse().ok()).collect();
+    assert!(matches!(numbers[..], [rows, _, refused @ 1..] if rows + refused == 3200), "{noisy}");
+}

@@ -66,11 +66,11 @@ fn run(args: &Args) -> anyhow::Result<()> {
 
     let each_tenant = GroupLimits::new()
         .max_running(args.tenant_limit.get().into())
-        .rate(Rate::new(args.tenant_rate.get(), SECOND).burst(10));
+        .rate(Rate::per_second(args.tenant_rate.get()).burst(10));
     let (queue, tenants) = Queue::builder()
         .name("webhooks")
         .group_limits(each_tenant)
-        .run_rate(Rate::new(args.rate.get(), SECOND))
+        .run_rate(Rate::per_second(args.rate.get()))
         .backoff(Backoff::exponential(Duration::from_millis(20), 60 * SECOND).jitter(0.2))
         .build_grouped(|webhook: &Webhook| webhook.tenant.clone())?;
     for saved in &state.unfinished {
@@ -80,13 +80,16 @@ fn run(args: &Args) -> anyhow::Result<()> {
     }
 
     let (dead_letter, dead_letters) = mpsc::channel();
-    let (stop_after, settled) = (args.stop_after, AtomicUsize::new(0));
+    // Every webhook is in the queue already, so the work is over when each has been settled.
+    let stop_after = args.stop_after.map_or(queue.len(), |limit| limit.get().min(queue.len()));
+    let settled = AtomicUsize::new(0);
+    if queue.is_empty() {
+        stop.stop();
+    }
     let pool = ThreadPool::builder(&queue)
         .workers(args.workers.get().into())
         .max_retries(3)
         .stop_on(&stop)
-        // Every webhook is in the queue already. With its feed done, the pool stops once it is idle.
-        .feed(|_| Ok(()))
         .on_finish(move |run| {
             match run.outcome {
                 Outcome::Succeeded => {}
@@ -97,8 +100,7 @@ fn run(args: &Args) -> anyhow::Result<()> {
                 }
                 _ => return,
             }
-            let settled = settled.fetch_add(1, Ordering::Relaxed) + 1;
-            if stop_after.is_some_and(|limit| settled >= limit.get()) {
+            if settled.fetch_add(1, Ordering::Relaxed) + 1 >= stop_after {
                 stop.stop();
             }
         })

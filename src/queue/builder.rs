@@ -52,7 +52,7 @@ impl<K: Hash + Eq + Clone + Send + Sync + 'static> Default for Queue<K> {
 /// let queue = Queue::builder()
 ///     .name("mail")
 ///     .capacity(10_000)
-///     .run_rate(Rate::new(50, Duration::from_secs(1)))
+///     .run_rate(Rate::per_second(50))
 ///     .fair_by(|(tenant, _message): &(String, u64)| tenant.clone())
 ///     .build()?;
 /// assert_eq!(queue.name(), "mail");

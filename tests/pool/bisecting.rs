@@ -92,7 +92,7 @@ fn the_test_sees_a_failure_after_permanent_if() {
     let (q, calls) = (Rig::new(), Journal::default());
     q.put("a b");
     let (pool, note) = (halving(solo(&q).until_idle().permanent_if(|_| true)), calls.batches());
-    pool.run(|keys, ctx| note(keys, ctx).and(Err("plain".into()))).unwrap();
+    assert_eq!(left(pool.run(|keys, ctx| note(keys, ctx).and(Err("plain".into())))), "");
     assert_eq!(calls.text(), "a b, a, b");
 }
 
@@ -118,7 +118,7 @@ fn a_repeat_from_any_call_stands_and_a_requeue_only_from_the_one_that_succeeded(
 }
 
 #[test]
-fn each_call_has_its_own_deadline_and_a_run_times_out_once() {
+fn each_call_has_its_own_deadline() {
     let (q, deadlines) = (Rig::new(), Mutex::new(Vec::new()));
     q.put("a b");
     let report = halving(solo(&q).until_idle().run_timeout(ms(1))).run(|_, ctx| {
@@ -126,7 +126,7 @@ fn each_call_has_its_own_deadline_and_a_run_times_out_once() {
         assert!(ctx.sleep(HOUR).is_err());
         Err(Failure::permanent("refused"))
     });
-    assert_eq!(report.unwrap().stats.timed_out, 2);
+    assert_eq!(report.unwrap().stats.given_up, 2);
     assert!(matches!(deadlines.into_inner().unwrap()[..], [a, b, c] if a < b && b < c));
 }
 
@@ -156,6 +156,6 @@ fn in_a_mixed_batch_a_groups_rate_does_not_hold_up_the_calls() {
     let limits = GroupLimits::new().rate(Rate::new(1, Duration::MAX));
     let ((q, _), calls) = (grouped(|q| q.group_limits(limits)), Journal::default());
     q.put("a b!");
-    halving(solo(&q).until_idle()).run(strict(&calls)).unwrap();
+    assert_eq!(left(halving(solo(&q).until_idle()).run(strict(&calls))), "");
     assert_eq!(calls.text(), "a b!, a, b!");
 }

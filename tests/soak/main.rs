@@ -11,6 +11,7 @@ mod ledger;
 mod memory;
 mod mixed;
 mod rounds;
+mod saturated;
 #[path = "../support/setting.rs"]
 mod setting;
 mod traffic;
@@ -40,10 +41,13 @@ fn the_promises_hold_and_memory_stays_flat() {
     short_lives("short-lived pools", share, || Traffic::new(controls(fastrand::bool)));
 
     let everything = Settings::chosen_by(|| true);
-    long_mixed_life("mixed pool", Settings { batches: None, ..everything }, share / 3);
-    long_mixed_life("mixed pool with batches", everything, share / 3);
+    let mixed_batches = Settings { per_group: false, ..everything };
+    long_mixed_life("mixed pool", Settings { batches: None, ..mixed_batches }, share / 4);
+    long_mixed_life("mixed pool with batches", mixed_batches, share / 4);
+    long_mixed_life("mixed pool with batches per group", everything, share / 4);
     let any_mix = || Mixed::new(Settings::chosen_by(fastrand::bool));
-    short_lives("short-lived mixed pools", share * 4 / 3, any_mix);
+    short_lives("short-lived mixed pools", share * 3 / 4, any_mix);
+    saturated::timed_work_stays_bounded(share / 2);
 }
 
 /// One pool works through ever new keys, so whatever it keeps of a key adds up.

@@ -15,6 +15,10 @@ pub const SAMPLES: u64 = 20;
 /// run, so a long run finds the smallest leak.
 const SLACK: usize = 64 * 1024;
 
+pub fn live() -> usize {
+    ALLOCATOR.allocated()
+}
+
 /// Calls `work` until it has made `operations`, and fails if the heap grows meanwhile.
 /// Each call returns the number of operations that it made.
 pub fn assert_flat(name: &str, operations: u64, mut work: impl FnMut() -> u64) {

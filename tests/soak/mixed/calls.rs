@@ -36,6 +36,7 @@ impl Mixed {
             32..36 => refusal = ledger.add(key, || queue.restore(saved(key))).err(),
             36..40 => refusal = self.add_all(key).err(),
             40..43 => self.track(key),
+            43 => queue.flush(),
             _ => refusal = ledger.add(key, || self.plain.add(key)).err(),
         }
         !matches!(refusal, Some(AddError::Closed(_)))

@@ -14,7 +14,7 @@ use requeue::{Groups, KeyInfo, Queue, Stats, ThreadPool};
 
 use self::calls::Tracked;
 use self::keys::Keys;
-use self::runs::{Connection, Worker, is_lost};
+use self::runs::{Connection, Worker, is_lost, is_refused};
 use self::settings::LASTING_GROUPS;
 pub use self::settings::Settings;
 use self::starts::Starts;
@@ -86,13 +86,15 @@ impl Workload for Mixed {
                 let (mixed, _held) = &handler;
                 mixed.handle(connection, key, context)
             }),
-            Some(most) => pool.batches(most).linger(self.settings.linger).spawn_init(
-                connect,
-                move |connection, keys, context| {
+            Some(most) => {
+                let pool = pool.batches(most).linger(self.settings.linger);
+                let pool = if self.settings.per_group { pool.per_group() } else { pool };
+                let pool = if self.settings.bisect { pool.bisect_if(is_refused) } else { pool };
+                pool.spawn_init(connect, move |connection, keys, context| {
                     let (mixed, _held) = &handler;
                     mixed.handle_batch(connection, keys, context)
-                },
-            ),
+                })
+            }
         };
         pool.expect("the pool starts")
     }

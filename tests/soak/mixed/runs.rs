@@ -17,11 +17,13 @@ pub struct Worker {
     last_hook: Instant,
     /// What its last runs asked for with `postpone_group`, by their keys.
     pauses: Vec<(Key, ComingPause)>,
+    /// The keys of its hand-out that have had no hook yet, and whether each counts for its group.
+    undecided: Vec<(Key, bool)>,
 }
 
 impl Default for Worker {
     fn default() -> Self {
-        Self { last_hook: Instant::now(), pauses: Vec::new() }
+        Self { last_hook: Instant::now(), pauses: Vec::new(), undecided: Vec::new() }
     }
 }
 
@@ -50,6 +52,14 @@ pub fn is_lost(failure: &Failure) -> bool {
     failure.error().is::<Lost>()
 }
 
+#[derive(Debug, thiserror::Error)]
+#[error("some key spoils the batch")]
+struct Refused;
+
+pub fn is_refused(failure: &Failure) -> bool {
+    failure.error().is::<Refused>()
+}
+
 impl Mixed {
     pub(super) fn handle(
         &self,
@@ -68,7 +78,15 @@ impl Mixed {
         keys: &[Key],
         context: &BatchContext<Key>,
     ) -> Result<(), Failure> {
-        self.started(context.worker(), keys);
+        let undecided = self.workers[context.worker()].lock().undecided.clone();
+        if undecided.is_empty() {
+            self.started(context.worker(), keys);
+        } else if !keys.iter().all(|key| undecided.iter().any(|(other, _)| key == other)) {
+            self.check(keys[0], Err("is in a call, though it is decided or was not handed out"));
+        }
+        if self.settings.per_group && keys.iter().any(|&key| group_of(key) != group_of(keys[0])) {
+            self.check(keys[0], Err("is in a batch with another group's keys"));
+        }
         if Some(keys.len()) > self.settings.batches {
             self.check(keys[0], Err("is in a batch that is too large"));
         }
@@ -76,6 +94,7 @@ impl Mixed {
         match fastrand::u8(..100) {
             0..5 => return Err("the batch failed".into()),
             5 => return Err(throttled()),
+            8..24 => return Err(Refused.into()),
             6..8 => {
                 context.fail(0, Failure::permanent("failed for good"));
                 // Unlike `panic!`, this prints nothing.
@@ -97,7 +116,6 @@ impl Mixed {
         let key = *run.key;
         self.plain.ledger.ended(key, &run.outcome);
         self.check(key, self.keys.ended(key, &run.outcome));
-        self.lasting_group(key).into_iter().for_each(Starts::ended);
 
         if matches!(run.outcome, Outcome::GaveUp(failure) if is_lost(failure)) {
             self.check(key, Err("was given up for a lost connection"));
@@ -105,6 +123,10 @@ impl Mixed {
 
         let mut worker = self.workers[run.worker].lock();
         worker.last_hook = Instant::now();
+        if worker.undecided.contains(&(key, true)) {
+            self.lasting_group(key).into_iter().for_each(Starts::ended);
+        }
+        worker.undecided.retain(|&(other, _)| other != key);
         if let Outcome::Postponed(failure) | Outcome::Removed(failure) = run.outcome {
             let asked = failure.error().downcast_ref::<Throttled>().zip(self.paused_with(key));
             worker.pauses.extend(asked.map(|(time, starts)| (key, starts.expect_pause(time.0))));
@@ -136,7 +158,7 @@ impl Mixed {
 
     /// Checks one hand-out against every rule.
     fn started(&self, worker: usize, keys: &[Key]) {
-        let Worker { last_hook: earliest, pauses } =
+        let Worker { last_hook: earliest, pauses, .. } =
             std::mem::take(&mut *self.workers[worker].lock());
         for (asker, pause) in pauses {
             let holds = self.paused_with(asker).is_some_and(|starts| starts.confirm(&pause));
@@ -151,7 +173,10 @@ impl Mixed {
 
         for &key in keys {
             self.plain.ledger.started(key);
-            self.check(key, self.lasting_group(key).map_or(Ok(()), |it| it.started(earliest)));
+            let counts = key == keys[0] || !self.settings.per_group;
+            self.workers[worker].lock().undecided.push((key, counts));
+            let group = self.lasting_group(key).filter(|_| counts);
+            self.check(key, group.map_or(Ok(()), |group| group.started(earliest)));
             let last_hook = self.keys.started(key, earliest);
             let is_cooling = last_hook.is_some_and(|at| at.elapsed() < self.settings.cooldown);
             if is_cooling && !self.plain.queue.is_closed() {

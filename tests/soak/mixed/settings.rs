@@ -47,12 +47,15 @@ pub struct Settings {
     pub cooldown: Duration,
     pub batches: Option<usize>,
     pub linger: Duration,
+    pub per_group: bool,
+    pub group_capacity: bool,
+    pub bisect: bool,
 }
 
 impl Settings {
     /// Turns on each control for which `choose` says so.
     pub fn chosen_by(choose: fn() -> bool) -> Self {
-        let groups = choose() || choose();
+        let (groups, batches) = (choose() || choose(), choose());
         Self {
             capacity: choose(),
             debounce: choose(),
@@ -66,7 +69,10 @@ impl Settings {
             dead_hosts: choose(),
             dead_connections: choose(),
             cooldown: if choose() { SHORT * 5 } else { Duration::ZERO },
-            batches: choose().then_some(4),
+            batches: batches.then_some(4),
+            per_group: groups && batches && choose(),
+            group_capacity: groups && choose(),
+            bisect: choose(),
             linger: if choose() { SHORT } else { Duration::ZERO },
         }
     }
@@ -97,6 +103,7 @@ impl Settings {
         let mut limits = GroupLimits::new();
         limits = self.max_running.map_or(limits, |keys| limits.max_running(keys));
         limits = self.group_rate.map_or(limits, |pace| limits.rate(pace.rate()));
+        limits = if self.group_capacity { limits.capacity(6) } else { limits };
         let built = builder.group_limits(limits).build_grouped(|&key| group_of(key));
         let (queue, groups) = built.expect("the settings are valid");
         (queue, Some(groups))
