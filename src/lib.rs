@@ -27,7 +27,8 @@
 //! 3. **Fresh.** After an accepted add, a new run of the key begins, even if it was running at the
 //!    time. Only removing the key, or closing the queue before its turn, prevents that.
 //! 4. **Accounted for.** An accepted key succeeds, is given up aloud, is removed by you, or is listed
-//!    as unfinished at shutdown. A refused key is handed back.
+//!    as unfinished at shutdown. A refused key is handed back. To hear of a key that is given up, install
+//!    a logger or [a hook](PoolBuilder::on_finish).
 //! 5. **Quiet.** An idle queue or pool wakes no thread, and memory follows the keys held now. A
 //!    cooldown, a timed pause and spent tokens outlast their keys. They are swept within a second of
 //!    lapsing, and this holds from then on.
@@ -54,6 +55,15 @@
 //! # Ok::<(), requeue::BoxError>(())
 //! ```
 //!
+//! When what is behind the keys fails for longer, retries alone go wrong. Each case has one remedy.
+//!
+//! | To | Use |
+//! |---|---|
+//! | keep periodic work going through any outage | [`RunContext::repeat_every`] |
+//! | leave a host alone while it is down | [`Failure::retry_group`] |
+//! | replace a worker's dead connection | [`PoolBuilder::reinit_if`] |
+//! | find the key that spoils a batch | [`BatchBuilder::bisect_if`] |
+//!
 //! # Ending
 //!
 //! Every [way of ending](ThreadPool#ending) a pool joins its threads and gives a [`Report`] of what
@@ -79,15 +89,15 @@
 //! | To | Use |
 //! |---|---|
 //! | run urgent keys first | [`AddOptions::priority`], [`Queue::set_priority`], [`QueueBuilder::serve_oldest_every`] |
-//! | keep one tenant from burying another | [`QueueBuilder::fair_by`], [`GroupLimits::weight`] |
+//! | keep one tenant from burying another | [`QueueBuilder::fair_by`], [`GroupLimits::weight`], [`GroupLimits::capacity`] |
 //! | limit each host or tenant | [`GroupLimits`], [`Groups`], [`Failure::postpone_group`] |
 //! | respect one service's rate limit | [`QueueBuilder::run_rate`], [`Failure::postpone`] |
-//! | write in bulk | [`PoolBuilder::batches`], [`BatchBuilder::linger`] |
+//! | write in bulk | [`PoolBuilder::batches`], [`BatchBuilder::linger`], [`BatchBuilder::per_group`], [`Queue::flush`] |
 //! | wait for a burst of edits to end | [`QueueBuilder::debounce`] |
 //! | run a hot key less often | [`QueueBuilder::cooldown`] |
 //! | back off although a handler triggers itself | [`QueueBuilder::strict_backoff`] |
 //! | end a run that has become pointless | [`AddOptions::interrupt`], [`Queue::cancel`] |
-//! | wait for one key | [`Queue::add_tracked`] |
+//! | wait for one key | [`Queue::add_tracked`], [`Queue::track`] |
 //! | hold producers back | [`QueueBuilder::capacity`] |
 //! | move, drop or pause work | [`AddOptions::reschedule`], [`Queue::remove`], [`Queue::pause`] |
 //! | change the number of threads | [`ThreadPool::set_workers`] |

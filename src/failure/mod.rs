@@ -105,6 +105,9 @@ impl Failure {
     /// Like [`postpone`](Self::postpone), and [pauses](crate::Groups::pause_for) the key's group for
     /// as long: see [`Task::postpone_group`](crate::Task::postpone_group).
     ///
+    /// It never gives up, so for a host that does not answer, use [`retry_group`](Self::retry_group). A
+    /// drain leaves a paused group's keys, however short the pause.
+    ///
     /// ```
     /// # use std::time::Duration;
     /// # use requeue::{Failure, Queue, ThreadPool};

@@ -143,6 +143,8 @@ impl<'a, K: Hash + Eq + Clone + Debug + Send + Sync + 'static> BatchBuilder<'a, 
     ///   [`Stopped`](crate::Stopped), a panic, a postponement, `retry_group`, or a failure that passes
     ///   [`reinit_if`](PoolBuilder::reinit_if). Those, and a failure that does not pass, end the halving
     ///   and go to all undecided keys. At a halt, those keys get `Stopped`.
+    /// - So the failure of a key that is alone must pass too. To give that key an error in other words,
+    ///   use `fail`.
     /// - Each call has its own [`BatchContext`] and its own `run_timeout`. `repeat_every` from any call
     ///   stands, and `requeue_after` only from the one that succeeded.
     /// - All the calls are one hand-out for `max_running` and the stats. But each first waits for a token

@@ -101,6 +101,9 @@ impl<'a, K: Hash + Eq + Clone + Debug + Send + Sync + 'static> PoolBuilder<'a, K
     /// Gives a key up when it fails after this many retries. The default is 15, so 16 runs, and 0
     /// means no retry.
     ///
+    /// Giving up is logged, and told to [`on_finish`](Self::on_finish). With neither a logger nor a hook,
+    /// it shows only in the [`Stats`](crate::Stats).
+    ///
     /// ```
     /// # use requeue::{Queue, ThreadPool};
     /// let queue = Queue::new();

@@ -36,6 +36,9 @@ const MOMENT: Duration = Duration::from_millis(20);
 /// | [`finish_timeout`](Self::finish_timeout) | run, with retries and new adds, for most of the time | then are told to stop |
 /// | [`shutdown_timeout`](Self::shutdown_timeout) | run for most of the time | then are told to stop |
 ///
+/// **Dropping a pool drains it**, which takes as long as the backlog does. To quit at once, call
+/// `shutdown_now`. `let _ = builder.spawn(..)?` drops the pool on the spot, and so closes the queue.
+///
 /// A handler that waits for room in another queue is not woken by any of these: close that queue too.
 ///
 /// Each of these joins every thread, unless it times out. On one of the pool's own threads that

@@ -21,7 +21,9 @@ impl<K: Hash + Eq + Clone + Send + Sync + 'static> Queue<K> {
     /// afterwards. It does not shorten a [postponement](crate::Task::postpone), a
     /// [cooldown](crate::QueueBuilder::cooldown) or a [strict](crate::QueueBuilder::strict_backoff) retry.
     ///
-    /// This blocks only for a new key, in a queue that is at its
+    /// The queue forgets a key that has finished, so a crawler needs its own set of seen pages.
+    ///
+    /// This blocks only for a new key, in a queue or a group that is at its
     /// [capacity](crate::QueueBuilder::capacity). Closing ends that wait.
     ///
     /// # Errors

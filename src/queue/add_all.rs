@@ -23,9 +23,12 @@ impl<K: Hash + Eq + Clone + Send + Sync + 'static> Queue<K> {
     /// Has the effect of one [`add`](Self::add) after another, but is faster. Returns how many of
     /// them were [new](Added::New).
     ///
-    /// It is for keys at hand: it reads a few hundred ahead before it adds them, so a slow iterator
-    /// holds those back. It blocks where `add` would, and workers can take the earlier keys
-    /// meanwhile. Closing ends that wait.
+    /// **It is for keys at hand. For anything that streams, call `add` in a loop.** It reads 256 keys
+    /// ahead before it adds them, so a channel's first keys wait for the later ones. And at a refusal it
+    /// collects the rest of the iterator, so an endless one uses up the memory at shutdown.
+    ///
+    /// It blocks where `add` would, and workers can take the earlier keys meanwhile. Closing ends that
+    /// wait.
     ///
     /// # Errors
     ///

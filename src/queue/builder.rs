@@ -93,6 +93,9 @@ impl<K: Hash + Eq + Clone + Send + Sync + 'static> QueueBuilder<K> {
 
     /// Sets the delay of retries and rate-limited adds. The default doubles from 5 ms to 1000 s.
     ///
+    /// **Any add overtakes a backoff**, so 100 adds make 100 calls to a service that is down. Against that,
+    /// use [`Failure::retry_group`](crate::Failure::retry_group) or [`strict_backoff`](Self::strict_backoff).
+    ///
     /// ```
     /// # use std::time::Duration;
     /// # use requeue::{Backoff, ManualClock, Queue};
@@ -159,7 +162,8 @@ impl<K: Hash + Eq + Clone + Send + Sync + 'static> QueueBuilder<K> {
     }
 
     /// Makes an add of a new key wait while the queue holds this many. The default is no bound.
-    /// Running, delayed and paused keys count, so one paused group can fill it.
+    /// Running, delayed and paused keys count, so one paused group can fill it, unless it has
+    /// [a capacity of its own](crate::GroupLimits::capacity).
     ///
     /// These never wait and are never refused for room: merges, retries, [`restore`](Queue::restore),
     /// adds on the worker threads of this queue's pools, adds while a pool waits for its
@@ -213,6 +217,8 @@ impl<K: Hash + Eq + Clone + Send + Sync + 'static> QueueBuilder<K> {
     /// This never puts off a key that is ready, or due sooner for another reason. [`Queue::close`]
     /// makes debounced keys ready, so a drain includes the last edit. To skip the debounce, add
     /// with a delay of zero.
+    ///
+    /// A debounce comes before priority: the key whose quiet time ends first starts first.
     ///
     /// ```
     /// # use std::time::Duration;
@@ -331,7 +337,8 @@ impl<K: Hash + Eq + Clone + Send + Sync + 'static> QueueBuilder<K> {
     /// delayed meanwhile. A retry comes due as usual, and then waits out the gap. From a close on
     /// there is no cooldown, so a drain includes the last edit.
     ///
-    /// A key that is only cooling is in no count, snapshot, capacity or wait. It is dropped within a
+    /// A key that is only cooling is in no count, snapshot, capacity or wait. So such keys take memory
+    /// of their own: the pace of keys times the gap. Each is dropped within a
     /// second of the end of its gap, by the delay thread or, under heavy load, by any thread that
     /// uses the queue. So its `Drop` must not block.
     ///

@@ -11,7 +11,8 @@ impl<K: Hash + Eq + Clone + Send + Sync + 'static> Queue<K> {
     /// Forgets a key, and returns whether it was held.
     ///
     /// A running key finishes its run, but does not come back, whatever its verdict, unless it is
-    /// added again. To end that run early too, use [`cancel`](Self::cancel).
+    /// added again. Such an add undoes the removal, so the retry count stays. To end that
+    /// run early too, use [`cancel`](Self::cancel).
     ///
     /// ```
     /// # use requeue::Queue;

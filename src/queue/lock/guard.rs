@@ -16,8 +16,8 @@ use crate::util::wake_up::WakeUp;
 /// The lock, held. Dropping it wakes whoever has cause to wake, unlocks, and then does what the
 /// operations left to be done outside the lock.
 ///
-/// It learns all that by asking the state. So an operation has nothing to remember, and cannot forget
-/// a wake-up.
+/// It learns all that by asking the state. So an operation has nothing to remember, unless it
+/// brings a new kind of deadline.
 pub(crate) struct Locked<'a, K> {
     pub shared: &'a Shared<K>,
     /// Taken by `drop`, which has to unlock before it is done.
