@@ -160,7 +160,7 @@ impl Renewer {
             log::warn!("the target has crashed or was replaced, so every shard needs a catch-up");
             self.held.iter().for_each(|lease| lease.end());
         }
-        schema::repair_source(&self.source)?;
+        schema::repair_source(&self.source, &self.target)?;
 
         self.held.retain(|lease| !lease.has_ended());
         let wanted: Vec<_> = self.held.iter().map(|lease| &lease.id).collect();

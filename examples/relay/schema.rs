@@ -11,12 +11,8 @@ use crate::target;
 const BOTH: &str = include_str!("sql/both.sql");
 const SOURCE: &str = include_str!("sql/source.sql");
 const TARGET: &str = include_str!("sql/target.sql");
-const DOCUMENTS: &str = "
-    do $$ begin
-        if to_regclass('documents') is null then
-            create table documents (id bigint primary key, body text);
-        end if;
-    end $$;";
+const DOCUMENTS: &str = include_str!("sql/documents.sql");
+const GUARD: &str = include_str!("sql/guard.sql");
 
 /// Runs once, at the start.
 pub fn prepare(source: &Database, target: &Database) -> Result<(), Error> {
@@ -25,27 +21,35 @@ pub fn prepare(source: &Database, target: &Database) -> Result<(), Error> {
     }
     check_columns(target)?;
     check_columns(source)?;
+    let first_step = if has_rows(target)? {
+        // Also by itself, so that a relay that is refused has changed nothing.
+        source.with(|client| client.batch_execute(GUARD))?;
+        GUARD
+    } else {
+        DOCUMENTS
+    };
     // The target comes first, so that no trigger records changes for a relay that cannot work.
     target.with(|client| {
         client.batch_execute(&[BOTH, DOCUMENTS, TARGET].concat())?;
         // Writing no rows finds a missing right or primary key.
         target::write_rows(client, &[], &[])
     })?;
-    source.with(|client| client.batch_execute(&[BOTH, DOCUMENTS, SOURCE].concat()))
+    source.with(|client| client.batch_execute(&[BOTH, first_step, SOURCE].concat()))?;
+    warn_of_misplaced_table(source)?;
+    warn_of_misplaced_table(target)
 }
 
 /// Puts back the source's triggers and tables if they have gone.
 ///
 /// It does not put back `documents`. Somebody may be replacing that table, and an empty one would
 /// empty the target.
-pub fn repair_source(source: &Database) -> Result<(), Error> {
-    source.with(|client| {
-        let check = "select 'recording' where document_relay.is_recording()";
-        if text_unless_missing(client, check)?.is_none() {
-            client.batch_execute(&[BOTH, SOURCE].concat())?;
-        }
-        Ok(())
-    })
+pub fn repair_source(source: &Database, target: &Database) -> Result<(), Error> {
+    let check = "select 'recording' where document_relay.is_recording()";
+    if source.with(|client| text_unless_missing(client, check))?.is_some() {
+        return Ok(());
+    }
+    let guard = if has_rows(target)? { GUARD } else { "" };
+    source.with(|client| client.batch_execute(&[BOTH, guard, SOURCE].concat()))
 }
 
 /// Returns a text that changes when the target crashes, or when it or its table is replaced. Puts
@@ -57,10 +61,30 @@ pub fn identify_target(target: &Database) -> Result<String, Error> {
     target.with(|client| match text_unless_missing(client, identity)? {
         Some(identity) => Ok(identity),
         None => {
+            log::warn!(
+                "the target: making documents or the relays' tables again, as they are gone"
+            );
             client.batch_execute(&[BOTH, DOCUMENTS, TARGET].concat())?;
             client.query_typed_one(identity, &[])?.try_get(0)
         }
     })
+}
+
+fn has_rows(database: &Database) -> Result<bool, Error> {
+    let any = "select 'a row' from documents limit 1";
+    Ok(database.with(|client| text_unless_missing(client, any))?.is_some())
+}
+
+fn warn_of_misplaced_table(database: &Database) -> Result<(), Error> {
+    let find = "select 'misplaced' where to_regclass('document_relay.documents') is not null";
+    if database.with(|client| text_unless_missing(client, find))?.is_some() {
+        log::warn!(
+            "the {}: documents is in the schema document_relay, and would be dropped with it; \
+             move it with ALTER TABLE ... SET SCHEMA",
+            database.name
+        );
+    }
+    Ok(())
 }
 
 fn text_unless_missing(client: &mut Client, sql: &str) -> Result<Option<String>, postgres::Error> {

@@ -41,9 +41,17 @@ pub fn take_changes(source: &Database, lease: &Lease) -> Result<Changes, Error> 
 
 /// Returns the body of each of these rows that exists. A body can be null.
 pub fn read(source: &Database, ids: &[i64]) -> Result<HashMap<i64, Option<String>>, Error> {
-    source.with(|client| {
-        let select = "select id, body from documents where id = any($1)";
+    // A row that is missing gets deleted. So the same statement checks that this is still the table
+    // that the relays follow, and not one that has taken its name.
+    let select = "
+        select id, body from documents where id = any($1)
+        union all select null, null where not document_relay.is_recording()";
+    let bodies: Option<_> = source.with(|client| {
         let rows = client.query_typed(select, &[(&ids, Type::INT8_ARRAY)])?;
-        rows.iter().map(|row| Ok((row.try_get(0)?, row.try_get(1)?))).collect()
-    })
+        let read =
+            |row: &postgres::Row| Ok(row.get::<_, Option<i64>>(0).zip(Some(row.try_get(1)?)));
+        rows.iter().map(read).collect()
+    })?;
+    bodies
+        .ok_or_else(|| Error::setup(source.name, "the table documents lacks the relays' triggers"))
 }

@@ -3,6 +3,7 @@
 #![cfg(unix)]
 
 mod copying;
+mod harmless;
 mod proxy;
 mod relay;
 mod server;

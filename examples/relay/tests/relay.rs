@@ -22,7 +22,11 @@ pub fn command(arguments: &[&str]) -> Command {
 }
 
 pub fn start(source: Database, target: Database, lease: u16) -> Process {
-    let (from, to, lease) = (source.url(), target.url(), lease.to_string());
+    start_as("relay", source, target, lease)
+}
+
+pub fn start_as(role: &str, source: Database, target: Database, lease: u16) -> Process {
+    let (from, to, lease) = (source.url_for(role), target.url_for(role), lease.to_string());
     Process::start(&mut command(&["--from", &from, "--to", &to, "--lease", &lease]))
 }
 

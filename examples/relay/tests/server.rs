@@ -61,6 +61,16 @@ impl Server {
         self.database(name)
     }
 
+    /// Makes a role with no special rights, and two empty databases that it owns.
+    pub fn create_for(&self, role: &str) -> (Database, Database) {
+        let admin = self.database("postgres");
+        admin.run(&format!("create role {role} login password '{PASSWORD}'"));
+        for name in ["source", "target"] {
+            admin.run(&format!("create database {name} owner {role}"));
+        }
+        (self.database("source"), self.database("target"))
+    }
+
     pub fn database(&self, name: &'static str) -> Database {
         Database { port: self.port, name }
     }
@@ -117,6 +127,15 @@ pub struct Database {
 impl Database {
     pub fn url(self) -> String {
         format!("postgres://relay:{PASSWORD}@127.0.0.1:{}/{}", self.port, self.name)
+    }
+
+    /// The URL for another role, which has the same password.
+    pub fn url_for(self, role: &str) -> String {
+        self.url().replacen("relay", role, 1)
+    }
+
+    pub fn rows(self) -> i64 {
+        self.value("select count(*) from documents")
     }
 
     pub fn connect(self) -> Client {

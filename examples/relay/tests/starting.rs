@@ -10,7 +10,7 @@ use crate::server::{PASSWORD, Server, two_databases};
 const NOWHERE: &str = "postgres://relay:hunter2@%2Fdev%2Fnull/documents";
 
 #[track_caller]
-fn assert_refused(from: &str, to: &str, why: &str) {
+pub fn assert_refused(from: &str, to: &str, why: &str) {
     let mut relay = Process::start(&mut relay::command(&["--from", from, "--to", to]));
     assert_eq!(relay.wait().code(), Some(1));
     let output = relay.output();
