@@ -6,8 +6,8 @@ use std::error::Error;
 use anyhow::{anyhow, ensure};
 use clap::error::{ContextKind, ContextValue, ErrorKind};
 use clap::{Parser, value_parser};
-use postgres::Config;
-use postgres::config::SslMode;
+use tokio_postgres::Config;
+use tokio_postgres::config::SslMode;
 
 const URL_FORM: &str = "postgres://USER:PASSWORD@HOST:PORT/DATABASE";
 
@@ -55,7 +55,7 @@ impl Args {
 pub fn parse_url(flag: &str, url: &str) -> anyhow::Result<Config> {
     let url = url.trim();
     let bad = |why: &str| anyhow!("{flag} is not a usable URL: {why}");
-    let mut config: Config = url.parse().map_err(|error: postgres::Error| {
+    let mut config: Config = url.parse().map_err(|error: tokio_postgres::Error| {
         // This cause names only a known option. The others quote the URL.
         let cause = error.source().map(ToString::to_string);
         let cause = cause.filter(|cause| cause.starts_with("invalid value for option"));

@@ -11,25 +11,31 @@ use parking_lot::Mutex;
 pub enum Cause {
     /// The server is down, full, read-only or out of reach.
     Outage,
+    /// The server allows no more connections.
+    Crowded,
     /// Another transaction holds a lock.
     Lock,
-    /// A password, a right, a database or a table is wrong or missing.
-    Setup,
-    /// One of the rows, which a constraint or a trigger refuses.
+    /// A password, a right, a database or a table is wrong or missing, or a rule says no.
+    Refusal,
+    /// One statement needed more time, memory or temporary space than the server allows.
+    TooMuch,
+    /// One of the rows, since the same work on no rows succeeds.
     Row,
+    /// The shard's fence is no longer this lease's to use.
+    Fence,
 }
 
 /// One line, with no part of a URL in it.
-#[derive(Debug, thiserror::Error)]
+#[derive(Clone, Debug, thiserror::Error)]
 #[error("the {database}: {text}")]
 pub struct Error {
     pub cause: Cause,
     database: &'static str,
-    text: String,
+    pub text: String,
 }
 
 impl Error {
-    pub fn new(database: &'static str, error: &postgres::Error) -> Self {
+    pub fn new(database: &'static str, error: &tokio_postgres::Error) -> Self {
         // The server's DETAIL is left out, since it quotes the row.
         let text = match (error.as_db_error(), error.source()) {
             (Some(answer), _) => answer.message().replace(char::is_control, " "),
@@ -39,23 +45,35 @@ impl Error {
         Self { cause: cause_of(error), database, text }
     }
 
-    pub fn setup(database: &'static str, text: &str) -> Self {
-        Self { cause: Cause::Setup, database, text: text.to_owned() }
+    pub fn of(cause: Cause, database: &'static str, text: &str) -> Self {
+        Self { cause, database, text: text.to_owned() }
+    }
+
+    pub fn is_about_a_row(&self) -> bool {
+        self.cause == Cause::Row
+    }
+
+    pub fn because(self, cause: Cause) -> Self {
+        Self { cause, ..self }
     }
 }
 
-fn cause_of(error: &postgres::Error) -> Cause {
-    let Some(state) = error.code() else {
+fn cause_of(error: &tokio_postgres::Error) -> Cause {
+    let Some(answer) = error.as_db_error() else {
         let is_io = error.source().is_some_and(|source| source.is::<io::Error>());
-        return if is_io || error.is_closed() { Cause::Outage } else { Cause::Setup };
+        return if is_io || error.is_closed() { Cause::Outage } else { Cause::Refusal };
     };
+    // A trigger's RAISE can give any code, which then says nothing about the server.
+    let is_raised = answer.routine() == Some("exec_stmt_raise");
+    let code = answer.code().code();
     // The first two characters of an SQLSTATE are its class.
-    match (state.code().get(..2).unwrap_or_default(), state.code()) {
+    match (code.get(..2).unwrap_or_default(), code) {
         ("40", _) | (_, "55P03") => Cause::Lock,
+        _ if is_raised => Cause::Refusal,
+        (_, "53300") => Cause::Crowded,
+        (_, "53200" | "53400" | "57014") => Cause::TooMuch,
         ("08" | "25" | "53" | "57" | "58", _) => Cause::Outage,
-        ("0A" | "28" | "3D" | "3F" | "42" | "55", _) => Cause::Setup,
-        // A trigger can raise a code of its own, so the codes for rows cannot be listed.
-        _ => Cause::Row,
+        _ => Cause::Refusal,
     }
 }
 

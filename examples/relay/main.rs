@@ -13,14 +13,20 @@
 
 mod args;
 mod catch_up;
+mod changes;
+mod connection;
+mod connections;
+mod copy;
 mod database;
 mod error;
 mod leases;
+mod patience;
+mod pause;
+mod renewer;
 mod schema;
 mod source;
 mod target;
 
-use std::ops::Range;
 use std::process::ExitCode;
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
@@ -30,11 +36,11 @@ use service_support::process::{exit_code, on_stop_signal};
 
 use args::{Args, parse_url};
 use catch_up::CatchUp;
-use database::Database;
-use error::{Cause, warn_sparingly};
+use changes::{Changes, POLL, Taken};
+use database::Databases;
+use error::{Cause, Error, warn_sparingly};
 use leases::{Lease, Leases};
-use source::Changes;
-use target::{Fence, Write};
+use target::Fence;
 
 /// The priority of a row that has just changed.
 const CHANGED: i32 = 0;
@@ -42,16 +48,8 @@ const CHANGED: i32 = 0;
 const CATCH_UP: i32 = -1;
 /// While this many of a shard's rows are ready, no more are fetched.
 const ENOUGH_READY: usize = 10_000;
-/// The connections to each database that all shards share.
-const CONNECTIONS: usize = 3;
 
-const POLL: Duration = Duration::from_millis(200);
 const SECOND: Duration = Duration::from_secs(1);
-
-struct Databases {
-    source: Database,
-    target: Database,
-}
 
 /// The work on one shard, for as long as one lease lasts.
 struct Shard {
@@ -70,15 +68,8 @@ fn run(args: &Args) -> anyhow::Result<()> {
     let on_signal = stop.clone();
     on_stop_signal(move || on_signal.stop())?;
 
-    let open = |connections| Databases {
-        source: Database::new("source", &from, args.lease, connections),
-        target: Database::new("target", &to, args.lease, connections),
-    };
-    // Leases have connections of their own, so that a renewal never waits behind a batch.
-    let Databases { source, target } = open(1);
-    let mut leases = Leases::start(source, target, args.lease)?;
-    let databases = Arc::new(open(CONNECTIONS));
-
+    let databases = Databases::new(from, to, args.lease);
+    let mut leases = Leases::start(&databases, args.lease)?;
     let mut shards: Vec<Shard> = Vec::new();
     while let Some(held) = leases.next(stop.receiver())? {
         let before = numbers(&shards);
@@ -124,7 +115,7 @@ fn numbers(shards: &[Shard]) -> Vec<i32> {
 
 fn start(
     lease: Arc<Lease>,
-    databases: &Arc<Databases>,
+    databases: &Databases,
     batch: usize,
     stop: &StopToken,
 ) -> anyhow::Result<Shard> {
@@ -160,9 +151,11 @@ fn start(
         .stop_on(stop)
         .routine("feed", feeder)
         .batches(batch)
+        // The error does not say which row it was.
+        .bisect_if(|failure| failure.error().downcast_ref().is_some_and(Error::is_about_a_row))
         .spawn(move |ids, ctx| {
             let fence = fence.get().expect("the fence is set before the first add");
-            copy(ids, 0..ids.len(), ctx, &databases, fence)
+            handle(ids, ctx, &databases, fence)
         })?;
     Ok(Shard { lease, pool })
 }
@@ -171,31 +164,40 @@ fn start(
 fn feed(
     queue: &Queue<i64>,
     lease: &Lease,
-    Databases { source, target }: &Databases,
+    databases: &Databases,
     fence: &OnceLock<Fence>,
     stopping: &StopToken,
 ) -> Result<(), BoxError> {
-    let ours = target::set_fence(target, lease.shard)?;
+    let mut failures = 0;
+    let ours = loop {
+        match target::set_fence(&databases.target, lease.shard) {
+            Ok(ours) => break ours,
+            Err(error) => warn_sparingly(format!("a shard's fence is waiting for {error}")),
+        }
+        failures += 1;
+        if stopping.wait_timeout(pause::after(failures, 10 * SECOND)) {
+            return Ok(());
+        }
+    };
     fence.get_or_init(|| ours);
 
-    let mut catch_up = CatchUp::new(lease.shard, source, target);
+    let mut changes = Changes::new(&databases.source, lease);
+    let mut catch_up = CatchUp::new(lease.shard, databases);
     let mut pause = Duration::ZERO;
     while !stopping.wait_timeout(pause) {
-        pause = POLL;
         if queue.stats().ready >= ENOUGH_READY {
+            pause = POLL;
             continue;
         }
-        let Changes::Rows(ids) = source::take_changes(source, lease)? else {
+        let Taken::Rows(ids) = changes.take()? else {
             // Listing the target again would miss a batch that is on its way there. A new lease
             // has a new fence, which keeps that batch out.
             log::info!("shard {}: the source was truncated", lease.shard);
             break;
         };
-        if ids.len() == source::MOST_CHANGES {
-            pause = Duration::ZERO;
-        }
         queue.add_all_with(ids, AddOptions::new().priority(CHANGED))?;
-        if let Some(ids) = catch_up.next_page()? {
+        pause = changes.pause();
+        if let Some(ids) = catch_up.next_page() {
             queue.add_all_with(ids, AddOptions::new().priority(CATCH_UP))?;
             pause = Duration::ZERO;
         }
@@ -203,48 +205,29 @@ fn feed(
     Ok(())
 }
 
-/// The handler: makes the rows `ids[part]` in the target what they are in the source now.
-fn copy(
+/// The handler: copies the rows, and tells the pool what a failure means.
+fn handle(
     ids: &[i64],
-    part: Range<usize>,
     ctx: &BatchContext<i64>,
     databases: &Databases,
     fence: &Fence,
 ) -> Result<(), Failure> {
-    let stopped = || Err(Failure::postpone("the shard's work has stopped", SECOND));
-    if ctx.should_stop() {
-        return stopped();
-    }
-    let rows = &ids[part.clone()];
-    let written = source::read(&databases.source, rows).and_then(|bodies| {
-        target::write(&databases.target, fence, rows, &bodies, || ctx.should_stop())
-    });
-    let error = match written {
-        Ok(Write::Done) => return Ok(()),
-        Ok(Write::Stopped) => return stopped(),
-        Ok(Write::FencedOut) => {
-            log::warn!("{}: dropped a batch, as the target has a newer fence", ctx.queue().name());
-            ctx.queue().close_now();
-            return stopped();
-        }
-        Err(error) => error,
+    let Err(error) = copy::copy(databases, fence, ids, || ctx.should_stop()) else {
+        return Ok(ctx.check()?);
     };
-    match error.cause {
-        Cause::Row if rows.len() == 1 => {
-            ctx.fail(part.start, format!("row {} is refused by {error}", rows[0]));
+    match (error.cause, ids) {
+        (Cause::Row, [id]) => {
+            // If this were returned, it would not pass `bisect_if`, and so fail the untried rows too.
+            ctx.fail(0, format!("row {id} is refused by {error}"));
             Ok(())
         }
-        // The error does not say which row it was, so each half is tried alone.
-        Cause::Row => {
-            let middle = part.start + rows.len() / 2;
-            copy(ids, part.start..middle, ctx, databases, fence)?;
-            copy(ids, middle..part.end, ctx, databases, fence)
+        (Cause::Row | Cause::Lock, _) => Err(error.into()),
+        (Cause::Fence, _) => {
+            log::warn!("{}: dropped a batch, as {}", ctx.queue().name(), error.text);
+            ctx.queue().close_now();
+            Ok(ctx.check()?)
         }
-        Cause::Lock => Err(error.into()),
-        // Other rows would fail too, so the whole queue pauses.
-        Cause::Outage | Cause::Setup => {
-            warn_sparingly(format!("waiting for {error}"));
-            Err(Failure::postpone_group(error, SECOND))
-        }
+        // Other rows would fail too, so the whole queue backs off.
+        _ => Err(Failure::retry_group(error)),
     }
 }

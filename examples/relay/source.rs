@@ -1,57 +1,54 @@
-//! Reading the source: which rows have changed, and what they hold now.
+//! Reading what rows hold now.
 
-use std::collections::HashMap;
+use std::collections::HashSet;
 
-use postgres::types::Type;
+use tokio_postgres::types::Type;
 
 use crate::database::Database;
-use crate::error::Error;
-use crate::leases::Lease;
+use crate::error::{Cause, Error};
 
-/// The most changes that one call takes.
-pub const MOST_CHANGES: usize = 5000;
+/// The most bytes of bodies in one read, and so in one write. A larger row goes alone.
+const MOST_BYTES: i64 = 4 << 20;
 
-pub enum Changes {
-    Rows(Vec<i64>),
-    Truncated,
+/// What the source has for some ids. Each of them is in one of the lists.
+#[derive(Default)]
+pub struct Rows {
+    /// A body can be null.
+    pub found: Vec<(i64, Option<String>)>,
+    pub gone: Vec<i64>,
+    /// These did not fit. At least one id is in another list.
+    pub unread: Vec<i64>,
 }
 
-/// Removes some of the shard's recorded changes, and returns them.
-///
-/// There is no position in a log to keep, so a transaction that commits late is not skipped. After
-/// an error the changes may be gone, so the lease must end: the next one starts with a catch-up.
-pub fn take_changes(source: &Database, lease: &Lease) -> Result<Changes, Error> {
-    // One statement has one snapshot. If that still shows this lease, the changes that it shows are
-    // older than the next lease, whose catch-up covers them. So a relay that has lost its lease
-    // cannot take a change that the next holder needs.
-    let take = "
-        delete from document_relay.changes where ctid = any(array(
-            select ctid from document_relay.changes
-            where shard = $1 and exists (select from document_relay.leases where id = $2)
-            limit $3 for update skip locked
-        ))
-        returning id";
-    let rows = source.with(|client| {
-        let (shard, id, limit) = (&lease.shard, &lease.id, MOST_CHANGES as i64);
-        client.query_typed(take, &[(shard, Type::INT4), (id, Type::TEXT), (&limit, Type::INT8)])
-    })?;
-    let ids: Option<Vec<i64>> = rows.iter().map(|row| row.get(0)).collect();
-    Ok(ids.map_or(Changes::Truncated, Changes::Rows))
-}
-
-/// Returns the body of each of these rows that exists. A body can be null.
-pub fn read(source: &Database, ids: &[i64]) -> Result<HashMap<i64, Option<String>>, Error> {
+pub fn read(source: &Database, ids: &[i64]) -> Result<Rows, Error> {
     // A row that is missing gets deleted. So the same statement checks that this is still the table
     // that the relays follow, and not one that has taken its name.
     let select = "
-        select id, body from documents where id = any($1)
-        union all select null, null where not document_relay.is_recording()";
-    let bodies: Option<_> = source.with(|client| {
-        let rows = client.query_typed(select, &[(&ids, Type::INT8_ARRAY)])?;
-        let read =
-            |row: &postgres::Row| Ok(row.get::<_, Option<i64>>(0).zip(Some(row.try_get(1)?)));
-        rows.iter().map(read).collect()
+        select id, fits, case when fits then body end from (
+            select id, body,
+                row_number() over so_far = 1
+                    or coalesce(sum(octet_length(body)) over so_far, 0) <= $2 as fits
+            from documents where id = any($1) window so_far as (order by id)
+        ) as sized
+        union all select null, null, null where not document_relay.is_recording()";
+    let rows = source.with(async |client| {
+        let mut rows = Rows { gone: ids.to_vec(), ..Rows::default() };
+        let parameters = [(&ids as _, Type::INT8_ARRAY), (&MOST_BYTES as _, Type::INT8)];
+        let mut present = HashSet::new();
+        for row in client.query_typed(select, &parameters).await? {
+            let Some(id) = row.try_get(0)? else {
+                return Ok(None);
+            };
+            present.insert(id);
+            if row.try_get(1)? {
+                rows.found.push((id, row.try_get(2)?));
+            } else {
+                rows.unread.push(id);
+            }
+        }
+        rows.gone.retain(|id| !present.contains(id));
+        Ok(Some(rows))
     })?;
-    bodies
-        .ok_or_else(|| Error::setup(source.name, "the table documents lacks the relays' triggers"))
+    let why = "the table documents lacks the relays' triggers";
+    rows.ok_or_else(|| Error::of(Cause::Refusal, source.name, why))
 }

@@ -3,26 +3,19 @@
 //! A relay can freeze between any check of its lease and its write. So the target itself checks a
 //! token, in the transaction that writes.
 
-use std::collections::HashMap;
+use tokio_postgres::error::SqlState;
+use tokio_postgres::types::Type;
+use tokio_postgres::{GenericClient, Transaction};
 
-use postgres::GenericClient;
-use postgres::types::Type;
-
+use crate::connection::Answer;
 use crate::database::Database;
-use crate::error::{Cause, Error};
+use crate::error::{Cause, Error, warn_sparingly};
+use crate::source::Rows;
 
 /// The right to write one shard, until the next relay sets its own fence.
 pub struct Fence {
     shard: i32,
     token: String,
-}
-
-pub enum Write {
-    Done,
-    /// Nothing was written, because the caller asked to stop.
-    Stopped,
-    /// Nothing was written, because the shard has another fence now.
-    FencedOut,
 }
 
 /// Gives the shard a new token. Once this returns, no write with an earlier one can commit.
@@ -32,15 +25,10 @@ pub fn set_fence(target: &Database, shard: i32) -> Result<Fence, Error> {
     let set = "
         insert into document_relay.fences (shard) values ($1)
         on conflict (shard) do update set token = excluded.token returning token";
-    let set = || target.with(|client| client.query_one(set, &[&shard])?.try_get(0));
+    let set = || target.with(async |client| client.query_one(set, &[&shard]).await?.try_get(0));
     let token = match set() {
         Err(error) if error.cause == Cause::Lock => {
-            log::warn!("shard {shard}: ending a transaction that its last holder left open");
-            // A locked row's `xmax` is the transaction that has locked it.
-            let end = "
-                select pg_terminate_backend(pid) from pg_stat_activity
-                where backend_xid = (select xmax from document_relay.fences where shard = $1)";
-            target.with(|client| client.execute(end, &[&shard]))?;
+            end_last_writer(target, shard)?;
             set()
         }
         token => token,
@@ -48,42 +36,68 @@ pub fn set_fence(target: &Database, shard: i32) -> Result<Fence, Error> {
     Ok(Fence { shard, token })
 }
 
-/// In one transaction, gives the rows `ids` their `bodies`, and deletes those that have none.
+/// A process that is frozen ends only when it runs again, so the warning names it.
+fn end_last_writer(target: &Database, shard: i32) -> Result<(), Error> {
+    // A locked row's `xmax` is the transaction that has locked it.
+    let end = "
+        select pid, pg_terminate_backend(pid) from pg_stat_activity
+        where backend_xid = (select xmax from document_relay.fences where shard = $1)";
+    for row in target.with(async |client| client.query(end, &[&shard]).await)? {
+        warn_sparingly(format!(
+            "shard {shard}: ending a transaction that its last holder left open, in the target's \
+             process {}",
+            row.get::<_, i32>(0)
+        ));
+    }
+    Ok(())
+}
+
+/// Writes and deletes `rows` in one transaction, which it commits unless `should_stop`.
 pub fn write(
     target: &Database,
     fence: &Fence,
-    ids: &[i64],
-    bodies: &HashMap<i64, Option<String>>,
+    rows: &Rows,
     should_stop: impl Fn() -> bool,
-) -> Result<Write, Error> {
-    let gone: Vec<_> = ids.iter().copied().filter(|id| !bodies.contains_key(id)).collect();
-    let rows: Vec<_> = bodies.iter().map(|(id, body)| (*id, body.as_deref())).collect();
-    target.with(|client| {
-        let mut transaction = client.transaction()?;
-        // The lock lasts until the commit, so the token cannot change between here and there.
-        let ours = transaction.query_typed(
-            "select shard from document_relay.fences where shard = $1 and token = $2 for update",
-            &[(&fence.shard, Type::INT4), (&fence.token, Type::TEXT)],
-        )?;
-        if ours.is_empty() {
-            return Ok(Write::FencedOut);
+) -> Result<(), Error> {
+    let written = target.with(async |client| {
+        let transaction = client.transaction().await?;
+        let written = write_behind_fence(&transaction, fence, rows).await;
+        if matches!(written, Ok(Ok(()))) && !should_stop() {
+            transaction.commit().await?;
+            return written;
         }
-        write_rows(&mut transaction, &rows, &gone)?;
-        if should_stop() {
-            return Ok(Write::Stopped);
+        let rolled_back = transaction.rollback().await;
+        written.and_then(|written| rolled_back.map(|()| written))
+    })?;
+    written.map_err(|why| Error::of(Cause::Fence, target.name, why))
+}
+
+/// The inner error says why the fence does not let the rows through.
+async fn write_behind_fence(
+    transaction: &Transaction<'_>,
+    Fence { shard, token }: &Fence,
+    rows: &Rows,
+) -> Answer<Result<(), &'static str>> {
+    // The lock lasts until the commit, so the token cannot change between here and there.
+    let lock = "select shard from document_relay.fences where shard = $1 and token = $2 for update";
+    match transaction.query_typed(lock, &[(shard, Type::INT4), (token, Type::TEXT)]).await {
+        Err(error) if error.code() == Some(&SqlState::LOCK_NOT_AVAILABLE) => {
+            Ok(Err("an unfinished write holds the fence"))
         }
-        transaction.commit()?;
-        Ok(Write::Done)
-    })
+        Err(error) => Err(error),
+        Ok(ours) if ours.is_empty() => Ok(Err("the target has a newer fence")),
+        Ok(_) => write_rows(transaction, &rows.found, &rows.gone).await.map(Ok),
+    }
 }
 
 /// Rows that are right already are not touched, so a catch-up writes only what differs.
-pub fn write_rows(
-    client: &mut impl GenericClient,
-    rows: &[(i64, Option<&str>)],
+pub async fn write_rows(
+    client: &impl GenericClient,
+    rows: &[(i64, Option<String>)],
     gone: &[i64],
-) -> Result<(), postgres::Error> {
-    let (ids, bodies): (Vec<_>, Vec<_>) = rows.iter().copied().unzip();
+) -> Answer<()> {
+    let (ids, bodies): (Vec<_>, Vec<_>) =
+        rows.iter().map(|(id, body)| (*id, body.as_deref())).unzip();
     let write = r#"
         with deleted as (delete from documents where id = any($3))
         insert into documents (id, body) overriding system value
@@ -92,9 +106,11 @@ pub fn write_rows(
             except select id, body collate "C" from documents where id = any($1)
         ) as different
         on conflict (id) do update set body = excluded.body"#;
-    client.query_typed(
-        write,
-        &[(&ids, Type::INT8_ARRAY), (&bodies, Type::TEXT_ARRAY), (&gone, Type::INT8_ARRAY)],
-    )?;
+    client
+        .query_typed(
+            write,
+            &[(&ids, Type::INT8_ARRAY), (&bodies, Type::TEXT_ARRAY), (&gone, Type::INT8_ARRAY)],
+        )
+        .await?;
     Ok(())
 }

@@ -4,7 +4,7 @@
 -- new lease starts with a catch-up, which repairs whatever the server lost.
 
 -- The ids of changed rows. A null id stands for a TRUNCATE. Writers only append, so they never wait
--- for a relay or for each other.
+-- for a relay or for each other. The end of this file adds a column and the index.
 create unlogged table if not exists document_relay.changes (shard integer not null, id bigint);
 
 create unlogged table if not exists document_relay.relays (
@@ -13,6 +13,16 @@ create unlogged table if not exists document_relay.relays (
     joined timestamptz not null,
     expires timestamptz not null
 );
+
+-- Leases that have lost their tie to the relays would never end, so they are made anew.
+do $$
+begin
+    if not exists (
+        select from pg_constraint where conrelid = to_regclass('document_relay.leases') and contype = 'f'
+    ) then
+        drop table if exists document_relay.leases;
+    end if;
+end $$;
 
 create unlogged table if not exists document_relay.leases (
     shard integer primary key,
@@ -81,13 +91,27 @@ create or replace function document_relay.is_recording() returns boolean languag
         and tgname in ('document_relay_rows', 'document_relay_truncate')
 $$;
 
+-- Takes a lock that keeps writers out of a table. They queue behind a session that waits for such a
+-- lock, so this first waits for one that they do not mind. That one is refused only by a vacuum or
+-- the like, and the server cancels an autovacuum once it has been waited for for deadlock_timeout.
+create or replace function document_relay.lock_politely(name regclass, mode text) returns void
+language plpgsql set lock_timeout = '1s' as $$
+begin
+    perform set_config('lock_timeout', (setting::bigint + 1000)::text, true)
+        from pg_settings as settings where settings.name = 'deadlock_timeout';
+    execute format('lock table %s in share update exclusive mode', name);
+    set local lock_timeout = '1s';
+    execute format('lock table %s in %s mode', name, mode);
+exception when lock_not_available then
+    raise lock_not_available using message = format(
+        'a vacuum or an open transaction holds %s, which must be locked for the setup', name);
+end $$;
+
 do $$
 begin
-    if to_regclass('document_relay.changes_shard') is null then
-        create index changes_shard on document_relay.changes (shard);
-    end if;
     if not document_relay.is_recording() then
         -- This waits for open transactions that have written documents, so a catch-up sees their rows.
+        perform document_relay.lock_politely('documents', 'share row exclusive');
         create or replace trigger document_relay_rows after insert or update or delete on documents
             for each row execute function document_relay.record_change();
         create or replace trigger document_relay_truncate after truncate on documents
@@ -97,5 +121,21 @@ begin
             enable always trigger document_relay_rows, enable always trigger document_relay_truncate;
         -- Changes were not recorded until now, so every shard needs a catch-up.
         delete from document_relay.leases;
+    end if;
+
+    -- Version 2 notes each change's transaction, and has it in the index. Relays of version 1 work on
+    -- with that: their inserts leave the column to its default, and they know the index by its name.
+    if not exists (
+        select from pg_attribute
+        where attrelid = to_regclass('document_relay.changes_shard') and attname = 'transaction'
+    ) then
+        perform document_relay.lock_politely('document_relay.changes', 'access exclusive');
+        -- Writers must not wait while a backlog is indexed. A catch-up of every shard replaces it.
+        truncate document_relay.changes;
+        delete from document_relay.leases;
+        alter table document_relay.changes add column if not exists
+            transaction bigint not null default pg_current_xact_id()::text::bigint;
+        drop index if exists document_relay.changes_shard;
+        create index changes_shard on document_relay.changes (shard, transaction);
     end if;
 end $$;

@@ -73,10 +73,14 @@ fn an_empty_table_that_takes_the_name_of_the_source_is_not_copied_until_it_has_r
     // The catch-up has the target's ids, and is about to look them up in the source.
     proxy.hold("id = any($1)");
     let relay = relay::start(source_by_proxy, target, LONG_LEASE);
-    proxy.wait_until_holding(1);
+    proxy.wait_until_holding(3);
+    // The check that comes with each renewal must not notice first.
+    proxy.hold("document_relay.renew");
+    proxy.wait_until_holding(4);
     source.run(&format!("alter table documents rename to papers; {DOCUMENTS}"));
     proxy.release("id = any($1)");
     relay.line_after("the table documents lacks the relays' triggers");
+    proxy.release("document_relay.renew");
     relay.line_after("is empty and new to the relays");
     assert_eq!(target.rows(), 1000);
 
@@ -125,7 +129,7 @@ fn a_dropped_target_is_made_again_aloud_unless_one_transaction_replaces_it() {
     let relay = relay::start(source, target, LONG_LEASE);
     source.wait_for_shares("16");
     target.run("drop table documents");
-    relay.line_after("the target: making documents");
+    relay.line_after("the target: made documents");
     target.wait_to_equal(source);
 
     target.run(

@@ -4,8 +4,12 @@
 
 mod copying;
 mod harmless;
+mod politeness;
 mod proxy;
+mod refusals;
 mod relay;
 mod server;
+mod stalls;
 mod starting;
 mod takeover;
+mod upgrade;

@@ -56,6 +56,11 @@ impl Server {
         self.end_with(Signal::QUIT);
     }
 
+    /// What it has logged since its last start.
+    pub fn log(&self) -> String {
+        self.process.as_ref().unwrap().output()
+    }
+
     pub fn create(&self, name: &'static str) -> Database {
         self.database("postgres").run(&format!("create database {name}"));
         self.database(name)

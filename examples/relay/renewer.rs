@@ -1,0 +1,159 @@
+//! The thread that prepares and watches the databases, and renews the leases in the source.
+
+use std::convert::Infallible;
+use std::process;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use crossbeam_channel::{Receiver, RecvTimeoutError, Sender};
+use tokio_postgres::types::Type;
+
+use crate::database::Databases;
+use crate::error::{Cause, Error, warn_sparingly};
+use crate::leases::{Lease, Renewal};
+use crate::{pause, schema};
+
+const SECOND: Duration = Duration::from_secs(1);
+
+pub struct Renewer {
+    databases: Databases,
+    name: String,
+    seconds: u16,
+    /// `None` until the databases are prepared.
+    target_identity: Option<String>,
+    source_identity: Option<String>,
+    held: Vec<Arc<Lease>>,
+    /// When `held` runs out.
+    expires: Instant,
+}
+
+impl Renewer {
+    pub fn new(databases: &Databases, seconds: u16) -> Self {
+        Self {
+            // A renewal must not wait behind the batches of all shards.
+            databases: databases.urgent(),
+            name: format!("{}-{:016x}", process::id(), fastrand::u64(..)),
+            seconds,
+            target_identity: None,
+            source_identity: None,
+            held: Vec::new(),
+            expires: Instant::now(),
+        }
+    }
+
+    /// Runs until `leave` is disconnected.
+    pub fn run(mut self, report: &Sender<Result<Renewal, Error>>, leave: &Receiver<Infallible>) {
+        let mut failures = 0;
+        loop {
+            let is_starting = self.target_identity.is_none();
+            let pause = match self.renew() {
+                Ok(renewal) => {
+                    // Sending fails only when the program is ending.
+                    _ = report.send(Ok(renewal));
+                    failures = 0;
+                    self.period()
+                }
+                // A mistake in the setup ends a relay that is starting. One that has run waits for
+                // the repair.
+                Err(error) if is_starting && error.cause == Cause::Refusal => {
+                    return drop(report.send(Err(error)));
+                }
+                Err(error) => {
+                    warn_sparingly(format!("waiting for {error}"));
+                    if error.cause == Cause::Crowded {
+                        self.databases.close_spare_connections(&error);
+                    }
+                    failures += 1;
+                    self.pause_after(&error, failures)
+                }
+            };
+            if leave.recv_timeout(pause) == Err(RecvTimeoutError::Disconnected) {
+                break;
+            }
+        }
+        if self.target_identity.is_none() {
+            return;
+        }
+        let delete = "delete from document_relay.relays where name = $1";
+        let source = &self.databases.source;
+        if let Err(error) = source.with(async |client| client.execute(delete, &[&self.name]).await)
+        {
+            log::warn!("the leases are left to run out: {error}");
+        }
+    }
+
+    fn period(&self) -> Duration {
+        (SECOND * self.seconds.into() / 4).min(SECOND)
+    }
+
+    fn pause_after(&self, error: &Error, failures: u32) -> Duration {
+        let has_leases_to_save =
+            self.expires > Instant::now() && self.held.iter().any(|lease| !lease.has_ended());
+        match error.cause {
+            _ if has_leases_to_save => self.period(),
+            // A try that waits for a lock can hold up the application, so these become rare.
+            Cause::Lock | Cause::TooMuch => pause::after(failures + 2, 30 * SECOND),
+            _ => pause::after(failures, 5 * SECOND),
+        }
+    }
+
+    fn end_leases(&self) {
+        self.held.iter().for_each(|lease| lease.end());
+    }
+
+    /// Repairs both databases, and ends the leases if changes may have been missed. Returns the
+    /// target's identity.
+    fn check_databases(&mut self) -> Result<String, Error> {
+        if self.target_identity.is_none() {
+            schema::prepare(&self.databases)?;
+        }
+        // The target is asked first, so a relay that is cut off from it alone loses its leases too.
+        let target = schema::identify_target(&self.databases.target)?;
+        if self.target_identity.replace(target.clone()).is_some_and(|old| old != target) {
+            log::warn!("the target has crashed or was replaced, so every shard needs a catch-up");
+            self.end_leases();
+        }
+        let mut source = schema::identify_source(&self.databases.source)?;
+        if source.is_none() {
+            self.end_leases();
+            schema::repair_source(&self.databases)?;
+            source = schema::identify_source(&self.databases.source)?;
+        }
+        if source != self.source_identity {
+            self.end_leases();
+            self.source_identity = source;
+        }
+        Ok(target)
+    }
+
+    fn renew(&mut self) -> Result<Renewal, Error> {
+        let identity = self.check_databases()?;
+        self.held.retain(|lease| !lease.has_ended());
+        let wanted: Vec<_> = self.held.iter().map(|lease| &lease.id).collect();
+        let expires = Instant::now() + SECOND * self.seconds.into();
+        let (is_welcome, rows) = self.databases.source.with(async |client| {
+            let renew = "select document_relay.renew($1, $2, $3, $4)";
+            let parameters = [
+                (&self.name as _, Type::TEXT),
+                (&identity as _, Type::TEXT),
+                (&i32::from(self.seconds) as _, Type::INT4),
+                (&wanted as _, Type::TEXT_ARRAY),
+            ];
+            let renewed = client.query_typed_one(renew, &parameters).await?;
+            let select = "select shard, id from document_relay.leases where holder = $1 order by 1";
+            let rows = client.query_typed(select, &[(&self.name, Type::TEXT)]).await?;
+            Ok((renewed.get::<_, bool>(0), rows))
+        })?;
+        if !is_welcome {
+            warn_sparingly("waiting for relays that copy this source to another target".to_owned());
+        }
+
+        let held = rows.iter().map(|row| {
+            let (shard, id): (i32, String) = (row.get(0), row.get(1));
+            let known = self.held.iter().find(|lease| lease.id == id).cloned();
+            known.unwrap_or_else(|| Arc::new(Lease::new(shard, id)))
+        });
+        (self.held, self.expires) = (held.collect(), expires);
+        Ok(Renewal { held: self.held.clone(), expires })
+    }
+}
