@@ -167,5 +167,8 @@ fn exporter_keeps_a_noisy_tenant_and_a_bad_row_from_hurting_the_others() {
     ]);
     let noisy = run.printed.lines().find(|line| line.starts_with("noisy: ")).unwrap();
     let numbers: Vec<u32> = noisy.split(' ').filter_map(|word| word.parse().ok()).collect();
-    assert!(matches!(numbers[..], [rows, _, refused @ 1..] if rows + refused == 3200), "{noisy}");
+    assert!(
+        matches!(numbers[..], [rows, _, refused] if refused > 0 && rows + refused == 3200),
+        "{noisy}"
+    );
 }

@@ -137,7 +137,8 @@ impl<'a, K: Hash + Eq + Clone + Debug + Send + Sync + 'static> BatchBuilder<'a, 
     ///
     /// A key is decided by a call that succeeds, by [`BatchContext::fail`], or by a passing failure of a
     /// call in which it was alone. It is then in no later call. **One bad key in 512 takes 19 calls, and
-    /// 512 bad keys take 1,023**, so the test should pass only what a key can be to blame for.
+    /// 512 bad keys take 1,023**, so the test should pass only what a key can be to blame for. The key
+    /// that is found gets the failure, and so is retried unless that is permanent.
     ///
     /// - The test sees a failure after [`permanent_if`](PoolBuilder::permanent_if). It is not asked about
     ///   [`Stopped`](crate::Stopped), a panic, a postponement, `retry_group`, or a failure that passes

@@ -82,9 +82,9 @@ impl<K> Queue<K> {
     /// Ends the [lingering](crate::BatchBuilder::linger) of the keys that are ready now, or are due again
     /// after their current run. Later keys linger as usual.
     ///
-    /// It does not block, and changes no delay, debounce, limit or pause. To wait for the write, use a
-    /// [ticket](Self::track), or [`wait_idle`](Self::wait_idle) and then look at
-    /// [`given_up`](crate::Stats::given_up).
+    /// It does not block, and changes no delay, debounce, limit or pause. To wait for the write, use the
+    /// tickets of [`add_tracked`](Self::add_tracked), or [`wait_idle`](Self::wait_idle) and then look at
+    /// [`given_up`](crate::Stats::given_up). [`track`](Self::track) misses keys that were given up already.
     ///
     /// ```
     /// # use std::time::Duration;

@@ -46,21 +46,40 @@ impl<K> State<K> {
         }
         // Only `running_for` needs this, unless runs are timed, and it may be a little too long.
         let since = if self.meter.is_timing() { now.get() } else { now.coarse() };
-        let is_oldest_first = self.ready.is_turn_of_oldest(self.meter.runs_started());
-        let (mut count, mut batch_of) = (0, None);
+        let mut count = 0;
         while count < most {
-            let (next, share) = match batch_of {
-                None => (self.ready.next_key(self.meter.runs_started()), Share::Own),
-                Some(group) => (self.ready.next_key_of(group, is_oldest_first), Share::Rider),
-            };
-            let Some(id) = next else { break };
+            let Some(id) = self.ready.next_key(self.meter.runs_started()) else { break };
             let key = copy(&self.keys[id].key);
-            receive(self.hand_out(id, key, share, since, now));
-            batch_of = if per_group { self.keys.group(id) } else { None };
+            receive(self.hand_out(id, key, Share::Own, since, now));
             count += 1;
+            if per_group {
+                count += self.start_riders(id, most - 1, &copy, &mut receive, since, now);
+                break;
+            }
         }
         self.ready.spend_run_token(now);
         count
+    }
+
+    /// Fills the batch that `first` has begun with up to `most` keys of its group, and returns how many.
+    #[inline(never)]
+    fn start_riders<T>(
+        &mut self,
+        first: Id,
+        most: usize,
+        copy: impl Fn(&K) -> T,
+        mut receive: impl FnMut(Started<T>),
+        since: Time,
+        now: &Now<'_>,
+    ) -> usize {
+        let group = self.keys.group(first).expect("`per_group` needs groups");
+        let is_oldest_first = self.ready.is_turn_of_oldest(self.meter.runs_started() - 1);
+        for count in 0..most {
+            let Some(id) = self.ready.next_key_of(group, is_oldest_first) else { return count };
+            let key = copy(&self.keys[id].key);
+            receive(self.hand_out(id, key, Share::Rider, since, now));
+        }
+        most
     }
 
     #[inline(always)]

@@ -108,6 +108,7 @@ impl<'a, K> Locked<'a, K> {
     }
 
     /// Whether [`before_unlock`](Self::before_unlock) could find anything to do.
+    #[inline]
     fn needs_more_than_unlock(&self) -> bool {
         let Inner { state, waiters, alarm, announced, .. } = &**self;
         !waiters.is_empty()

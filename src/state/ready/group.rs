@@ -107,6 +107,7 @@ impl Group {
     }
 
     /// Whether a limit, a rate or a pause keeps its keys from starting.
+    #[inline]
     pub fn is_held_back(&self) -> bool {
         let running = self.handouts;
         let is_shut = |gate: &Gate| !gate.is_open() || (gate.is_probing() && running > 0);

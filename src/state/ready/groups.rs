@@ -25,36 +25,41 @@ pub(crate) enum GroupEvent {
 }
 
 /// A group's share of the indexes and sums. It is worked out before and after each change.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 struct Standing {
     is_held_back: bool,
     /// For a group that can start and does not linger, its place in the turns.
     rank: Option<Rank>,
     /// For a group that can start, whether it lingers, and the age of its oldest key.
     oldest: Option<(bool, u64)>,
-    /// These are zero for most groups.
     sums: GroupSums,
     has_room_for_producer: bool,
 }
 
 impl Standing {
-    #[inline]
+    #[inline(always)]
     fn of(group: &Group, order: &Order) -> Self {
-        let (is_held_back, is_paused) = (group.is_held_back(), group.is_paused());
-        let has_to_wait = is_held_back || group.is_lingering;
-        let (rank, oldest) = (group.rank().filter(|_| !has_to_wait), group.lanes.oldest());
-        Self {
-            is_held_back,
-            rank,
-            oldest: oldest.filter(|_| !is_held_back).map(|id| (group.is_lingering, order.age(id))),
-            sums: GroupSums {
-                waiting_keys: if has_to_wait { group.tally.ready } else { 0 },
-                paused_keys: if is_paused { group.tally.due } else { 0 },
-                paused_groups: is_paused.into(),
-                in_a_hurry: (rank.is_some() && group.is_in_a_hurry()).into(),
-            },
-            has_room_for_producer: group.is_awaited() && !group.is_full(),
+        let mut standing = Self { is_held_back: group.is_held_back(), ..Self::default() };
+        if standing.is_held_back || group.is_lingering {
+            standing.sums.waiting_keys = group.tally.ready;
+        } else {
+            standing.rank = group.rank();
         }
+        if let Some(oldest) = group.lanes.oldest().filter(|_| !standing.is_held_back) {
+            standing.oldest = Some((group.is_lingering, order.age(oldest)));
+            standing.sums.in_a_hurry = group.is_in_a_hurry().into();
+        }
+        if group.is_paused() {
+            (standing.sums.paused_groups, standing.sums.paused_keys) = (1, group.tally.due);
+        }
+        standing.has_room_for_producer = group.is_awaited() && !group.is_full();
+        standing
+    }
+
+    /// Whether it has a part in nothing but the turns, as most groups do.
+    #[inline]
+    fn is_plain(&self) -> bool {
+        !self.is_held_back && self.oldest.is_none() && !self.has_room_for_producer
     }
 }
 
@@ -209,6 +214,9 @@ impl GroupTable {
             if let Some(rank) = after.rank {
                 self.turns.insert(&mut self.records, id, rank);
             }
+        }
+        if before.is_plain() && after.is_plain() {
+            return;
         }
         if before.oldest != after.oldest {
             if let Some((is_lingering, age)) = before.oldest {

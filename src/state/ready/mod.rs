@@ -142,7 +142,7 @@ impl Ready {
     }
 
     /// The key that is next, after so many runs.
-    #[inline]
+    #[inline(always)]
     pub fn next_key(&self, runs: u64) -> Option<Id> {
         if self.is_turn_of_oldest(runs) {
             return self.oldest_startable();
@@ -158,7 +158,6 @@ impl Ready {
     }
 
     /// The next key for a batch that this group has begun.
-    #[inline]
     pub fn next_key_of(&self, group: GroupId, is_oldest_first: bool) -> Option<Id> {
         self.groups[group].lanes.next(is_oldest_first || self.groups[group].is_probing())
     }
