@@ -8,7 +8,7 @@ import sys
 from collections.abc import Iterable, Iterator
 from html import escape
 
-WORKLOADS = ["cycle", "pool, 2 workers", "pool, 16 workers", "batches", "storm"]
+WORKLOADS = [f"grid, {us} µs on {workers} workers" for workers in (2, 16) for us in (0.5, 10)]
 ROW = re.compile(r"\| (.+?) \| ([\d.]+) (ns|µs)[^|]*\| (.+?): ([\d.]+) (ns|µs)")
 NANOS = {"ns": 1, "µs": 1000}
 WIDTH, LABELS, BARS, LINE = 720, 110, 520, 22

@@ -66,7 +66,9 @@ impl Failure {
     ///   `resume`. [`Stopped`](crate::Stopped), a panic and an interrupted run leave it as it is.
     /// - Once the streak has reached [`max_retries`](crate::PoolBuilder::max_retries), each key that was
     ///   held when it began gets one more try, and is then given up with no further pause. So a crawl with a
-    ///   dead host ends. Later keys keep their own retries.
+    ///   dead host ends.
+    /// - Later keys keep their own retries, and each of their tries follows a pause. **So a crawl that finds
+    ///   pages as it goes should cap the backoff**, whose default grows to 1000 s.
     /// - In a batch, a group has failed if any of its keys gets this failure.
     ///
     /// A close ends the pause, so a drain gives the group one more try. If that fails too, the rest of its

@@ -149,7 +149,9 @@ impl<'a, K: Hash + Eq + Clone + Debug + Send + Sync + 'static> BatchBuilder<'a, 
     /// - Each call has its own [`BatchContext`] and its own `run_timeout`. `repeat_every` from any call
     ///   stands, and `requeue_after` only from the one that succeeded.
     /// - All the calls are one hand-out for `max_running` and the stats. But each first waits for a token
-    ///   of `run_rate` and, under [`per_group`](Self::per_group), of the group's `rate`.
+    ///   of `run_rate` and, under [`per_group`](Self::per_group), of the group's `rate`. That token keeps
+    ///   its time if the rate changes meanwhile. With both rates, two halved batches of one group can call
+    ///   closer together than its rate says, which `max_running(1)` rules out.
     /// - Of several tests, one must pass. A test that panics is logged, and says no.
     ///
     /// `failure.error().is::<T>()` is false for an error that went through anyhow: see

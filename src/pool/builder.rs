@@ -195,12 +195,14 @@ impl<'a, K: Hash + Eq + Clone + Debug + Send + Sync + 'static> PoolBuilder<'a, K
     /// use std::io::{Error, ErrorKind};
     /// use requeue::{Queue, ThreadPool};
     ///
+    /// // Only the connection's own errors, or one broken key would make the workers reconnect.
+    /// let is_lost = |error: &Error| error.kind() == ErrorKind::BrokenPipe;
     /// let queue = Queue::new();
     /// queue.add_all(0..10)?;
     /// let report = ThreadPool::builder(&queue)
     ///     .workers(1)
     ///     .max_retries(0)
-    ///     .reinit_if(|failure| failure.error().is::<Error>())
+    ///     .reinit_if(|failure| failure.error().downcast_ref().is_some_and(is_lost))
     ///     .until_idle()
     ///     .run_init(
     ///         |_worker| Ok(4), // This connection dies after four writes.

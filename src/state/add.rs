@@ -188,9 +188,9 @@ impl<K> State<K> {
         !self.ready.is_full() || self.is_capacity_lifted()
     }
 
-    /// A group that has room, and producers that wait for it.
-    pub fn awaited_group_with_room(&self) -> Option<GroupId> {
-        self.ready.groups().awaited_with_room()
+    /// The next group after `last` that has room, and producers that wait for it.
+    pub fn awaited_group_with_room(&self, last: GroupId) -> Option<GroupId> {
+        self.ready.groups().awaited_with_room(last)
     }
 
     pub fn is_capacity_lifted(&self) -> bool {

@@ -167,6 +167,7 @@ models! {
         outages::a_ticket_that_races_the_verdict_of_its_run_is_refused_or_answered,
         tenants::room_in_a_group_wakes_each_of_its_producers_in_turn,
         tenants::a_producer_that_needs_room_twice_gets_both,
+        tenants::groups_take_turns_at_the_room_of_a_full_queue,
         tenants::a_raised_or_lifted_capacity_or_a_close_releases_a_groups_producers,
         tenants::a_groups_producer_merges_once_its_key_is_held,
         tenants::other_groups_work_wakes_no_producer,

@@ -47,6 +47,25 @@ pub fn a_producer_that_needs_room_twice_gets_both() {
     assert_eq!(join(producers), [true; 2]);
 }
 
+pub fn groups_take_turns_at_the_room_of_a_full_queue() {
+    let builder = Queue::builder().capacity(2).group_limits(room_for_one());
+    let queue = builder.fair_by(|key: &u32| key / 10).build().unwrap();
+    queue.add_all([0, 10]).unwrap();
+    let producers =
+        [1, 11].map(|key| spawn(&queue, move |queue| queue.add_all(key..key + 5).is_ok()));
+    until_asleep(3);
+    // This key leaves room for one other, though each group has room of its own.
+    queue.add_with(20, AddOptions::new().after(Duration::MAX).ignore_capacity()).unwrap();
+    assert_eq!([(); 2].map(|()| run_one(&queue)), [0, 10]);
+    let groups = [(); 4].map(|()| {
+        until_asleep(3);
+        run_one(&queue) / 10
+    });
+    assert_eq!(groups.iter().sum::<u32>(), 2, "{groups:?}");
+    queue.close();
+    assert_eq!(join(producers), [false; 2]);
+}
+
 pub fn a_raised_or_lifted_capacity_or_a_close_releases_a_groups_producers() {
     for way in 0..3 {
         let (queue, groups) = grouped(room_for_one(), &[0]);

@@ -82,6 +82,23 @@ fn a_batchs_panic_and_timeout_count_for_each_key_that_gets_them() {
     assert_eq!(rig.values(["requeue_panics_total", "requeue_timeouts_total"]), [4.0, 6.0]);
 }
 
+#[test]
+fn a_halved_batch_counts_once_and_so_does_each_keys_timeout_and_panic() {
+    let (_watchdog, rig) = (Watchdog::start(), Rig::new());
+    let queue = rig.watched("q");
+    queue.add_all(0..8).unwrap();
+    queue.close();
+    let pool = ThreadPool::builder(&queue).workers(1).run_timeout(Duration::ZERO).batches(8);
+    let report = pool.bisect_if(|_| true).run(|keys, _| match keys {
+        [0, 1] => Ok(()),
+        [2, 3] => panic!("boom"),
+        _ => Err("refused".into()),
+    });
+    assert_eq!(report.unwrap().unfinished.len(), 6);
+    let names = ["requeue_batch_size_count", "requeue_panics_total", "requeue_timeouts_total"];
+    assert_eq!(rig.values(names), [1.0, 6.0, 8.0]);
+}
+
 /// The page of a queue that has used every control, on keys and groups that start with "secret".
 fn page_after_every_control() -> String {
     let (_watchdog, rig) = (Watchdog::start(), Rig::new());

@@ -139,6 +139,21 @@ fn a_flush_ends_the_lingering_of_the_keys_that_are_ready_and_of_no_later_ones() 
 }
 
 #[test]
+fn a_flush_reaches_a_rerun_unless_that_is_removed() {
+    let ((q, _), journal) = (grouped(|q| q), Journal::default());
+    q.put("a1 b1");
+    let tasks = [(); 2].map(|()| q.take().unwrap());
+    let _pool = lingering(&q, HOUR).per_group().spawn(journal.batches()).unwrap();
+    q.put("a1 b1");
+    q.flush();
+    assert!(q.remove(&"b1"));
+    q.put("b1");
+    tasks.into_iter().for_each(|task| task.done());
+    journal.wait_for("a1");
+    assert_left(&q, 1);
+}
+
+#[test]
 fn it_needs_groups_and_the_same_settings_in_every_pool_of_the_queue() {
     let nothing = |_: &[Key], _: &Batch| Ok(());
     let refused = |pool| assert_error(pool, PoolErrorKind::InvalidSetting, &["per_group"]);

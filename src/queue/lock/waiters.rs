@@ -65,6 +65,7 @@ pub(crate) struct Waiters {
     resting: Sleepers,
     producers: Sleepers,
     group_producers: Sleepers,
+    last_group_woken: GroupId,
     token_holders: Sleepers,
     handlers: Sleepers,
     /// One of each for each [`Goal`].
@@ -174,7 +175,9 @@ impl Waiters {
     fn wake_group_producer<K>(&mut self, state: &State<K>) {
         if state.is_capacity_lifted() {
             self.group_producers.wake_first(WakeUp::RoomInGroup);
-        } else if let Some(group) = state.awaited_group_with_room().map(u64::from) {
+        } else if let Some(group) = state.awaited_group_with_room(self.last_group_woken) {
+            self.last_group_woken = group;
+            let group = u64::from(group);
             self.group_producers
                 .wake_first_tagged((group, 0)..=(group, u64::MAX), WakeUp::RoomInGroup);
         }

@@ -1,6 +1,7 @@
 //! The groups of a queue, and the indexes that say which of them is served or looked at next.
 
 use std::collections::BTreeSet;
+use std::ops::Bound::{Excluded, Unbounded};
 use std::ops::Index;
 
 use super::group::{Group, Label, Rank, StoredLabel};
@@ -149,8 +150,9 @@ impl GroupTable {
         !self.by_age[1].is_empty()
     }
 
-    pub fn awaited_with_room(&self) -> Option<GroupId> {
-        self.with_room.first().copied()
+    /// The next such group after `last`, going round, so that they share the room of a full queue.
+    pub fn awaited_with_room(&self, last: GroupId) -> Option<GroupId> {
+        self.with_room.range((Excluded(last), Unbounded)).next().or(self.with_room.first()).copied()
     }
 
     /// The only way to change a group. It keeps the indexes, the sums and the timers in step, and

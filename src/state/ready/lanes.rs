@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use crate::state::keys::KeyRef;
-use crate::state::phase::Phase;
+use crate::state::phase::{NextRun, Phase};
 use crate::state::store::{ByKey, Column, Id, Link, Links, List, columns};
 use crate::time::{Now, Time};
 
@@ -248,7 +248,7 @@ impl Order {
     fn shift_flushed(&mut self, lanes: &mut Lanes, id: Id, from: Phase, to: Phase) {
         lanes.flushed =
             lanes.flushed + u32::from(to == Phase::Ready) - u32::from(from == Phase::Ready);
-        if from == Phase::Ready || to == Phase::NotHeld {
+        if from == Phase::Ready || matches!(to, Phase::NotHeld | Phase::Running(NextRun::Removed)) {
             self.columns.is_flushed.set(id, false);
             self.flushed_keys -= 1;
         }

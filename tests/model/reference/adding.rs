@@ -68,7 +68,7 @@ impl Reference {
         }
         self.withdraw(key);
         let held = self.held_mut(key);
-        held.priority = None;
+        (held.priority, held.flushed) = (None, false);
         match &mut held.run {
             Some(run) => (run.removed, run.added_again, run.rescheduled) = (true, false, None),
             None => self.release(key),
