@@ -32,12 +32,15 @@ impl<K> State<K> {
     /// The next moment at which [`catch_up`](Self::catch_up) has something to do.
     pub fn next_deadline(&self) -> Time {
         let or_never = |at: Option<Time>| at.unwrap_or(Time::NEVER);
-        let request = or_never(self.next_request().map(|due| due.at));
-        let group = or_never(self.next_group().map(|(at, _)| at));
-        let gate = or_never(self.ready.next_change().filter(|_| self.stage != Stage::Halted));
-        let cooldown = or_never(self.timers.first_cooldown().map(|cooldown| cooldown.at));
-        let unused = or_never(self.ready.groups().timers().next(Urgency::Sweep).map(|(at, _)| at));
-        request.min(group).min(gate).min(cooldown.min(unused).round_up(SWEEP_INTERVAL))
+        let mut next = if self.is_closed() { Time::NEVER } else { self.timers.next_at() };
+        let mut lapsed = or_never(self.timers.first_cooldown().map(|cooldown| cooldown.at));
+        if !self.ready.is_timeless() {
+            let group = or_never(self.next_group().map(|(at, _)| at));
+            let gate = or_never(self.ready.next_change().filter(|_| self.stage != Stage::Halted));
+            let unused = self.ready.groups().timers().next(Urgency::Sweep).map(|(at, _)| at);
+            (next, lapsed) = (next.min(group).min(gate), lapsed.min(or_never(unused)));
+        }
+        next.min(lapsed.round_up(SWEEP_INTERVAL))
     }
 
     /// Does some of what is due by `now`, and returns whether there may be more.

@@ -63,7 +63,8 @@ fn a_marked_key_is_in_no_later_call_and_each_key_gets_one_verdict() {
 
 #[test]
 fn a_failure_that_no_key_is_to_blame_for_ends_the_halving_and_goes_to_all_undecided_keys() {
-    let failures: [(fn() -> Failure, &str); 6] = [
+    type Make = fn() -> Failure;
+    let failures: [(Make, &str); 6] = [
         (|| "does not pass".into(), "Retrying"),
         (|| Failure::retry_group("passes"), "Retrying"),
         (|| Failure::postpone("passes", HOUR), "Postponed"),

@@ -75,9 +75,10 @@ fn a_key_that_came_after_the_streak_began_keeps_its_own_retries_and_pauses_the_g
 fn in_a_batch_a_group_has_failed_if_any_of_its_keys_has() {
     let q = Rig::with(|q| q.backoff(Backoff::exponential(secs(1), HOUR)));
     q.put("a b c d e f");
-    let pool = solo(&q)
-        .batches(3)
-        .spawn(|keys, ctx| Ok(ctx.fail(keys.len() - 1, Failure::retry_group("down"))));
+    let pool = solo(&q).batches(3).spawn(|keys, ctx| {
+        ctx.fail(keys.len() - 1, Failure::retry_group("down"));
+        Ok(())
+    });
     q.wait_settled().unwrap();
     q.pass(secs(1));
     q.wait_settled().unwrap();

@@ -224,7 +224,10 @@ fn finish_timeout_tells_handlers_to_stop_and_lists_one_that_hangs() {
     let released = release.clone();
     q.put("hangs listens");
     let pool = solo(&q).workers(2).spawn(move |&key, ctx| match key {
-        "hangs" => Ok(released.wait()),
+        "hangs" => {
+            released.wait();
+            Ok(())
+        }
         _ => Ok(ctx.sleep(HOUR)?),
     });
     until(|| q.stats().running == 2);

@@ -168,7 +168,10 @@ fn one_worker_that_cannot_connect_at_the_start_does_not_stop_the_pool() {
         }
         Err("too many connections".into())
     };
-    let report = solo(&q).workers(2).reinit_if(|_| true).run_init(init, |(), _, _| Ok(q.close()));
+    let report = solo(&q).workers(2).reinit_if(|_| true).run_init(init, |(), _, _| {
+        q.close();
+        Ok(())
+    });
     assert_eq!(report.unwrap().stats.succeeded, 1);
 }
 
@@ -211,7 +214,10 @@ fn the_test_is_not_asked_about_stopped_a_panic_or_a_marked_key() {
     let report = pool.batches(1).run(|keys, ctx| match keys[0] {
         "stopped" => Ok(ctx.check()?),
         "panics" => panic!("boom"),
-        "marked" => Ok(ctx.fail(0, "marked")),
+        "marked" => {
+            ctx.fail(0, "marked");
+            Ok(())
+        }
         _ => Err("returned".into()),
     });
     assert_eq!((report.unwrap().stats.given_up, asked.text().as_str()), (4, "returned"));

@@ -56,14 +56,29 @@ fn the_timer_stands_however_the_run_ends_and_a_sooner_time_wins() {
     assert_eq!(after_one_run(&slow(), |_| Err("boom".into())), "a in 600s priority=2");
     assert_eq!(after_one_run(&slow(), |_| panic!("boom")), "a in 600s priority=2");
     assert_eq!(after_one_run(&Rig::new(), |_| Err("boom".into())), "a in 5ms priority=2");
-    assert_eq!(after_one_run(&slow(), |ctx| Ok(ctx.requeue_after(ms(1)))), "a in 1ms priority=2");
-    assert_eq!(after_one_run(&slow(), |ctx| Ok(ctx.requeue_after(HOUR))), "a in 600s priority=2");
+    assert_eq!(
+        after_one_run(&slow(), |ctx| {
+            ctx.requeue_after(ms(1));
+            Ok(())
+        }),
+        "a in 1ms priority=2"
+    );
+    assert_eq!(
+        after_one_run(&slow(), |ctx| {
+            ctx.requeue_after(HOUR);
+            Ok(())
+        }),
+        "a in 600s priority=2"
+    );
 }
 
 #[test]
 fn the_last_call_holds() {
     assert_eq!(
-        after_one_run(&Rig::new(), |ctx| Ok(ctx.repeat_every(HOUR))),
+        after_one_run(&Rig::new(), |ctx| {
+            ctx.repeat_every(HOUR);
+            Ok(())
+        }),
         "a in 3600s priority=2"
     );
     let ctx = RunContext::for_test(&Rig::new(), 0);
@@ -75,7 +90,13 @@ fn the_last_call_holds() {
 #[test]
 fn a_permanent_failure_or_a_removal_drops_the_request() {
     assert_eq!(after_one_run(&Rig::new(), |_| Err(Failure::permanent("gone"))), "");
-    assert_eq!(after_one_run(&Rig::new(), |ctx| Ok(assert!(ctx.queue().remove(&"a")))), "");
+    assert_eq!(
+        after_one_run(&Rig::new(), |ctx| {
+            assert!(ctx.queue().remove(&"a"));
+            Ok(())
+        }),
+        ""
+    );
 }
 
 #[test]

@@ -143,6 +143,17 @@ impl Timers {
         requests.into_iter().flatten().min_by_key(|request| request.order())
     }
 
+    /// The time of the [`next`](Self::next) request. Every unlock asks, so it spares building that.
+    #[inline]
+    pub fn next_at(&self) -> Time {
+        let Columns { timers, sparing, retries, turns, .. } = &self.columns;
+        if self.tokens.is_some() && !(retries.is_empty() && turns.is_empty()) {
+            return self.next().map_or(Time::NEVER, |due| due.at);
+        }
+        let first = |heap: &Heap<_>| heap.first().map_or(Time::NEVER, |request| request.at);
+        first(timers).min(first(sparing)).min(first(retries))
+    }
+
     /// The request whose time comes next.
     pub fn next(&self) -> Option<Due> {
         let Columns { timers, sparing, retries, turns, .. } = &self.columns;
