@@ -30,7 +30,8 @@ impl<T> Deadline<T> {
 }
 
 pub(crate) struct Heap<T> {
-    nodes: Column<Option<Deadline<T>>>,
+    /// In small pages, since most heaps have few deadlines.
+    nodes: Column<Option<Deadline<T>>, 64>,
     more_nodes: Column<Option<Deadline<T>>, 2048>,
     len: u32,
     /// Each key's index among the nodes, plus one. Zero for a key that has no deadline here.
