@@ -125,6 +125,12 @@ impl<K> State<K> {
         }
         let cause = Cause::End(outcome.or_removed(&facts), record.since, record.share);
         self.carry_out(id, Phase::Running(facts.next_run), plan, cause, now);
+        // In a closed queue the key stays delayed, and is listed by the time that was asked for.
+        if let (true, Plan::WaitFixed { timer: Some(_), .. }, Some(at)) =
+            (facts.is_closed, plan, record.rescheduled)
+        {
+            self.timers.request(id, DelayReason::Timer, *at, Duration::ZERO);
+        }
         if ending.is_free && plan.is_retry() {
             self.timers.make_retry_free(id);
         }
