@@ -140,3 +140,16 @@ fn giving_up_a_cancelled_run_does_not_hold_back_the_key_that_was_added_since() {
     a.give_up();
     assert_eq!(q.held(), "a ready");
 }
+
+#[test]
+fn in_a_closed_queue_an_overdue_reschedule_is_listed_by_the_time_that_it_asked_for() {
+    let q = Rig::with(|q| q.strict_backoff());
+    q.put("early");
+    let task = q.take().unwrap();
+    q.add_with("early", requeue::AddOptions::new().after(secs(1)).reschedule()).unwrap();
+    q.add_after("late", secs(2)).unwrap();
+    q.close();
+    q.pass(secs(3));
+    task.retry();
+    assert_eq!(Vec::from_iter(q.snapshot().into_iter().map(|info| info.key)), ["early", "late"]);
+}
