@@ -26,7 +26,6 @@ pub(crate) struct Dispatcher<K> {
     queue: Queue<K>,
     pool: Identity,
     batches: Option<Batches>,
-    /// Only for mixed batches. Under `per_group` it is the groups that linger, not the workers.
     linger: Option<Linger>,
     has_lost_workers: AtomicBool,
 }
@@ -39,9 +38,8 @@ impl<K> Dispatcher<K> {
         require(per_group.is_none() || has_groups, "per_group", rule)?;
 
         let (mut locked, now) = (queue.lock(), queue.shared.clock.now());
-        let is_first = locked.pools == 0;
         let rule = "all pools of the queue must have it, with the same `batches` and `linger`";
-        require(is_first || locked.per_group == per_group, "per_group", rule)?;
+        require(locked.pools == 0 || locked.per_group == per_group, "per_group", rule)?;
         (locked.pools, locked.per_group) = (locked.pools + 1, per_group);
 
         let linger = batches.filter(|batches| !batches.linger.is_zero()).map(|batches| Linger {
@@ -49,16 +47,13 @@ impl<K> Dispatcher<K> {
             at_most: batches.linger,
             pool_started: now.get(),
         });
-        match linger {
-            Some(linger) if per_group.is_none() => {
-                locked.state.add_lingering_pool(linger, false, &now);
+        if let Some(linger) = linger {
+            locked.state.add_lingering_pool(linger, per_group.is_some(), &now);
+            if per_group.is_none() {
                 locked.waiters.add_lingering_pool(pool, linger);
             }
-            Some(linger) if is_first => locked.state.add_lingering_pool(linger, true, &now),
-            _ => {}
         }
         drop(locked);
-        let linger = linger.filter(|_| per_group.is_none());
         Ok(Self { queue, pool, batches, linger, has_lost_workers: AtomicBool::new(false) })
     }
 
@@ -84,7 +79,8 @@ impl<K> Dispatcher<K> {
             wait_for: WaitFor::Keys(self.pool, worker),
             max_keys: self.batches.map_or(1, |batches| batches.max_keys),
             per_group: self.is_per_group(),
-            linger: self.linger.as_ref(),
+            // Under `per_group` it is the groups that linger, not the workers.
+            linger: self.linger.as_ref().filter(|_| !self.is_per_group()),
             timeout: Timeout::Never,
         };
         let try_clone = |key: &K| catch_unwind(AssertUnwindSafe(|| key.clone()));
@@ -257,9 +253,7 @@ impl<K> Drop for Dispatcher<K> {
         locked.pools -= 1;
         locked.pools_without_workers -= usize::from(*self.has_lost_workers.get_mut());
         halt_if_unattended(&mut locked);
-        let pools_left = locked.pools;
-        let per_group = locked.per_group.take_if(|_| pools_left == 0);
-        if self.linger.is_some() || per_group.is_some_and(|batches| !batches.linger.is_zero()) {
+        if self.linger.is_some() {
             locked.state.remove_lingering_pool(&self.queue.shared.clock.now());
             locked.waiters.remove_lingering_pool(self.pool);
         }

@@ -2,7 +2,7 @@
 
 use super::State;
 use super::ready::{GateChange, Streak};
-use super::rules::{Ending, OutcomeKind, judge};
+use super::rules::{Ending, OutcomeKind};
 use super::runs::{RunId, RunRecord};
 use crate::failure::Verdict;
 use crate::time::Now;
@@ -33,9 +33,7 @@ impl<K> State<K> {
             failed.partition(|(run, _)| self.runs[*run].is_given_up_with_group);
         for (run, ending) in with_pause.into_iter().chain(without_pause) {
             let record = &self.runs[*run];
-            let outcome =
-                record.judged.unwrap_or_else(|| judge(ending.verdict, &self.facts_of(record)));
-            if outcome != OutcomeKind::Interrupted {
+            if record.outcome(ending.verdict, &self.facts_of(record)) != OutcomeKind::Interrupted {
                 let change = GateChange::HostFailed {
                     run: record.number,
                     pause: (!record.is_given_up_with_group).then_some(ending.group_backoff),

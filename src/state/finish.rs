@@ -89,7 +89,7 @@ impl<K> State<K> {
     fn finish_one(&mut self, run: RunId, ending: &Ending, now: &Now<'_>) -> Plan {
         let record = self.runs.end(run);
         let (id, mut facts) = (record.key, self.facts_of(&record));
-        let outcome = record.judged.unwrap_or_else(|| judge(ending.verdict, &facts));
+        let outcome = record.outcome(ending.verdict, &facts);
         // A repeat is a timer that was set during the run, and meets the verdict like any other.
         let repeat_at = ending.repeat_at.filter(|_| repeats(outcome, &facts));
         if let Some(at) = repeat_at.filter(|_| facts.next_run != NextRun::Due) {
@@ -99,7 +99,8 @@ impl<K> State<K> {
         }
         if facts.strict_backoff {
             facts.requested_in = self.timers.soonest(id).map(|request| request.at.since(now.get()));
-            facts.rescheduled_in = record.rescheduled.as_ref().map(|at| at.since(now.get()));
+            facts.rescheduled_for = record.rescheduled.as_deref().copied();
+            facts.is_reschedule_due = facts.rescheduled_for.is_some_and(|at| at <= now.get());
         }
         let plan = plan_ending(ending, outcome, &facts);
 
@@ -125,12 +126,6 @@ impl<K> State<K> {
         }
         let cause = Cause::End(outcome.or_removed(&facts), record.since, record.share);
         self.carry_out(id, Phase::Running(facts.next_run), plan, cause, now);
-        // In a closed queue the key stays delayed, and is listed by the time that was asked for.
-        if let (true, Plan::WaitFixed { timer: Some(_), .. }, Some(at)) =
-            (facts.is_closed, plan, record.rescheduled)
-        {
-            self.timers.request(id, DelayReason::Timer, *at, Duration::ZERO);
-        }
         if ending.is_free && plan.is_retry() {
             self.timers.make_retry_free(id);
         }
@@ -151,7 +146,8 @@ impl<K> State<K> {
             is_stopped: false,
             has_retries_left: true,
             requested_in: None,
-            rescheduled_in: None,
+            rescheduled_for: None,
+            is_reschedule_due: false,
         }
     }
 }

@@ -10,16 +10,22 @@ use super::ready::{GroupChange, Linger};
 use crate::time::{Now, Time};
 
 impl<K> State<K> {
-    /// This visits every group. The first time, it also lists every ready key by age.
+    /// The first such pool visits every group, and lists every ready key by age. Under `per_group`, its
+    /// `linger` holds for all the pools.
     pub fn add_lingering_pool(&mut self, linger: Linger, per_group: bool, now: &Now<'_>) {
         self.ready.add_lingering_pool();
+        if self.ready.lingering_pools() > 1 {
+            return;
+        }
         self.ready.let_groups_linger((per_group && self.expects_more_keys()).then_some(linger));
         let groups: Vec<GroupId> = self.ready.groups().iter().map(|(id, _)| id).collect();
         groups.into_iter().for_each(|id| self.change_group(id, GroupChange::CatchUp, now));
     }
 
     pub fn remove_lingering_pool(&mut self, now: &Now<'_>) {
-        self.stop_groups_lingering(now);
+        if self.ready.lingering_pools() == 1 {
+            self.stop_groups_lingering(now);
+        }
         self.ready.remove_lingering_pool();
     }
 

@@ -3,8 +3,9 @@
 use std::ops::{Index, IndexMut};
 
 use super::ready::Share;
-use super::rules::OutcomeKind;
+use super::rules::{OutcomeKind, RunFacts, judge};
 use super::store::{ByKey, Column, Id, Slab, columns};
+use crate::failure::Verdict;
 use crate::time::Time;
 
 /// Names a run from its hand-out to its verdict. After that, another run may get the same id.
@@ -34,6 +35,14 @@ pub(super) struct RunRecord {
     pub judged: Option<OutcomeKind>,
     /// Whether that was to give the key up for the failures of its group.
     pub is_given_up_with_group: bool,
+}
+
+impl RunRecord {
+    /// How the run counts, if it ends with this verdict.
+    #[inline]
+    pub fn outcome(&self, verdict: Verdict, facts: &RunFacts) -> OutcomeKind {
+        self.judged.unwrap_or_else(|| judge(verdict, facts))
+    }
 }
 
 columns! {

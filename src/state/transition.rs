@@ -1,5 +1,7 @@
 //! The one place where a key changes its phase.
 
+use std::time::Duration;
+
 use super::State;
 use super::keys::GroupId;
 use super::phase::{NextRun, Phase};
@@ -59,8 +61,8 @@ impl<K> State<K> {
             }
             Plan::WaitFixed { reason, delay, timer } => {
                 self.timers.request(id, reason, now.get(), delay);
-                if let Some(delay) = timer {
-                    self.timers.request(id, DelayReason::Timer, now.get(), delay);
+                if let Some(at) = timer {
+                    self.timers.request(id, DelayReason::Timer, at, Duration::ZERO);
                 }
                 Phase::Fixed
             }

@@ -54,7 +54,7 @@ pub(crate) struct Inner<K> {
     /// How many pools there are, and how many of those have lost all their workers in a drain.
     pub pools: usize,
     pub pools_without_workers: usize,
-    /// The settings that all its pools share, if they take batches `per_group`.
+    /// The settings that all its pools share, while there are any, if they take batches `per_group`.
     pub per_group: Option<Batches>,
     /// The count of new adds when the last `Report` was made. Only later ones can be unlisted.
     pub added_at_report: u64,

@@ -150,6 +150,10 @@ impl Order {
         self.columns.since.value(id)
     }
 
+    pub fn lingering_pools(&self) -> usize {
+        self.lingering_pools
+    }
+
     pub fn add_lingering_pool(&mut self) {
         self.lists_ages = true;
         self.lingering_pools += 1;

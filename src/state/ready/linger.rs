@@ -47,6 +47,10 @@ impl Ready {
         self.order.remove_lingering_pool();
     }
 
+    pub fn lingering_pools(&self) -> usize {
+        self.order.lingering_pools()
+    }
+
     /// When a batch of any groups is due. Only a lingering pool may ask.
     pub fn mixed_batch_due_at(&self, linger: &Linger) -> Time {
         let Some(oldest) = self.oldest_startable() else { return Time::NEVER };

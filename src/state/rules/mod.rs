@@ -11,6 +11,7 @@ pub use self::add::Added;
 pub(super) use self::add::{AddFacts, plan_add};
 pub(crate) use self::verdict::{Ending, OutcomeKind};
 pub(super) use self::verdict::{RunFacts, has_host_answered, judge, plan_ending, repeats};
+use crate::time::Time;
 
 /// What a delayed key waits for, in [`KeyInfo::delayed_by`](crate::KeyInfo::delayed_by).
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -45,7 +46,7 @@ pub(super) enum Plan {
     /// This request replaces those that the key has, and takes back a run that is due.
     WaitInstead(DelayReason, Duration),
     /// The same, and no add overtakes it. Only the `timer` can make the key due sooner.
-    WaitFixed { reason: DelayReason, delay: Duration, timer: Option<Duration> },
+    WaitFixed { reason: DelayReason, delay: Duration, timer: Option<Time> },
 }
 
 impl Plan {

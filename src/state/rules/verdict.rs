@@ -80,8 +80,9 @@ pub(in crate::state) struct RunFacts {
     pub has_retries_left: bool,
     /// Under `strict_backoff`, in how long the key's soonest request is due.
     pub requested_in: Option<Duration>,
-    /// Under `strict_backoff`, in how long a `reschedule` during the run wants the key.
-    pub rescheduled_in: Option<Duration>,
+    /// Under `strict_backoff`, the time that a `reschedule` during the run asked for.
+    pub rescheduled_for: Option<Time>,
+    pub is_reschedule_due: bool,
 }
 
 pub(in crate::state) fn judge(verdict: Verdict, facts: &RunFacts) -> OutcomeKind {
@@ -152,8 +153,8 @@ pub(in crate::state) fn plan_ending(
 
 /// Of all that was asked for during the run, only a `reschedule` keeps its time.
 fn back_off_strictly(reason: DelayReason, delay: Duration, facts: &RunFacts) -> Plan {
-    match facts.rescheduled_in {
-        Some(Duration::ZERO) if facts.next_run == NextRun::Due || !facts.is_closed => Plan::Due,
-        timer => Plan::WaitFixed { reason, delay, timer },
+    if facts.is_reschedule_due && (facts.next_run == NextRun::Due || !facts.is_closed) {
+        return Plan::Due;
     }
+    Plan::WaitFixed { reason, delay, timer: facts.rescheduled_for }
 }
