@@ -35,7 +35,8 @@ impl<K: Hash + Eq + Clone + Send + Sync + 'static> Queue<K> {
     #[doc(alias = "Get")]
     #[inline]
     pub fn take(&self) -> Option<Task<K>> {
-        self.take_until(Timeout::Never).ok()
+        let started = self.start(Timeout::Never).ok()?;
+        Some(Task::new(Arc::clone(&self.shared), started))
     }
 
     /// Like [`take`](Self::take), but never blocks.
@@ -64,19 +65,20 @@ impl<K: Hash + Eq + Clone + Send + Sync + 'static> Queue<K> {
     /// # Ok::<(), requeue::BoxError>(())
     /// ```
     pub fn take_timeout(&self, timeout: Duration) -> Result<Task<K>, TakeError> {
-        self.take_until(Timeout::after(Some(timeout))).map_err(|error| match error {
+        let started = self.start(Timeout::after(Some(timeout))).map_err(|error| match error {
             TakeError::Closed => ThisThread::closed(self.shared.identity, error),
             TakeError::Empty => error,
-        })
+        })?;
+        Ok(Task::new(Arc::clone(&self.shared), started))
     }
 
     #[inline]
-    fn take_until(&self, timeout: Timeout) -> Result<Task<K>, TakeError> {
+    fn start(&self, timeout: Timeout) -> Result<Started<K>, TakeError> {
         let wait_for = WaitFor::Keys(Identity::NONE, 0);
         let taker = Taker { wait_for, max_keys: 1, per_group: false, linger: None, timeout };
         let mut started = None;
         taker.take(&mut self.lock(), || true, K::clone, |run| started = Some(run))?;
-        Ok(Task::new(Arc::clone(&self.shared), started.expect("a key was taken")))
+        Ok(started.expect("a key was taken"))
     }
 }
 

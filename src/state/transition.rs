@@ -88,8 +88,8 @@ impl<K> State<K> {
         now: &Now<'_>,
     ) {
         debug_assert_eq!(self.keys.phase(id), from);
-        self.keys[id].phase.0 = to;
         if from != to {
+            self.keys[id].phase.0 = to;
             let share = match cause {
                 Cause::Start(share) | Cause::End(.., share) => share,
                 _ => Share::Own,

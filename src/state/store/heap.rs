@@ -47,6 +47,7 @@ impl<T: Copy> Heap<T> {
         (self.len > 0).then(|| self.node(0))
     }
 
+    #[inline]
     pub fn get(&self, id: Id) -> Option<&Deadline<T>> {
         self.index_of(id).map(|index| self.node(index))
     }

@@ -41,6 +41,13 @@ impl Due {
     }
 }
 
+fn sooner(one: Option<Due>, other: Option<Due>) -> Option<Due> {
+    match (one, other) {
+        (Some(one), Some(other)) => Some(std::cmp::min_by_key(one, other, Due::order)),
+        (one, other) => one.or(other),
+    }
+}
+
 columns! {
     struct Columns {
         /// Timers and postponements.
@@ -170,8 +177,8 @@ impl Timers {
         let in_turn = self.tokens.as_ref().zip(turns.next());
         let in_turn =
             in_turn.map(|(tokens, (request, wanted_at))| spend(request, wanted_at, tokens));
-        let firsts = [timers.first().map(fire), sparing.first().map(fire), retry, in_turn];
-        firsts.into_iter().flatten().min_by_key(Due::order)
+        let fired = sooner(timers.first().map(fire), sparing.first().map(fire));
+        sooner(fired, sooner(retry, in_turn))
     }
 
     /// Takes the step of the [`next`](Self::next) request, and returns whether its key is now due.
