@@ -32,7 +32,7 @@ fn sizes<const N: usize>(queue: &Queue<u32>, workers: [JoinHandle<Vec<usize>>; N
 
 /// Adds a key. A wait for its ticket does not take the queue's lock, unlike `wait_idle`, whose unlock
 /// would make up for a lost alarm.
-fn track(queue: &Queue<u32>, key: u32) -> Ticket {
+pub fn track(queue: &Queue<u32>, key: u32) -> Ticket {
     queue.add_tracked(key, AddOptions::new()).unwrap()
 }
 

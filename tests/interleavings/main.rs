@@ -32,6 +32,7 @@ mod util {
 
 mod batches;
 mod groups;
+mod leaving;
 mod models;
 mod one_key;
 mod outages;
@@ -175,7 +176,11 @@ models! {
         tenants::a_flush_a_finish_or_a_full_group_ends_any_lingering,
         tenants::a_flush_that_races_a_verdict_reaches_the_rerun,
         tenants::a_call_waits_for_the_token_that_it_has_booked,
+        tenants::each_booked_token_sets_the_alarm_and_wakes_only_its_own_caller,
         tenants::a_halt_ends_the_wait_for_a_token,
+        leaving::a_drain_halts_when_no_pool_that_stays_has_workers,
+        leaving::groups_stop_lingering_when_the_last_pool_leaves,
+        leaving::a_pool_that_comes_and_goes_does_not_move_the_time_of_a_batch,
         quiet::keys_that_a_limit_or_a_pause_holds_back_wake_nobody,
         quiet::a_groups_token_wakes_one_taker_however_many_keys_wait,
         quiet::only_the_producer_of_a_key_that_is_now_held_wakes,

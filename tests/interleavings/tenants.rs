@@ -9,14 +9,14 @@ use crate::models::{SECOND, join, pool, run_one, spawn};
 use crate::queue::{AddOptions, Batches, Dispatcher, Queue};
 use crate::quiet::woken_by;
 use crate::state::{GroupLimits, RunId};
-use crate::sync::{advance, thread, until_asleep};
+use crate::sync::{advance, thread, until_asleep, wake_ups};
 use crate::time::Rate;
 
 fn room_for_one() -> GroupLimits {
     GroupLimits::new().capacity(1)
 }
 
-fn per_group(queue: &Queue<u32>, max_keys: usize, linger: Duration) -> Arc<Dispatcher<u32>> {
+pub fn per_group(queue: &Queue<u32>, max_keys: usize, linger: Duration) -> Arc<Dispatcher<u32>> {
     let batches = Batches { max_keys, linger, per_group: true };
     Arc::new(Dispatcher::new(queue.clone(), Some(batches)).unwrap())
 }
@@ -149,7 +149,10 @@ pub fn a_flush_that_races_a_verdict_reaches_the_rerun() {
 }
 
 pub fn a_call_waits_for_the_token_that_it_has_booked() {
-    let (queue, _) = grouped(GroupLimits::new().rate(Rate::new(1, SECOND)), &[0, 1]);
+    let (queue, _) = grouped(GroupLimits::new().rate(Rate::new(1, SECOND)), &[]);
+    // The first group keeps its token, and is not the caller's.
+    queue.add_after(10, Duration::MAX).unwrap();
+    queue.add_all([0, 1]).unwrap();
     let pool = per_group(&queue, 1, Duration::ZERO);
     let run = begin_batch(&pool);
     let caller = thread::spawn(move || pool.wait_for_tokens(run));
@@ -157,6 +160,26 @@ pub fn a_call_waits_for_the_token_that_it_has_booked() {
     advance(SECOND);
     assert!(queue.try_take().is_err(), "the token is the caller's");
     assert_eq!(join([caller]), [true]);
+}
+
+pub fn each_booked_token_sets_the_alarm_and_wakes_only_its_own_caller() {
+    let queue = Queue::builder().run_rate(Rate::new(1, SECOND)).build().unwrap();
+    queue.add(0).unwrap();
+    let pool = pool(&queue);
+    let run = begin_batch(&pool);
+    let [first, second] = [2, 3].map(|sleepers| {
+        let pool = Arc::clone(&pool);
+        let caller = thread::spawn(move || pool.wait_for_tokens(run));
+        until_asleep(sleepers);
+        caller
+    });
+    for (caller, sleepers) in [(first, 3), (second, 2)] {
+        until_asleep(sleepers);
+        let before = wake_ups();
+        advance(SECOND);
+        assert_eq!(join([caller]), [true]);
+        assert_eq!(wake_ups() - before, 2, "the delay thread and the caller");
+    }
 }
 
 pub fn a_halt_ends_the_wait_for_a_token() {

@@ -223,6 +223,7 @@ fn a_task_dropped_in_a_panic_counts_as_one() {
     let queue = rig.watched("q");
     queue.add(1).unwrap();
     drop(queue.try_take());
+    assert_eq!(rig.value("requeue_panics_total", ""), 0.0);
     let panicked = std::panic::catch_unwind(|| {
         let _task = queue.try_take();
         panic!("boom");

@@ -68,6 +68,16 @@ fn under_a_rate_a_tenants_rows_gather_and_go_in_one_call_for_each_token() {
 }
 
 #[test]
+fn serve_oldest_every_counts_batches_and_fills_its_own_by_age() {
+    let ((q, _), journal) = (grouped(|q| q.serve_oldest_every(3)), Journal::default());
+    q.put("a1 a2 a3 a4 b0");
+    q.put_with("a5", priority(1));
+    q.put_with("b1 b2 b3 b4 b5 b6 b7 b8 b9", priority(2));
+    assert_eq!(left(solo(&q).until_idle().batches(2).per_group().run(journal.batches())), "");
+    assert_eq!(journal.text(), "b1 b2, b3 b4, a1 a2, b5 b6, b7 b8, a3 a4, b9 b0, a5");
+}
+
+#[test]
 fn a_tenant_that_hangs_holds_one_worker_and_fills_only_its_own_capacity() {
     let (_watchdog, journal, release) = (Watchdog::start(), Journal::default(), StopToken::new());
     let queue = tenants(GroupLimits::new().max_running(1).capacity(20), &ManualClock::new());

@@ -95,6 +95,25 @@ fn the_key_waits_for_its_backoff_and_keeps_its_count() {
 }
 
 #[test]
+fn a_free_retry_that_an_add_overtook_does_not_make_the_next_one_free() {
+    let (q, runs, retries) = (eager(), AtomicU32::new(0), Journal::default());
+    q.put("a");
+    let pool = solo(&q).until_idle().reinit_if(|failure| failure.error().is::<Lost>());
+    let ended = pool.run(|&key, ctx| {
+        retries.note(ctx.retries());
+        match runs.fetch_add(1, SeqCst) {
+            0 => {
+                q.add(key)?;
+                Err(Lost.into())
+            }
+            1 => Err("refused".into()),
+            _ => Ok(()),
+        }
+    });
+    assert_eq!((left(ended), retries.text()), ("".into(), "0, 0, 1".into()));
+}
+
+#[test]
 fn a_shutdown_during_the_outage_tries_once_more_and_reports_the_keys() {
     for is_lazy in [false, true] {
         let (q, database, pool) = in_outage(3, is_lazy, "a b c d e f g h i j");

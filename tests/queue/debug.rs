@@ -4,6 +4,7 @@ use std::fmt::Debug;
 
 use requeue::{AddError, Backoff, EnqueueError, ObjectKey, Queue, Rate, ThreadPool};
 
+use crate::grouped::grouped;
 use crate::rig::*;
 
 #[track_caller]
@@ -30,6 +31,16 @@ fn a_task_shows_its_queue_retries_and_priority() {
     let q = Rig::with(|q| q.name("jobs"));
     q.put_with("a", priority(2).retries(1));
     shows(q.next("a"), r#"Task { queue: "jobs", retries: 1, priority: 2, .. }"#);
+}
+
+#[test]
+fn groups_show_their_queue_and_a_ticket_whether_it_has_its_answer() {
+    let (q, groups) = grouped();
+    shows(groups, &format!("Groups {{ queue: {:?}, .. }}", q.queue));
+    let ticket = q.add_tracked("a", plain()).unwrap();
+    shows(&ticket, "Ticket { answered: false }");
+    q.next("a").done();
+    shows(&ticket, "Ticket { answered: true }");
 }
 
 #[test]

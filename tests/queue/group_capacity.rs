@@ -1,5 +1,8 @@
 //! The capacity of a group.
 
+use std::sync::Arc;
+use std::time::Duration;
+
 use requeue::{AddError, AddOptions, Added, GroupLimits, Groups, Queue};
 
 fn room_for(keys: usize) -> (Queue<u32>, Groups<u32, u32>) {
@@ -20,7 +23,7 @@ fn a_full_group_refuses_only_its_own_new_keys() {
 #[test]
 fn add_all_stops_at_the_first_full_group() {
     let (queue, _) = room_for(1);
-    let at_once = AddOptions::new().wait_for_room(std::time::Duration::ZERO);
+    let at_once = AddOptions::new().wait_for_room(Duration::ZERO);
     assert_eq!(queue.add_all_with([0, 10, 1, 20], at_once), Err(AddError::Full(vec![1, 20])));
 }
 
@@ -32,4 +35,16 @@ fn lowering_it_removes_no_key_and_zero_is_an_error() {
     assert!(queue.len() == 3 && queue.remove(&0) && queue.try_add(0).is_err());
     let error = groups.set_limits(&0, GroupLimits::new().capacity(0)).unwrap_err();
     assert!(error.to_string().contains("capacity"), "{error}");
+}
+
+#[test]
+fn a_producer_that_gave_up_waiting_does_not_keep_the_group() {
+    let (group, limits) = (Arc::new(()), GroupLimits::new().capacity(1));
+    let queue = Queue::builder().group_limits(limits).fair_by(|key: &(u32, Arc<()>)| key.1.clone());
+    let queue = queue.build().unwrap();
+    queue.add((0, Arc::clone(&group))).unwrap();
+    let briefly = AddOptions::new().wait_for_room(Duration::from_millis(5));
+    assert!(queue.add_with((1, Arc::clone(&group)), briefly).is_err());
+    queue.take().unwrap().done();
+    assert_eq!(Arc::strong_count(&group), 1);
 }

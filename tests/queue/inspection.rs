@@ -27,6 +27,18 @@ fn an_ended_run_counts_once_whether_or_not_a_rerun_follows() {
 }
 
 #[test]
+fn a_queue_is_not_empty_while_a_key_is_ready_running_or_delayed() {
+    let q = Rig::new();
+    q.put("a");
+    assert!(!q.is_empty());
+    let task = q.next("a");
+    assert!(!q.is_empty());
+    task.requeue_after(HOUR);
+    assert!(!q.is_empty());
+    assert!(q.remove(&"a") && q.is_empty());
+}
+
+#[test]
 fn a_snapshot_lists_running_then_ready_then_delayed_keys() {
     let q = Rig::new();
     q.put_with("late", after(20));
