@@ -19,6 +19,14 @@ fn many_runs_at_once_give_their_memory_back_in_either_order() {
 }
 
 #[test]
+fn a_thousand_timers_that_outlast_a_burst_do_not_keep_its_memory() {
+    leaves_under(SPARE, Queue::builder(), |queue, _| {
+        queue.add_all_with(0..KEYS, AddOptions::new().after(HOUR)).unwrap();
+        (1000..KEYS).for_each(|key| assert!(queue.remove(&key)));
+    });
+}
+
+#[test]
 fn groups_give_their_memory_back_after_limits_pauses_and_runs() {
     leaves_under(SPARE, Queue::<u8>::builder(), |_, meter| {
         let builder = Queue::builder().manual_clock(&meter.clock);

@@ -87,6 +87,18 @@ fn empty_groups_and_priorities_cost_nothing_though_the_last_key_stays() {
 }
 
 #[test]
+fn a_ready_key_takes_no_room_for_lingering_even_after_its_group_was_paused() {
+    leaves_under(LITTLE, Queue::<u8>::builder(), |_, meter| {
+        let builder = Queue::builder().manual_clock(&meter.clock);
+        let (queue, groups) = builder.build_grouped(|_: &u32| ()).unwrap();
+        groups.pause_for(&(), HOUR);
+        queue.add_all(0..KEYS).unwrap();
+        meter.clock.advance(HOUR);
+        meter.assert_under(48 * KEYS as usize);
+    });
+}
+
+#[test]
 fn a_deadline_that_moves_leaves_nothing_behind() {
     let debounced = Queue::builder().debounce(HOUR, HOUR * 2);
     leaves_under(LITTLE, debounced, |queue, meter| {
@@ -127,6 +139,16 @@ fn a_lasting_token_and_clock_keep_nothing_of_pools_that_ended() {
             let pool = ThreadPool::builder(&queue).workers(1).stop_on(&token);
             let report = pool.feed(|_| Ok(())).run(|_: &u8, _| Ok(()));
             assert!(report.unwrap().is_complete());
+        }
+    });
+}
+
+#[test]
+fn a_lasting_queue_keeps_nothing_of_lingering_pools_that_ended() {
+    leaves_under(LITTLE, Queue::<u8>::builder(), |queue, _| {
+        for _ in 0..500 {
+            let pool = ThreadPool::builder(queue).workers(1).until_idle().batches(2).linger(HOUR);
+            assert!(pool.run(|_, _| Ok(())).unwrap().is_complete());
         }
     });
 }

@@ -153,6 +153,19 @@ fn each_further_call_waits_for_a_token_and_a_halt_stops_the_undecided_keys() {
 }
 
 #[test]
+fn a_booked_token_comes_even_if_the_clock_passes_2_to_the_64_nanoseconds() {
+    let (q, calls) = (Rig::with(|q| q.run_rate(Rate::new(1, secs(10)))), Journal::default());
+    q.pass(Duration::from_nanos(u64::MAX) - secs(11));
+    q.put("a b!");
+    let _pool = halving(solo(&q)).spawn(strict(&calls)).unwrap();
+    calls.wait_for("a b!");
+    assert!(q.wait_settled_timeout(ms(10)).is_err());
+    q.pass(secs(12));
+    calls.wait_for("a");
+    q.close_now();
+}
+
+#[test]
 fn in_a_mixed_batch_a_groups_rate_does_not_hold_up_the_calls() {
     let limits = GroupLimits::new().rate(Rate::new(1, Duration::MAX));
     let ((q, _), calls) = (grouped(|q| q.group_limits(limits)), Journal::default());

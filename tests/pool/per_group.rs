@@ -78,6 +78,22 @@ fn serve_oldest_every_counts_batches_and_fills_its_own_by_age() {
 }
 
 #[test]
+fn serve_oldest_every_counts_a_batch_once_while_it_still_runs() {
+    let ((q, _), journal) = (grouped(|q| q.serve_oldest_every(2)), Journal::default());
+    q.put("a1");
+    q.put_with("b1 b2 c1", priority(1));
+    let pool = ThreadPool::builder(&q).workers(2).until_idle().batches(2).per_group();
+    let ended = pool.run(|keys, _| {
+        if keys[0] == "b1" {
+            ["a1", "c1"].into_iter().for_each(|other| journal.wait_for(other));
+        }
+        journal.note(keys.join(" "));
+        Ok(())
+    });
+    assert_eq!((left(ended), journal.text()), ("".into(), "a1, c1, b1 b2".into()));
+}
+
+#[test]
 fn a_tenant_that_hangs_holds_one_worker_and_fills_only_its_own_capacity() {
     let (_watchdog, journal, release) = (Watchdog::start(), Journal::default(), StopToken::new());
     let queue = tenants(GroupLimits::new().max_running(1).capacity(20), &ManualClock::new());
@@ -132,6 +148,15 @@ fn a_full_group_stops_lingering_alone_and_a_full_queue_releases_the_oldest() {
 }
 
 #[test]
+fn a_full_queue_releases_its_oldest_group_even_beside_a_full_batch() {
+    let ((q, _), journal) = (grouped(|q| q.capacity(4)), Journal::default());
+    q.put("a1 b1 b2 b3");
+    let _pool = lingering(&q, HOUR).per_group().spawn(journal.batches()).unwrap();
+    journal.wait_for("b1 b2 b3");
+    assert_eq!(journal.text(), "a1, b1 b2 b3");
+}
+
+#[test]
 fn a_flush_ends_the_lingering_of_the_keys_that_are_ready_and_of_no_later_ones() {
     for (per_group, expected) in [(false, "a1 b1"), (true, "a1, b1")] {
         let ((q, _), journal) = (grouped(|q| q), Journal::default());
@@ -161,6 +186,21 @@ fn a_flush_reaches_a_rerun_unless_that_is_removed() {
     tasks.into_iter().for_each(|task| task.done());
     journal.wait_for("a1");
     assert_left(&q, 1);
+}
+
+#[test]
+fn a_group_lingers_again_after_its_flushed_rerun() {
+    let ((q, _), journal) = (grouped(|q| q), Journal::default());
+    q.add_after("a0", HOUR).unwrap();
+    let task = q.start("a1");
+    let _pool = lingering(&q, HOUR).per_group().spawn(journal.batches()).unwrap();
+    q.put("a1");
+    q.flush();
+    task.done();
+    q.wait_settled().unwrap();
+    q.put("a2");
+    assert_left(&q, 2);
+    assert_eq!(journal.text(), "a1");
 }
 
 #[test]

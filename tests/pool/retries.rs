@@ -3,7 +3,7 @@
 use std::panic::panic_any;
 use std::sync::Barrier;
 
-use requeue::{Failure, Outcome, PoolErrorKind, ThreadPool};
+use requeue::{Backoff, Failure, Outcome, PoolErrorKind, ThreadPool};
 
 use crate::kit::*;
 
@@ -186,4 +186,18 @@ fn stop_on_panic_stops_with_the_panics_message_and_keeps_the_key() {
     assert_error(ended, PoolErrorKind::Panic, &["index 6 is out of range"]);
     assert_eq!(q.held(), "waits ready, panics in 5ms");
     assert!(q.is_closed());
+}
+
+#[test]
+fn the_backoff_is_not_asked_for_a_key_that_is_given_up() {
+    let asked = Journal::default();
+    let journal = asked.clone();
+    let backoff = Backoff::from_fn(move |retries| {
+        journal.note(retries);
+        ZERO
+    });
+    let q = Rig::with(|q| q.backoff(backoff));
+    q.put("a");
+    assert_eq!(solo(&q).max_retries(2).until_idle().run(fail).unwrap().stats.given_up, 1);
+    assert_eq!(asked.text(), "0, 1");
 }

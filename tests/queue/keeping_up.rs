@@ -142,6 +142,52 @@ fn merges_of_a_hot_key_let_timers_come_due() {
     assert_eq!(queue.stats().delayed, 0);
 }
 
+#[test]
+fn a_caller_does_only_its_share_however_many_calls_came_before() {
+    let mut clock = StuckClock::new();
+    let queue = clock.build(Queue::builder());
+    queue.add_all_with(1..=FLOOD, after(1)).unwrap();
+    clock.advance(ms(1));
+    (0..LAG).for_each(|_| _ = queue.add_after(0, HOUR).unwrap());
+    assert!((1..=8 * LAG).contains(&queue.stats().ready));
+}
+
+#[test]
+fn a_plain_add_is_ready_at_once_however_many_timers_are_overdue() {
+    let mut clock = StuckClock::new();
+    let queue = clock.build(Queue::builder());
+    queue.add_all_with(1..=FLOOD, after(1)).unwrap();
+    clock.advance(ms(1));
+    queue.add(0).unwrap();
+    assert_eq!(queue.try_take().unwrap().key(), &0);
+}
+
+#[test]
+fn a_pause_and_a_streak_of_a_group_without_keys_are_over_before_the_sweep() {
+    let mut clock = StuckClock::new();
+    let builder = Queue::builder().manual_clock(&clock.clock).backoff(Backoff::constant(ms(1)));
+    let (queue, groups) = builder.build_grouped(|key: &u32| *key).unwrap();
+    queue.add(0).unwrap();
+    queue.try_take().unwrap().retry_group();
+    assert!(queue.remove(&0));
+    assert_eq!((groups.stats(&0).paused, groups.stats(&0).failures), (true, 1));
+    clock.advance(ms(1));
+    assert_eq!((groups.stats(&0).paused, groups.stats(&0).failures), (false, 0));
+}
+
+/// Adds in a destructor leave their share to the next caller, which here is on its way to sleep.
+#[test]
+fn a_taker_stays_awake_if_its_own_share_makes_a_key_ready() {
+    let mut clock = StuckClock::new();
+    let queue = clock.build(Queue::builder());
+    queue.add_after(OnDrop(0, None), ms(1)).unwrap();
+    clock.advance(ms(1));
+    let handle = queue.clone();
+    let add = move || (0..LAG).for_each(|_| _ = handle.add_after(OnDrop(1, None), HOUR).unwrap());
+    queue.add_after(OnDrop(0, Some(Arc::new(add))), HOUR).unwrap();
+    assert_eq!(queue.take().unwrap().key().0, 0);
+}
+
 /// A number that runs a closure when it is dropped.
 #[derive(Clone)]
 struct OnDrop(u32, Option<Arc<dyn Fn() + Send + Sync>>);
@@ -192,6 +238,15 @@ fn the_sweep_does_not_wait_for_the_timers() {
     queue.add_all_with((1..=FLOOD).map(|key| OnDrop(key, None)), after(1)).unwrap();
     clock.advance(HOUR);
     assert_eq!(DELAYED.load(SeqCst), FLOOD as usize - 256);
+}
+
+#[test]
+fn an_advance_goes_on_until_both_the_timers_and_the_sweep_are_done() {
+    let clock = ManualClock::new();
+    let queue = cooling(&clock, 1000, |_| {});
+    queue.add_all_with((1000..2000).map(|key| OnDrop(key, None)), after(1)).unwrap();
+    clock.advance(HOUR);
+    assert_eq!(queue.stats().ready, 1000);
 }
 
 #[test]

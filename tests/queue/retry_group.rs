@@ -1,6 +1,6 @@
 //! `retry_group`: a circuit breaker for a group, or for a queue without groups.
 
-use requeue::{Backoff, Groups, TakeError};
+use requeue::{Backoff, GroupLimits, Groups, TakeError};
 
 use crate::grouped::grouped_with;
 use crate::rig::*;
@@ -130,4 +130,17 @@ fn wait_settled_does_not_wait_for_the_pause() {
     q.put("a b");
     q.next("a").retry_group();
     assert!(q.is_paused() && q.wait_settled_timeout(ZERO).is_ok());
+}
+
+#[test]
+fn a_streak_ends_with_the_last_key_in_a_group_that_stays_known_and_without_groups() {
+    let (grouped, hosts) = hosts();
+    hosts.set_limits(&'a', GroupLimits::new().max_running(2)).unwrap();
+    for q in [grouped, Rig::new()] {
+        q.start("a1").retry_group();
+        q.pass(HOUR);
+        assert!(q.remove(&"a1"));
+        q.put("a2 a3");
+        let _together = ["a2", "a3"].map(|key| q.next(key));
+    }
 }

@@ -153,3 +153,13 @@ fn in_a_closed_queue_an_overdue_reschedule_is_listed_by_the_time_that_it_asked_f
     task.retry();
     assert_eq!(Vec::from_iter(q.snapshot().into_iter().map(|info| info.key)), ["early", "late"]);
 }
+
+#[test]
+fn a_drain_includes_a_run_that_was_rescheduled_for_now_before_the_close() {
+    let q = Rig::with(strict);
+    let a = q.start("a");
+    q.put_with("a", plain().reschedule());
+    q.close();
+    a.retry();
+    assert_eq!(q.drain(), "a");
+}

@@ -6,6 +6,7 @@ use fastrand::Rng;
 
 use crate::store::by_key::{ByKey, columns};
 use crate::store::column::{Column, Id};
+use crate::store::trim;
 
 const PAGE: Id = 256;
 
@@ -79,4 +80,14 @@ fn every_field_of_a_struct_of_columns_follows_its_key() {
     two.truncate(8);
     assert_eq!((two.small[7], two.large[7]), (1, 2));
     assert_eq!((two.small.end(), two.large.end()), (PAGE, PAGE));
+}
+
+#[test]
+fn a_list_of_pages_is_trimmed_when_it_uses_less_than_a_quarter_of_its_room() {
+    for (len, room, trimmed) in [(100, 400, 400), (100, 401, 200), (100, 5000, 200), (1, 32, 32)] {
+        let mut pages = Vec::with_capacity(room);
+        pages.resize(len, 0_u8);
+        trim(&mut pages);
+        assert_eq!(pages.capacity(), trimmed);
+    }
 }

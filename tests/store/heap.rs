@@ -46,6 +46,7 @@ fn the_heap_gives_the_earliest_deadline_as_they_are_set_moved_and_removed() {
                 heap.first().map(|first| (first.order(), first.id)),
                 sorted.first().copied()
             );
+            assert_eq!(heap.is_empty(), sorted.is_empty());
             for id in [id, to] {
                 let found = heap.get(id).map(|found| (found.id, found.order(), found.detail));
                 assert_eq!(

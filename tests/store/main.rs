@@ -14,6 +14,10 @@ mod store {
     pub mod list;
     pub mod slab;
     pub mod table;
+
+    pub fn trim<T>(pages: &mut Vec<T>) {
+        column::trim(pages);
+    }
 }
 
 /// A heap only compares times.

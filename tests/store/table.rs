@@ -1,6 +1,7 @@
 //! The table of keys against a hash map.
 
 use std::collections::HashMap;
+use std::ops::Range;
 
 use fastrand::Rng;
 
@@ -47,4 +48,34 @@ fn every_key_is_found_under_its_latest_id_and_compacting_leaves_few_gaps() {
 
     (0..10).for_each(|key| _ = table.insert(Entry { key, hash: hash(key), phase: 0 }));
     assert!(table.into_keys().eq(0..10));
+}
+
+fn insert_each(table: &mut Table<u32, ()>, keys: Range<u32>) {
+    keys.for_each(|key| _ = table.insert(Entry { key, hash: hash(key), phase: () }));
+}
+
+/// Fills a table, and removes its lowest ids until it needs compacting or is empty.
+fn thinned(keys: u32) -> Table<u32, ()> {
+    let mut table = Table::new();
+    insert_each(&mut table, 0..keys);
+    for id in 0..keys {
+        if !table.needs_compacting() {
+            table.remove(id);
+        }
+    }
+    table
+}
+
+#[test]
+fn compacting_begins_below_a_sixteenth_and_never_in_a_small_table() {
+    assert_eq!([2048, 2049, 4096].map(|keys| thinned(keys).len()), [0, 127, 255]);
+}
+
+#[test]
+fn a_compaction_ends_when_new_keys_have_filled_the_gaps() {
+    let mut table = thinned(4096);
+    assert!(!table.compact().is_empty());
+    let (end, gaps) = (table.end(), table.end() - table.len() as Id);
+    insert_each(&mut table, 5000..5000 + gaps);
+    assert_eq!((table.compact(), table.end(), table.needs_compacting()), (vec![], end, false));
 }
