@@ -1,5 +1,7 @@
 //! The hash index against a list of its ids.
 
+use std::cell::Cell;
+
 use fastrand::Rng;
 
 use crate::store::column::Id;
@@ -39,5 +41,22 @@ fn every_id_is_found_as_tables_split_and_merge() {
             assert_eq!(index.len(), held.len());
         }
         assert!(held.iter().all(|&id| finds(&index, &hashes, id)));
+    }
+}
+
+#[test]
+fn an_index_that_hovers_at_any_size_does_not_keep_splitting_and_merging() {
+    const IDS: Id = 8000;
+    let (mut index, rehashed) = (HashIndex::default(), Cell::new(0));
+    let hash = |id: Id| id.wrapping_mul(0x9e37_79b9);
+    let hash_of = |id| {
+        rehashed.set(rehashed.get() + 1);
+        hash(id)
+    };
+    for id in 0..IDS {
+        index.insert(hash(id), id, hash_of);
+        index.remove(hash(id), id, hash_of);
+        index.insert(hash(id), id, hash_of);
+        assert!(rehashed.get() < 3 * IDS, "at {id} ids");
     }
 }
