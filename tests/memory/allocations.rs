@@ -32,6 +32,19 @@ fn an_add_to_a_known_group_and_its_turn_allocate_nothing() {
 }
 
 #[test]
+fn a_hundred_runs_at_once_allocate_nothing_the_second_time() {
+    leaves_under(SPARE, Queue::builder(), |queue, _| {
+        let mut tasks = Vec::new();
+        let cycle = || {
+            (0..100).for_each(|key| _ = queue.add(key).unwrap());
+            tasks.extend(std::iter::from_fn(|| queue.try_take().ok()));
+            tasks.drain(..).for_each(|task| task.done());
+        };
+        assert_eq!(allocated_by(cycle), 0);
+    });
+}
+
+#[test]
 fn a_huge_max_keys_allocates_only_for_the_keys_that_come() {
     leaves_under(LITTLE, Queue::<u8>::builder(), |_, meter| {
         for max_keys in [1 << 20, usize::MAX] {
