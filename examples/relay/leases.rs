@@ -31,11 +31,11 @@ impl Lease {
 
     /// Gives the lease back at the next renewal.
     pub fn end(&self) {
-        self.has_ended.store(true, Ordering::Relaxed);
+        self.has_ended.store(true, Ordering::Release);
     }
 
     pub fn has_ended(&self) -> bool {
-        self.has_ended.load(Ordering::Relaxed)
+        self.has_ended.load(Ordering::Acquire)
     }
 }
 

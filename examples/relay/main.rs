@@ -72,6 +72,10 @@ fn run(args: &Args) -> anyhow::Result<()> {
     let mut leases = Leases::start(&databases, args.lease)?;
     let mut shards: Vec<Shard> = Vec::new();
     while let Some(held) = leases.next(stop.receiver())? {
+        // The stop ends leases too. Those shards are not lost, and their last batches may finish.
+        if stop.is_stopped() {
+            break;
+        }
         let before = numbers(&shards);
         let is_held = |shard: &Shard| held.iter().any(|lease| lease.id == shard.lease.id);
         let lost: Vec<_>;
