@@ -162,11 +162,17 @@ pub fn a_call_waits_for_the_token_that_it_has_booked() {
     assert_eq!(join([caller]), [true]);
 }
 
-pub fn each_booked_token_sets_the_alarm_and_wakes_only_its_own_caller() {
+/// A run that has spent the only token of a rate of one a second.
+fn run_without_tokens() -> (Queue<u32>, Arc<Dispatcher<u32>>, RunId) {
     let queue = Queue::builder().run_rate(Rate::new(1, SECOND)).build().unwrap();
     queue.add(0).unwrap();
     let pool = pool(&queue);
     let run = begin_batch(&pool);
+    (queue, pool, run)
+}
+
+pub fn each_booked_token_sets_the_alarm_and_wakes_only_its_own_caller() {
+    let (_queue, pool, run) = run_without_tokens();
     let [first, second] = [2, 3].map(|sleepers| {
         let pool = Arc::clone(&pool);
         let caller = thread::spawn(move || pool.wait_for_tokens(run));
@@ -183,10 +189,7 @@ pub fn each_booked_token_sets_the_alarm_and_wakes_only_its_own_caller() {
 }
 
 pub fn a_halt_ends_the_wait_for_a_token() {
-    let queue = Queue::builder().run_rate(Rate::new(1, SECOND)).build().unwrap();
-    queue.add(0).unwrap();
-    let pool = pool(&queue);
-    let run = begin_batch(&pool);
+    let (queue, pool, run) = run_without_tokens();
     let caller = thread::spawn(move || pool.wait_for_tokens(run));
     queue.close_now();
     assert_eq!(join([caller]), [false]);

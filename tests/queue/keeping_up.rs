@@ -131,12 +131,18 @@ fn an_urgent_timer_is_not_stuck_behind_a_flood_of_debounces_or_retries() {
     }
 }
 
-#[test]
-fn merges_of_a_hot_key_let_timers_come_due() {
+/// A queue whose keys from 1 to `FLOOD` are overdue, and stay so for as long as the clock lives.
+fn with_overdue_timers() -> (StuckClock, Queue<u32>) {
     let mut clock = StuckClock::new();
     let queue = clock.build(Queue::builder());
     queue.add_all_with(1..=FLOOD, after(1)).unwrap();
     clock.advance(ms(1));
+    (clock, queue)
+}
+
+#[test]
+fn merges_of_a_hot_key_let_timers_come_due() {
+    let (_clock, queue) = with_overdue_timers();
     assert_eq!(queue.stats().ready, 0);
     (0..FLOOD as usize / 4 + 2 * LAG).for_each(|_| _ = queue.add_ref(&0).unwrap());
     assert_eq!(queue.stats().delayed, 0);
@@ -144,20 +150,14 @@ fn merges_of_a_hot_key_let_timers_come_due() {
 
 #[test]
 fn a_caller_does_only_its_share_however_many_calls_came_before() {
-    let mut clock = StuckClock::new();
-    let queue = clock.build(Queue::builder());
-    queue.add_all_with(1..=FLOOD, after(1)).unwrap();
-    clock.advance(ms(1));
+    let (_clock, queue) = with_overdue_timers();
     (0..LAG).for_each(|_| _ = queue.add_after(0, HOUR).unwrap());
     assert!((1..=8 * LAG).contains(&queue.stats().ready));
 }
 
 #[test]
 fn a_plain_add_is_ready_at_once_however_many_timers_are_overdue() {
-    let mut clock = StuckClock::new();
-    let queue = clock.build(Queue::builder());
-    queue.add_all_with(1..=FLOOD, after(1)).unwrap();
-    clock.advance(ms(1));
+    let (_clock, queue) = with_overdue_timers();
     queue.add(0).unwrap();
     assert_eq!(queue.try_take().unwrap().key(), &0);
 }

@@ -1,8 +1,8 @@
 //! `retry_group`: a circuit breaker for a group, or for a queue without groups.
 
-use requeue::{Backoff, GroupLimits, Groups, TakeError};
+use requeue::{Backoff, Groups, TakeError};
 
-use crate::grouped::grouped_with;
+use crate::grouped::{grouped_with, limits};
 use crate::rig::*;
 
 fn hosts() -> (Rig, Groups<char, Key>) {
@@ -135,7 +135,7 @@ fn wait_settled_does_not_wait_for_the_pause() {
 #[test]
 fn a_streak_ends_with_the_last_key_in_a_group_that_stays_known_and_without_groups() {
     let (grouped, hosts) = hosts();
-    hosts.set_limits(&'a', GroupLimits::new().max_running(2)).unwrap();
+    hosts.set_limits(&'a', limits().max_running(2)).unwrap();
     for q in [grouped, Rig::new()] {
         q.start("a1").retry_group();
         q.pass(HOUR);
