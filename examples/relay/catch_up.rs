@@ -2,14 +2,15 @@
 
 use std::time::{Duration, Instant};
 
+use requeue::Backoff;
 use tokio_postgres::types::Type;
 
 use crate::database::{Database, Databases};
 use crate::error::{Error, warn_sparingly};
-use crate::pause;
 
 /// The ids that one statement reads. About a sixteenth of them are the shard's.
 const PAGE: i64 = 50_000;
+const SECOND: Duration = Duration::from_secs(1);
 
 pub struct CatchUp<'a> {
     shard: i32,
@@ -40,9 +41,9 @@ impl<'a> CatchUp<'a> {
             }
             Err(error) => {
                 warn_sparingly(format!("a catch-up is waiting for {error}"));
+                let backoff = Backoff::exponential(SECOND / 2, 30 * SECOND).jitter(0.25);
+                self.next_try = Instant::now() + backoff.delay(self.failures);
                 self.failures += 1;
-                self.next_try =
-                    Instant::now() + pause::after(self.failures, Duration::from_secs(30));
                 None
             }
         }

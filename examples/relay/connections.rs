@@ -8,10 +8,10 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use parking_lot::{Condvar, Mutex};
+use requeue::Backoff;
 
 use crate::connection::{Address, Connection};
 use crate::error::{Cause, Error, warn_sparingly};
-use crate::pause;
 
 /// Only an urgent call starts while this many are in use. So it waits for no other call, unless the
 /// server allows too few connections.
@@ -38,13 +38,13 @@ struct Refusal {
     at: Instant,
     /// The refusals in a row before this one.
     earlier: u32,
+    pause: Duration,
 }
 
 impl Refusal {
     /// A first connection is asked for again within seconds, and a further one within minutes.
     fn stands(&self, has_connection: bool) -> bool {
-        let pause = pause::after(self.earlier, Duration::from_secs(4));
-        self.at.elapsed() < if has_connection { pause * 30 } else { pause }
+        self.at.elapsed() < if has_connection { self.pause * 30 } else { self.pause }
     }
 }
 
@@ -58,7 +58,10 @@ impl State {
     /// Tries that `began` before the last refusal count as one with it.
     fn refuse(&mut self, error: Error, began: Instant) {
         let earlier = self.refusal.as_ref().map(|last| last.earlier + u32::from(last.at < began));
-        self.refusal = Some(Refusal { error, at: Instant::now(), earlier: earlier.unwrap_or(0) });
+        let earlier = earlier.unwrap_or(0);
+        let backoff = Backoff::exponential(Duration::from_millis(250), Duration::from_secs(4));
+        let pause = backoff.jitter(0.25).delay(earlier);
+        self.refusal = Some(Refusal { error, at: Instant::now(), earlier, pause });
     }
 }
 

@@ -9,7 +9,7 @@
 //! ids and a pool, and losing the lease closes that queue at once. No queue is ever saved: every
 //! lease starts by adding all of its shard's ids. docs/beyond-one-process.md explains the design.
 //!
-//! All use of `requeue` is in this file.
+//! The queues and the pools are all in this file.
 
 mod args;
 mod catch_up;
@@ -21,7 +21,6 @@ mod database;
 mod error;
 mod leases;
 mod patience;
-mod pause;
 mod renewer;
 mod schema;
 mod source;
@@ -172,16 +171,17 @@ fn feed(
     fence: &OnceLock<Fence>,
     stopping: &StopToken,
 ) -> Result<(), BoxError> {
+    let backoff = Backoff::exponential(SECOND / 2, 10 * SECOND).jitter(0.25);
     let mut failures = 0;
     let ours = loop {
         match target::set_fence(&databases.target, lease.shard) {
             Ok(ours) => break ours,
             Err(error) => warn_sparingly(format!("a shard's fence is waiting for {error}")),
         }
-        failures += 1;
-        if stopping.wait_timeout(pause::after(failures, 10 * SECOND)) {
+        if stopping.wait_timeout(backoff.delay(failures)) {
             return Ok(());
         }
+        failures += 1;
     };
     fence.get_or_init(|| ours);
 

@@ -6,12 +6,13 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use crossbeam_channel::{Receiver, RecvTimeoutError, Sender};
+use requeue::Backoff;
 use tokio_postgres::types::Type;
 
 use crate::database::Databases;
 use crate::error::{Cause, Error, warn_sparingly};
 use crate::leases::{Lease, Renewal};
-use crate::{pause, schema};
+use crate::schema;
 
 const SECOND: Duration = Duration::from_secs(1);
 
@@ -64,7 +65,7 @@ impl Renewer {
                         self.databases.close_spare_connections(&error);
                     }
                     failures += 1;
-                    self.pause_after(&error, failures)
+                    self.pause_after(&error, failures - 1)
                 }
             };
             if leave.recv_timeout(pause) == Err(RecvTimeoutError::Disconnected) {
@@ -86,15 +87,17 @@ impl Renewer {
         (SECOND * self.seconds.into() / 4).min(SECOND)
     }
 
-    fn pause_after(&self, error: &Error, failures: u32) -> Duration {
+    fn pause_after(&self, error: &Error, retries: u32) -> Duration {
         let has_leases_to_save =
             self.expires > Instant::now() && self.held.iter().any(|lease| !lease.has_ended());
-        match error.cause {
-            _ if has_leases_to_save => self.period(),
+        let backoff = match error.cause {
+            _ if has_leases_to_save => return self.period(),
             // A try that waits for a lock can hold up the application, so these become rare.
-            Cause::Lock | Cause::TooMuch => pause::after(failures + 2, 30 * SECOND),
-            _ => pause::after(failures, 5 * SECOND),
-        }
+            Cause::Lock | Cause::TooMuch => Backoff::exponential(2 * SECOND, 30 * SECOND),
+            _ => Backoff::exponential(SECOND / 2, 5 * SECOND),
+        };
+        // Relays that failed together should not try together.
+        backoff.jitter(0.25).delay(retries)
     }
 
     fn end_leases(&self) {
