@@ -1,5 +1,6 @@
 //! The command line.
 
+use std::num::NonZeroU64;
 use std::path::PathBuf;
 
 /// Writes the SHA-256 of every regular file under DIR, in the format of sha256sum.
@@ -17,4 +18,7 @@ pub struct Args {
     /// Keep FILE up to date until Ctrl-C or SIGTERM
     #[arg(long, requires = "output")]
     pub watch: bool,
+    /// The least pause before a watch reads all files again, to find changes that have no event
+    #[arg(long, value_name = "SECONDS", default_value = "60", requires = "watch")]
+    pub reread: NonZeroU64,
 }

@@ -8,10 +8,17 @@
 //! queue merges a burst of edits into one run, never lets two threads work on one path, and runs a
 //! path again if it changed meanwhile. `RUST_LOG=requeue=debug` shows each run.
 //!
-//! All use of `requeue` is in this file.
+//! This file sets up the queue and the pool. `job.rs` has the handler, and `feed.rs` adds the keys.
+//! No other file uses `requeue`.
 
+// Shared as a file, since its package would add an HTTP server to this program's build.
+#[path = "../service_support/src/access.rs"]
+mod access;
 mod args;
+mod changes;
+mod feed;
 mod hash;
+mod job;
 mod manifest;
 mod output;
 mod saver;
@@ -19,41 +26,24 @@ mod terminal;
 mod tree;
 mod watch;
 
-use std::collections::HashSet;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::process::ExitCode;
 use std::sync::OnceLock;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 use clap::Parser;
-use crossbeam_channel::select_biased;
 use indicatif::ProgressBar;
-use requeue::{
-    AddError, AddOptions, Backoff, BoxError, Failure, Outcome, Queue, Report, RunContext,
-    StopToken, ThreadPool,
-};
-use rustix::fs::Stat;
+use requeue::{Backoff, Outcome, Queue, Report, StopToken, ThreadPool};
 
 use args::Args;
-use hash::Hashed;
-use manifest::{Entry, Manifest};
+use job::{BACKLOG, Check, Job};
+use manifest::Entry;
 use output::Output;
 use saver::Saver;
 use terminal::{INTERRUPTED, say};
-use tree::{Found, ROOT, Tree};
-use watch::{Change, Watch};
-
-/// The key: a path to look at, starting from DIR.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-struct Check(PathBuf);
-
-/// The priority of a path that the watcher reported.
-const EDITED: i32 = 2;
-/// The priority of a path inside a folder that the watcher reported.
-const IN_EDITED_FOLDER: i32 = 1;
-/// The priority of a scan of the whole folder.
-const BACKLOG: i32 = 0;
+use tree::{ROOT, Tree};
+use watch::Watch;
 
 /// How often the routines look at the progress, at DIR and at FILE.
 const TICK: Duration = Duration::from_millis(100);
@@ -87,8 +77,7 @@ fn run(args: &Args) -> Result<ExitCode> {
         .backoff(Backoff::constant(Duration::from_millis(50)))
         .debounce(Duration::from_millis(100), Duration::from_millis(500))
         .build()?;
-    let manifest = Manifest::default();
-    let job = Job { queue, tree, manifest, output: &output, watch, finish };
+    let job = Job::new(queue, tree, &output, watch, finish);
     job.add_now(ROOT.into(), BACKLOG)?;
 
     let bar = ProgressBar::no_length();
@@ -97,14 +86,15 @@ fn run(args: &Args) -> Result<ExitCode> {
         .max_retries(3)
         .stop_on(&abort)
         // Once its feed has returned, a pool runs until the queue is idle, and ends.
-        .feed(|stopping| job.add_changes(stopping))
+        .feed(|stopping| feed::feed(&job, stopping))
         // A routine has its own thread, so it does not wait for workers that hash large files.
         // If it fails, the pool stops.
         .routine("saver", |stopping| {
             while !stopping.wait_timeout(TICK) {
                 job.tree.check_in_place()?;
-                if let Some(saver) = &mut saver {
-                    saver.poll(&job.manifest);
+                // A save inside DIR would itself be a change between the last scans.
+                if let Some(saver) = saver.as_mut().filter(|_| !job.changes.is_comparing()) {
+                    saver.poll(&job.manifest)?;
                 }
             }
             Ok(())
@@ -123,12 +113,17 @@ fn run(args: &Args) -> Result<ExitCode> {
                 root_failure.get_or_init(|| failure.to_string());
                 abort.stop();
             }
-            (Check(path), Outcome::GaveUp(failure)) => {
+            (Check(path), Outcome::GaveUp(failure)) if !job.manifest.is_unreadable(path) => {
                 job.manifest.set(path, Some(Entry::Unreadable));
                 bar.suspend(|| say(format_args!("cannot read {path:?}: {failure}")));
             }
             _ => {}
         });
+    if args.watch {
+        let pause = Duration::from_secs(args.reread.get());
+        let job = &job;
+        pool = pool.routine("reread", move |stopping| feed::reread(job, pause, stopping));
+    }
     if let Some(workers) = args.workers {
         pool = pool.workers(workers);
     }
@@ -150,6 +145,7 @@ fn run(args: &Args) -> Result<ExitCode> {
             std::process::exit(INTERRUPTED.into());
         });
     }
+    give_up_on_changes(&job, &args.dir)?;
     let text = job.manifest.text().context("some files were never read")?;
     match &mut saver {
         Some(saver) => saver.save(&text)?,
@@ -158,122 +154,17 @@ fn run(args: &Args) -> Result<ExitCode> {
     Ok(ExitCode::from(u8::from(job.manifest.has_unreadable())))
 }
 
-/// What the handler and the routines share. `run` blocks, so they can borrow it.
-struct Job<'a> {
-    queue: Queue<Check>,
-    tree: Tree,
-    manifest: Manifest,
-    output: &'a Output,
-    watch: Option<Watch>,
-    finish: StopToken,
-}
-
-impl Job<'_> {
-    /// The handler. Only a path's own run changes its line, so one run per key is all the ordering
-    /// that is needed. A folder's run adds keys for the paths beneath it.
-    fn check(&self, path: &Path, ctx: &RunContext<Check>) -> Result<(), Failure> {
-        // Before looking, so that if a folder above moves away now, its run finds this path.
-        self.manifest.announce(path);
-        // What used to be beneath this path may be gone, and no event says so for each file.
-        let priority = ctx.priority().min(IN_EDITED_FOLDER);
-        for known in self.manifest.beneath(path) {
-            self.add_now(known, priority)?;
-        }
-        let hashed = match self.tree.look(path)? {
-            Found::Folder => self.scan(path, priority, ctx).map(|()| None)?,
-            Found::File(file) if !self.output.is_output(path, &file) => {
-                self.read(path, &file, ctx)?
-            }
-            _ => None,
-        };
-        self.manifest.set(path, hashed.map(Entry::Hashed));
-        Ok(())
+/// Deals with what was still changing in the last scan.
+fn give_up_on_changes(job: &Job, dir: &Path) -> Result<()> {
+    let changed = job.changes.take();
+    if let Some(folder) = changed.folders.first() {
+        bail!("cannot list {:?}: files keep coming, going or moving there", dir.join(folder));
     }
-
-    fn scan(&self, top: &Path, priority: i32, ctx: &RunContext<Check>) -> Result<(), Failure> {
-        let mut to_list = vec![top.to_owned()];
-        while let Some(folder) = to_list.pop() {
-            if ctx.should_stop() {
-                return Err("interrupted".into());
-            }
-            // Watched first and listed second, so that a new file is either listed or reported.
-            if let Some(watch) = &self.watch {
-                watch.add(&self.tree, &folder)?;
-            }
-            match self.tree.list(&folder) {
-                Ok((files, folders)) => {
-                    to_list.extend(folders);
-                    for file in files.into_iter().filter(|file| !self.is_own(file)) {
-                        self.add_now(file, priority)?;
-                    }
-                }
-                Err(error) if folder == top => return Err(error.into()),
-                // As a key of its own, the folder has its own retries and holds nothing else up.
-                Err(_) => self.add_now(folder, priority)?,
-            }
-        }
-        Ok(())
+    for file in &changed.files {
+        job.manifest.set(file, Some(Entry::Unreadable));
+        say(format_args!("cannot read {file:?}: it keeps changing"));
     }
-
-    fn read(
-        &self,
-        path: &Path,
-        found: &Stat,
-        ctx: &RunContext<Check>,
-    ) -> Result<Option<Hashed>, Failure> {
-        let old = self.manifest.hashed(path);
-        if ctx.priority() < EDITED && old.is_some_and(|old| old.holds_for(found)) {
-            return Ok(old);
-        }
-        let Some(file) = self.tree.open_file(path)? else { return Ok(None) };
-        let new = Hashed::of(&file, || ctx.should_stop())?;
-        let changed = old.is_none_or(|old| old.digest != new.digest);
-        if changed && found.st_nlink > 1 && self.watch.is_some() && !self.finish.is_stopped() {
-            // The file has other names, and an edit is reported under only one. A scan finds them.
-            self.queue.add_with(Check(ROOT.into()), AddOptions::new().priority(BACKLOG))?;
-        }
-        Ok(Some(new))
-    }
-
-    /// The feed. During a watch, it adds a key for each change until a signal comes.
-    fn add_changes(&self, stopping: &StopToken) -> Result<(), BoxError> {
-        let Some(watch) = &self.watch else { return Ok(()) };
-        let mut went_first = HashSet::new();
-        loop {
-            let change = select_biased! {
-                recv(stopping.receiver()) -> _ => return Ok(()),
-                recv(self.finish.receiver()) -> _ => break,
-                recv(watch.changes) -> change => change?,
-            };
-            match change {
-                Change::At(path) if self.is_own(&path) => {}
-                Change::At(path) => {
-                    // Priorities are strict, so files that never stop changing could keep every
-                    // worker busy. While other keys wait, each path goes first only once.
-                    if self.queue.stats().ready == 0 {
-                        went_first.clear();
-                    }
-                    let priority = if went_first.insert(path.clone()) { EDITED } else { BACKLOG };
-                    self.queue.add_with(Check(path), AddOptions::new().priority(priority))?;
-                }
-                Change::Unknown => self.add_now(ROOT.into(), BACKLOG)?,
-            }
-        }
-        say("finishing; press Ctrl-C again to stop at once");
-        // The last event may still be on its way. A scan finds the edit, and hashes nothing else.
-        Ok(self.add_now(ROOT.into(), BACKLOG)?)
-    }
-
-    /// Adds a key with a delay of zero, which skips the debounce.
-    fn add_now(&self, path: PathBuf, priority: i32) -> Result<(), AddError<Check>> {
-        self.manifest.announce(&path);
-        let now = AddOptions::new().after(Duration::ZERO).priority(priority);
-        self.queue.add_with(Check(path), now).map(drop)
-    }
-
-    fn is_own(&self, path: &Path) -> bool {
-        self.output.owns(&self.tree.path.join(path))
-    }
+    Ok(())
 }
 
 fn files_left(report: &Report<Check>) -> String {

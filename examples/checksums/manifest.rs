@@ -89,6 +89,10 @@ impl Manifest {
         self.table.lock().unread == 0
     }
 
+    pub fn is_unreadable(&self, path: &Path) -> bool {
+        matches!(self.table.lock().entries.get(path.as_os_str()), Some(Entry::Unreadable))
+    }
+
     pub fn has_unreadable(&self) -> bool {
         let entries = &self.table.lock().entries;
         entries.values().any(|e| matches!(e, Entry::Unreadable))

@@ -7,10 +7,12 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, anyhow};
-use rustix::fs::{Stat, fstat};
+use anyhow::{Context, Result, anyhow, ensure};
+use rustix::fs::{Mode, OFlags, Stat, fstat};
+use rustix::io::Errno;
 use tempfile::NamedTempFile;
 
+use super::access::copy_access;
 use super::tree::is_same_file;
 
 /// A draft's name is this, a process id, a dash, and `DRAFT_RANDOM` letters and digits.
@@ -71,7 +73,9 @@ impl Output {
 
     pub fn write(&self, text: &[u8]) -> Result<()> {
         match self {
-            Self::File(path) => replace(path, text),
+            Self::File(path) => {
+                check_nothing_is_lost(path, text).and_then(|()| replace(path, text))
+            }
             Self::Stream(stream) => match (&*stream).write_all(text) {
                 // A reader such as `head` has all that it wants.
                 Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(()),
@@ -79,6 +83,16 @@ impl Output {
             },
         }
     }
+}
+
+/// Refuses an empty manifest in place of an earlier run's. A disk that is not mounted looks empty.
+pub fn check_nothing_is_lost(path: &Path, text: &[u8]) -> Result<()> {
+    ensure!(
+        !text.is_empty() || !fs::metadata(path).is_ok_and(|old| old.len() > 0),
+        "found no file to list, so {path:?} is kept. Is the disk mounted? \
+         If the folder is meant to be empty, delete that file first"
+    );
+    Ok(())
 }
 
 /// Replaces the file in one step, so that a reader never sees a part of `text`.
@@ -89,22 +103,25 @@ pub fn replace(path: &Path, text: &[u8]) -> Result<()> {
 fn write_and_rename(path: &Path, text: &[u8]) -> io::Result<()> {
     let draft = draft_of(path)?;
     let mut file = draft.as_file();
-    if let Ok(old) = fs::metadata(path) {
-        file.set_permissions(old.permissions())?;
-    }
     file.write_all(text)?;
     file.sync_all()?;
     draft.persist(path)?;
     Ok(())
 }
 
-/// Makes a file beside `path`, which is deleted unless it is persisted.
+/// Makes a file beside `path`, with the same owner and mode. It is deleted unless it is persisted.
 fn draft_of(path: &Path) -> io::Result<NamedTempFile> {
-    tempfile::Builder::new()
+    let draft = tempfile::Builder::new()
         .prefix(&draft_prefix())
         .rand_bytes(DRAFT_RANDOM)
         .permissions(Permissions::from_mode(0o666)) // Less the umask, like any new file.
-        .tempfile_in(path.with_file_name(""))
+        .tempfile_in(path.with_file_name(""))?;
+    // Without `NONBLOCK`, a FIFO that has taken the file's place would block the call.
+    match rustix::fs::open(path, OFlags::NONBLOCK, Mode::empty()) {
+        Err(Errno::NOENT) => {}
+        old => copy_access(&old?.into(), draft.as_file())?,
+    }
+    Ok(draft)
 }
 
 fn draft_prefix() -> String {

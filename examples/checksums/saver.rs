@@ -8,7 +8,7 @@ use anyhow::Result;
 
 use super::hash::Stamp;
 use super::manifest::Manifest;
-use super::output::replace;
+use super::output::{check_nothing_is_lost, replace};
 use super::terminal::say;
 
 /// The least time between two writes. Each one writes the whole manifest.
@@ -20,23 +20,26 @@ pub struct Saver<'a> {
     equal_at: Option<(u64, Stamp)>,
     next_write: Instant,
     failing: bool,
+    /// Whether FILE has been true in this run. If DIR is empty after that, its files were deleted.
+    was_equal: bool,
 }
 
 impl<'a> Saver<'a> {
     pub fn new(file: &'a Path) -> Self {
-        Self { file, equal_at: None, next_write: Instant::now(), failing: false }
+        Self { file, equal_at: None, next_write: Instant::now(), failing: false, was_equal: false }
     }
 
-    /// To be called often. It reports a failure once, and tries again in later calls.
-    pub fn poll(&mut self, manifest: &Manifest) {
+    /// To be called often. It reports a failed write once, and tries again in later calls.
+    pub fn poll(&mut self, manifest: &Manifest) -> Result<()> {
         // Read before the text, so that the next call sees a change that is made meanwhile.
         let version = manifest.version();
         let is_equal = self.stamp().is_some_and(|stamp| self.equal_at == Some((version, stamp)));
         if Instant::now() < self.next_write || is_equal {
-            return;
+            return Ok(());
         }
-        let Some(text) = manifest.text() else { return };
-        let saved = self.save(&text);
+        let Some(text) = manifest.text() else { return Ok(()) };
+        self.check(&text)?;
+        let saved = self.write(&text);
         match &saved {
             Err(error) if !self.failing => say(format_args!("{error}; still trying")),
             Ok(()) if self.failing => say(format_args!("{:?} is up to date again", self.file)),
@@ -44,9 +47,20 @@ impl<'a> Saver<'a> {
         }
         self.failing = saved.is_err();
         self.equal_at = saved.ok().and(self.stamp()).map(|stamp| (version, stamp));
+        self.was_equal |= !self.failing;
+        Ok(())
     }
 
     pub fn save(&mut self, text: &[u8]) -> Result<()> {
+        self.check(text)?;
+        self.write(text)
+    }
+
+    fn check(&self, text: &[u8]) -> Result<()> {
+        if self.was_equal { Ok(()) } else { check_nothing_is_lost(self.file, text) }
+    }
+
+    fn write(&mut self, text: &[u8]) -> Result<()> {
         if fs::read(self.file).is_ok_and(|old| old == text) {
             return Ok(());
         }

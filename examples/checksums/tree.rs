@@ -13,6 +13,8 @@ use anyhow::{Context, Result, bail};
 use rustix::fs::{AtFlags, Dir, FileType, Mode, OFlags, Stat, fstat, openat, stat, statat};
 use rustix::io::Errno;
 
+use super::hash::Stamp;
+
 /// The path of DIR itself.
 pub const ROOT: &str = "";
 
@@ -31,8 +33,17 @@ pub struct Tree {
 pub enum Found {
     Folder,
     File(Stat),
-    /// Nothing, a symlink or a special file.
+    /// A symlink or a special file.
     Other,
+    Nothing,
+}
+
+pub struct Listing {
+    /// The paths that may be files.
+    pub files: Vec<PathBuf>,
+    pub folders: Vec<PathBuf>,
+    /// The folder's own, from after it was read.
+    pub stamp: Stamp,
 }
 
 impl Tree {
@@ -57,7 +68,8 @@ impl Tree {
         Ok(match unless_gone(found)? {
             Some(found) if kind(&found).is_dir() => Found::Folder,
             Some(found) if kind(&found).is_file() => Found::File(found),
-            _ => Found::Other,
+            Some(_) => Found::Other,
+            None => Found::Nothing,
         })
     }
 
@@ -70,10 +82,10 @@ impl Tree {
         }
     }
 
-    /// Returns the paths in `folder`: first those that may be files, then the folders.
-    pub fn list(&self, folder: &Path) -> io::Result<(Vec<PathBuf>, Vec<PathBuf>)> {
+    pub fn list(&self, folder: &Path) -> io::Result<Listing> {
         let (mut files, mut folders) = (Vec::new(), Vec::new());
-        for entry in Dir::new(self.open_path(folder, OFlags::DIRECTORY)?)? {
+        let mut entries = Dir::new(self.open_path(folder, OFlags::DIRECTORY)?)?;
+        for entry in &mut entries {
             let entry = entry?;
             let name = OsStr::from_bytes(entry.file_name().to_bytes());
             match entry.file_type() {
@@ -84,7 +96,7 @@ impl Tree {
                 _ => {}
             }
         }
-        Ok((files, folders))
+        Ok(Listing { files, folders, stamp: Stamp::of(&entries.stat()?) })
     }
 
     fn open_path(&self, path: &Path, flags: OFlags) -> Result<OwnedFd, Errno> {

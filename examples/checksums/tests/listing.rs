@@ -71,14 +71,6 @@ fn leaves_out_files_that_vanish_or_are_swapped_after_the_scan() {
 }
 
 #[test]
-fn an_empty_folder_has_an_empty_manifest() {
-    let sandbox = Sandbox::with(&[]);
-    sandbox.write("SUMS", "old");
-    exited(0, &sandbox.run("dir --output SUMS"));
-    assert_eq!(sandbox.read("SUMS"), "");
-}
-
-#[test]
 fn the_folder_may_be_spelled_in_any_way() {
     let sandbox = Sandbox::with(&["a", "sub/b"]);
     sandbox.symlink("link", "dir");

@@ -2,12 +2,15 @@
 
 #![cfg(target_os = "linux")]
 
+mod changing;
+mod empty;
 mod interrupts;
 mod listing;
 mod moving;
 mod output;
 mod sandbox;
 mod saving;
+mod silent;
 mod watching;
 
 use test_support::{example, process};

@@ -7,6 +7,7 @@ use std::os::unix::fs::FileTypeExt;
 use std::os::unix::net::UnixStream;
 
 use rustix::pty::{self, OpenptFlags};
+use test_support::access::{Access, UNUSUAL};
 
 use crate::sandbox::{Running, Sandbox, eventually, exited, names, refused, text};
 
@@ -44,6 +45,36 @@ fn a_new_file_follows_the_umask_and_an_old_one_keeps_its_mode() {
     assert_eq!(text(&mode()), "644\n");
     sandbox.chmod("SUMS", 0o660);
     assert_eq!(text(&mode()), "660\n");
+}
+
+#[test]
+fn an_old_file_keeps_its_owner_mode_and_acl() {
+    for set_access in UNUSUAL {
+        let sandbox = Sandbox::with(&["a"]);
+        sandbox.write("SUMS", "old");
+        set_access(&sandbox.path("SUMS"));
+        let before = Access::of(&sandbox.path("SUMS"));
+        exited(0, &sandbox.run("dir --output SUMS"));
+        assert_eq!(sandbox.read("SUMS"), sandbox.truth());
+        assert_eq!(Access::of(&sandbox.path("SUMS")), before);
+    }
+}
+
+#[test]
+fn a_group_that_cannot_be_kept_is_refused_only_if_it_has_rights_of_its_own() {
+    if !rustix::process::geteuid().is_root() {
+        return; // Only root can give a file to a group that its owner is not in.
+    }
+    let sandbox = Sandbox::with(&["a"]);
+    sandbox.write("SUMS", "old");
+    let mut command = sandbox.unprivileged("dir --output SUMS");
+    sandbox.shell("chgrp 4002 SUMS && chmod 640 SUMS");
+    refused(&Running::start(&mut command).wait(), &["SUMS", "cannot keep its group 4002"]);
+    assert_eq!(sandbox.read("SUMS"), "old");
+
+    sandbox.chmod("SUMS", 0o644);
+    exited(0, &Running::start(&mut command).wait());
+    assert_eq!(sandbox.read("SUMS"), sandbox.truth());
 }
 
 #[test]

@@ -184,16 +184,23 @@ impl Running {
 
     /// Waits until a huge file is being hashed, and returns its path from the sandbox.
     pub fn hashing(&self) -> String {
-        let open_files = PathBuf::from(format!("/proc/{}/fd", self.child.id()));
-        let mut huge = None;
-        eventually("a huge file is open", || {
-            let targets = open_files.read_dir().unwrap().flatten();
-            huge = targets
-                .filter_map(|fd| fd.path().read_link().ok())
-                .find(|file| file.metadata().is_ok_and(|file| file.len() == 1 << 40));
-            huge.is_some()
-        });
-        format!("dir/{}", huge.unwrap().file_name().unwrap().to_string_lossy())
+        crate::process::eventually("a huge file is open", || self.open_huge_file())
+    }
+
+    /// Like `hashing`, but returns `None` if the program ends first.
+    pub fn hashing_or_end(&mut self) -> Option<String> {
+        crate::process::eventually("a huge file is open, or the end", || {
+            if self.has_ended() { Some(None) } else { self.open_huge_file().map(Some) }
+        })
+    }
+
+    fn open_huge_file(&self) -> Option<String> {
+        let open_files = fs::read_dir(format!("/proc/{}/fd", self.child.id())).ok()?;
+        let huge = open_files
+            .flatten()
+            .filter_map(|fd| fd.path().read_link().ok())
+            .find(|file| file.metadata().is_ok_and(|file| file.len() == 1 << 40))?;
+        Some(format!("dir/{}", huge.file_name()?.to_string_lossy()))
     }
 
     pub fn has_ended(&mut self) -> bool {

@@ -109,7 +109,8 @@ fn a_file_that_is_always_being_written_is_listed_and_holds_nothing_up() {
 fn neither_reading_nor_saving_causes_more_work() {
     let sandbox = Sandbox::with(&["only-read"]);
     sandbox.symlink("link", "dir");
-    let mut command = sandbox.command("dir/ --watch --output ./link/SUMS --workers 1");
+    let mut command =
+        sandbox.command("dir/ --watch --output ./link/SUMS --workers 1 --reread 3600");
     let running = Running::start(command.env("RUST_LOG", "requeue=debug"));
     sandbox.becomes_true();
     let first_scan = running.stderr();
