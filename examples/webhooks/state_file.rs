@@ -1,11 +1,12 @@
 //! The file that holds the state, for one run at a time.
 
 use std::fs::{self, File};
-use std::io::{ErrorKind, Write};
+use std::io::{self, ErrorKind, Write};
 use std::path::{self, Path, PathBuf};
 
 use anyhow::{Context, bail, ensure};
 use fs4::{FileExt, TryLockError};
+use service_support::access::copy_access;
 use tempfile::NamedTempFile;
 
 use crate::state::State;
@@ -50,7 +51,7 @@ impl StateFile {
 
         let mut lock_path = path.clone().into_os_string();
         lock_path.push(".lock");
-        let lock = File::options().create(true).append(true).read(true).open(&lock_path);
+        let lock = open_lock(lock_path.as_ref(), &path);
         let lock = lock.with_context(|| format!("cannot open {lock_path:?}"))?;
         match FileExt::try_lock(&lock) {
             Err(TryLockError::WouldBlock) => bail!("another run of webhooks is using it"),
@@ -64,6 +65,10 @@ impl StateFile {
         let replace = || {
             fs::create_dir_all(&self.folder)?;
             let mut draft = NamedTempFile::new_in(&self.folder)?;
+            match File::open(&self.path) {
+                Err(error) if error.kind() == ErrorKind::NotFound => {}
+                old => copy_access(&old?, draft.as_file())?,
+            }
             writeln!(draft, "{}", serde_json::to_string_pretty(state)?)?;
             draft.as_file().sync_all()?;
             draft.persist(&self.path).map_err(|failed| failed.error)?;
@@ -71,4 +76,21 @@ impl StateFile {
         };
         replace().with_context(|| format!("cannot save {:?}", self.path))
     }
+}
+
+/// A new lock gets the state's owner and group, so that one user's run does not shut out the others.
+fn open_lock(path: &Path, state: &Path) -> io::Result<File> {
+    let mut options = File::options();
+    options.append(true).read(true);
+    let lock = match options.clone().create_new(true).open(path) {
+        Err(error) if error.kind() == ErrorKind::AlreadyExists => return options.open(path),
+        lock => lock?,
+    };
+    if let Ok(state) = File::open(state) {
+        // The lock of a read-only state must stay writable. The first save reports any failure.
+        if !state.metadata()?.permissions().readonly() {
+            let _ = copy_access(&state, &lock);
+        }
+    }
+    Ok(lock)
 }

@@ -9,6 +9,7 @@ pub const LONGEST_WAIT: Duration = Duration::from_secs(24 * 60 * 60);
 
 /// A key may be a whole message. The id keeps two equal events from being merged.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
 pub struct Webhook {
     pub id: u64,
     pub tenant: String,

@@ -4,7 +4,7 @@ use std::fs;
 use std::os::unix::fs::symlink;
 use std::time::{Duration, SystemTime};
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::{FAST, HOUR, Home, id_of, of_tenant, unfinished};
 
@@ -86,4 +86,43 @@ fn a_folder_or_a_loop_of_links_is_an_error_that_leaves_nothing_behind() {
         assert!(process.output().contains(cause));
     }
     assert_eq!(fs::read_dir(&home.0).unwrap().count(), 2);
+}
+
+#[test]
+fn an_unknown_field_is_refused_by_name_at_every_level() {
+    for object in [
+        "",
+        "/as_of",
+        "/unfinished/0",
+        "/unfinished/0/webhook",
+        "/unfinished/0/due_in",
+        "/dead_letters/0",
+        "/dead_letters/0/webhook",
+    ] {
+        let mut state: Value = serde_json::from_str(VERSION_1).unwrap();
+        state.pointer_mut(object).unwrap()["my_note"] = json!("call them first");
+        let home = Home::new();
+        fs::write(home.state_file(), state.to_string()).unwrap();
+
+        let mut process = home.start(&format!("{FAST} --retry-after 0"));
+        assert_eq!(process.wait().code(), Some(1), "{object}");
+        assert!(process.output().contains("unknown field `my_note`"), "{object}");
+        assert_eq!(fs::read_to_string(home.state_file()).unwrap(), state.to_string());
+    }
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn a_save_keeps_the_owner_mode_and_acl_and_a_new_lock_gets_them() {
+    use test_support::access::{Access, UNUSUAL};
+
+    for set_access in UNUSUAL {
+        let home = Home::with_unfinished(SystemTime::now(), &[of_tenant("shop", 1, "healthy")]);
+        set_access(&home.state_file());
+        let before = Access::of(&home.state_file());
+        home.run(FAST);
+        assert_eq!(home.saved("unfinished"), [] as [Value; 0]);
+        assert_eq!(Access::of(&home.state_file()), before);
+        assert_eq!(Access::of(&home.0.path().join("state.json.lock")), before);
+    }
 }
