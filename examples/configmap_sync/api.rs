@@ -100,6 +100,11 @@ impl Error {
         matches!(self, Self::Refused(Status { code: 410, .. }))
     }
 
+    /// Whether the server only asks for a pause, after which the same request may be sent again.
+    pub fn is_throttled(&self) -> bool {
+        matches!(self, Self::Refused(Status { code: 429, .. }))
+    }
+
     /// How long the server wants to be left alone. Zero if it did not say.
     pub fn retry_after(&self) -> Duration {
         let Self::Refused(status) = self else {
@@ -131,17 +136,23 @@ impl Api {
         }
     }
 
-    /// Every ConfigMap, as of one version.
-    pub fn list(&self) -> Result<List, Error> {
-        let mut list = self.page(&[("limit", PAGE_SIZE)])?;
+    /// Every ConfigMap, as of one version. After a 429 it calls `wait`, and asks for that page again.
+    pub fn list(&self, mut wait: impl FnMut(&Error)) -> Result<List, Error> {
+        let mut page = |query: &[(&str, &str)]| loop {
+            match self.page(query) {
+                Err(error) if error.is_throttled() => wait(&error),
+                page => return page,
+            }
+        };
+        let mut list = page(&[("limit", PAGE_SIZE)])?;
         while !list.metadata.next_page.is_empty() {
-            match self.page(&[("limit", PAGE_SIZE), ("continue", &list.metadata.next_page)]) {
+            match page(&[("limit", PAGE_SIZE), ("continue", &list.metadata.next_page)]) {
                 Ok(page) => {
                     list.items.extend(page.items);
                     list.metadata = page.metadata;
                 }
                 // The token expired. So might the next one, but a list in one piece needs none.
-                Err(error) if error.is_gone() => return self.page(&[]),
+                Err(error) if error.is_gone() => return page(&[]),
                 Err(error) => return Err(error),
             }
         }
@@ -183,6 +194,8 @@ impl Api {
             message: text.trim().chars().take(200).collect(),
             details: Details::default(),
         });
+        // A gateway's JSON can have a `code` of its own.
+        status.code = head.status.as_u16();
         if let Some(wait) = retry_after(&head.headers, LONGEST_WAIT) {
             // Rounded up, since the time until a date is not whole seconds.
             status.details.retry_after_seconds = wait.as_secs_f64().ceil() as u64;

@@ -8,6 +8,7 @@ use std::path::Path;
 
 use cap_fs_ext::{DirExt, FollowSymlinks, MetadataExt, OpenOptionsFollowExt, OpenOptionsSyncExt};
 use cap_std::fs::{Dir, File, Metadata, OpenOptions};
+use service_support::access::copy_access;
 
 pub struct Folder(Dir);
 
@@ -81,10 +82,14 @@ impl Folder {
         }
     }
 
-    /// Writes a new file, all the way to the disk.
-    pub fn create_file(&self, name: &str, contents: &[u8]) -> io::Result<()> {
-        let mut file =
+    /// Writes a new file, all the way to the disk. It gets the owner and mode of the file `like`.
+    pub fn create_file(&self, name: &str, contents: &[u8], like: Option<File>) -> io::Result<()> {
+        let file =
             self.0.open_with(plain(name)?, OpenOptions::new().write(true).create_new(true))?;
+        let mut file = file.into_std();
+        if let Some(old) = like {
+            copy_access(&old.into_std(), &file)?;
+        }
         file.write_all(contents)?;
         file.sync_all()
     }

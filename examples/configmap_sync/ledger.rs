@@ -21,6 +21,7 @@ const FOLDER: &str = ".configmap_sync";
 pub type Written = BTreeMap<String, BTreeSet<String>>;
 
 #[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
 struct Record {
     configmap: String,
     files: Written,
@@ -107,7 +108,7 @@ impl Ledger {
 
     pub fn add_folder(&self, path: &str) -> io::Result<()> {
         if !self.has_folder(path)? {
-            self.folder.create_file(&about(path, "folder"), path.as_bytes())?;
+            self.folder.create_file(&about(path, "folder"), path.as_bytes(), None)?;
         }
         Ok(())
     }
@@ -126,7 +127,11 @@ impl Ledger {
     ) -> io::Result<()> {
         let draft = about(path, "new");
         self.folder.remove_file(&draft)?;
-        self.folder.create_file(&draft, contents)?;
+        let old = match folder.entry(name)? {
+            Entry::File(old) => Some(old),
+            _ => None,
+        };
+        self.folder.create_file(&draft, contents, old)?;
         self.folder.rename(&draft, folder, name)
     }
 

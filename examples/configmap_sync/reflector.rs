@@ -25,15 +25,16 @@ pub fn start(
     backoff: impl Fn(u32) -> Duration + Send + 'static,
 ) -> io::Result<Receiver<Change>> {
     let (changes, receiver) = crossbeam_channel::bounded(0);
-    let mut reflector = Reflector { api, changes, backoff: Box::new(backoff), waits: 0 };
+    let pauses = Pauses { backoff: Box::new(backoff), waits: 0 };
+    let mut reflector = Reflector { api, changes, pauses };
     thread::Builder::new().name("reflector".to_owned()).spawn(move || {
         loop {
-            // Any failure leads to a new list, since the database may have been replaced meanwhile.
+            // Any failure but a 429 leads to a new list, since the database may have been replaced.
             // The new one can have the same version for other contents, and a watch cannot tell.
             let Err(error) = reflector.list_and_watch();
             let level = if error.is_gone() { log::Level::Info } else { log::Level::Warn };
             log::log!(level, "listing again: {error}");
-            reflector.wait(error.retry_after());
+            reflector.pauses.wait(error.retry_after());
         }
     })?;
     Ok(receiver)
@@ -42,25 +43,33 @@ pub fn start(
 struct Reflector {
     api: Api,
     changes: Sender<Change>,
-    backoff: Box<dyn Fn(u32) -> Duration + Send>,
-    /// Since the last event.
-    waits: u32,
+    pauses: Pauses,
 }
 
 impl Reflector {
     fn list_and_watch(&mut self) -> Result<Infallible, Error> {
-        let list = self.api.list()?;
+        let list = self.api.list(|error| self.pauses.throttled(error))?;
         log::info!("listed {} ConfigMaps", list.items.len());
         self.send(Change::Listed(list.items));
         let mut version = list.metadata.resource_version;
         loop {
-            for event in self.api.watch(&version)? {
-                version = self.forward(event?)?;
-                self.waits = 0;
+            match self.watch(&mut version) {
+                // The server ended the watch in good order, so the next one goes on from there.
+                Ok(()) => self.pauses.wait(Duration::ZERO),
+                // A list would only add to the load of a server that is too busy.
+                Err(error) if error.is_throttled() => self.pauses.throttled(&error),
+                Err(error) => return Err(error),
             }
-            // The server ended the watch in good order, so the next one goes on from there.
-            self.wait(Duration::ZERO);
         }
+    }
+
+    /// Follows one watch to its end, and keeps `version` at the last event.
+    fn watch(&mut self, version: &mut String) -> Result<(), Error> {
+        for event in self.api.watch(version)? {
+            *version = self.forward(event?)?;
+            self.pauses.waits = 0;
+        }
+        Ok(())
     }
 
     /// Returns the version that the event brings the watch to.
@@ -80,6 +89,20 @@ impl Reflector {
     fn send(&self, change: Change) {
         // This fails only while the program is ending.
         let _ = self.changes.send(change);
+    }
+}
+
+/// The waits between requests.
+struct Pauses {
+    backoff: Box<dyn Fn(u32) -> Duration + Send>,
+    /// Since the last event.
+    waits: u32,
+}
+
+impl Pauses {
+    fn throttled(&mut self, error: &Error) {
+        log::warn!("waiting, and then asking again: {error}");
+        self.wait(error.retry_after());
     }
 
     fn wait(&mut self, at_least: Duration) {

@@ -12,5 +12,6 @@ mod pacing;
 mod protocol;
 mod script;
 mod signals;
+mod throttling;
 
 use test_support::{example, process};

@@ -159,3 +159,33 @@ fn a_ledger_that_is_in_use_damaged_or_a_symlink_is_an_error() {
     symlink(&outside, dir.path().join(".configmap_sync")).unwrap();
     fails_with("not a folder");
 }
+
+#[test]
+#[cfg(target_os = "linux")]
+fn an_edit_keeps_the_owner_mode_and_acl_of_a_file() {
+    use test_support::access::{Access, UNUSUAL};
+
+    for set_access in UNUSUAL {
+        let (server, dir) = (Script::new(), TempDir::new().unwrap());
+        let first = configmap("ns/a", json!({"key": "old"}));
+        let (_controller, mut watch) = server.start(dir.path(), &[first]);
+        wait_for_files(dir.path(), &[("ns/a/key", "old")]);
+        let file = dir.path().join("ns/a/key");
+        set_access(&file);
+        let before = Access::of(&file);
+
+        watch.event("MODIFIED", &configmap("ns/a", json!({"key": "new"})));
+        wait_for_files(dir.path(), &[("ns/a/key", "new")]);
+        assert_eq!(Access::of(&file), before);
+    }
+}
+
+#[test]
+fn an_unknown_field_in_the_ledger_is_refused_by_name() {
+    let (server, dir) = (Script::new(), TempDir::new().unwrap());
+    let record = json!({"configmap": "ns/a", "files": {}, "my_note": 1}).to_string();
+    put(dir.path(), ".configmap_sync/record.json", &record);
+    let mut controller = controller::start(&server.url, &dir);
+    assert_eq!(controller.wait().code(), Some(1));
+    assert!(controller.output().contains("unknown field `my_note`"));
+}
