@@ -24,9 +24,9 @@ cross_cargo() { cargo_of "cross-$tests_rust" "$@"; }
 cargo fmt --version || rustup component add rustfmt
 cargo clippy --version || rustup component add clippy
 
-if ! { command -v cc && command -v openssl && command -v python3; }; then
+if ! { command -v cc && command -v openssl && command -v python3 && pkg-config --exists openssl; }; then
     apt-get update -qq
-    apt-get install -y -qq build-essential openssl python3
+    apt-get install -y -qq build-essential libssl-dev openssl pkg-config python3
 fi
 
 if ! { [ -x "$(pg_config --bindir)/initdb" ] && id postgres; }; then

@@ -4,60 +4,41 @@
 
 use std::time::Duration;
 
+use postgres_native_tls::MakeTlsConnector;
 use tokio::runtime::{self, Runtime};
 use tokio::task::JoinHandle;
 use tokio::time::timeout;
-use tokio_postgres::{Client, Config, NoTls};
+use tokio_postgres::Client;
 
+use crate::address::{Address, NETWORK_TIMEOUT};
 use crate::error::{Cause, Error};
 
-/// How long either end waits for a peer that the network has cut off.
-const NETWORK_TIMEOUT: Duration = Duration::from_secs(10);
 const SECOND: Duration = Duration::from_secs(1);
 
 /// The outcome of talking to the server.
 pub type Answer<T> = Result<T, tokio_postgres::Error>;
 
-/// Where and how to connect.
-pub struct Address {
+/// Opens sessions in one database.
+pub struct Connector {
     /// "source" or "target".
     pub name: &'static str,
-    config: Config,
-    lease_seconds: u16,
+    pub address: Address,
+    pub lease_seconds: u16,
 }
 
-impl Address {
-    pub fn new(name: &'static str, mut config: Config, lease_seconds: u16) -> Self {
-        if config.get_application_name().is_none() {
-            config.application_name("relay");
-        }
-        if config.get_connect_timeout().is_none() {
-            config.connect_timeout(NETWORK_TIMEOUT);
-        }
-        config.tcp_user_timeout(NETWORK_TIMEOUT);
-        config.keepalives_idle(NETWORK_TIMEOUT / 2).keepalives_interval(SECOND);
-        Self { name, config, lease_seconds }
-    }
-
+impl Connector {
     pub fn connect(&self) -> Result<Connection, Error> {
         let name = self.name;
         let outage = |text: &str| Error::of(Cause::Outage, name, text);
         let runtime = runtime::Builder::new_current_thread().enable_all().build();
         let runtime = runtime.map_err(|error| outage(&format!("cannot connect: {error}")))?;
-        // The client's own timeout is for each host, and does not cover logging in.
-        let each = *self.config.get_connect_timeout().unwrap_or(&NETWORK_TIMEOUT);
-        let hosts = self.config.get_hosts().len().max(self.config.get_hostaddrs().len());
-        let limit = each.saturating_mul(hosts as u32).saturating_add(NETWORK_TIMEOUT);
-        let connect = async {
-            let (client, socket) = self.config.connect(NoTls).await?;
-            let socket = tokio::spawn(socket);
-            Ok((self.set_up(&client).await?, client, socket))
-        };
-        let (process, client, socket) = runtime
-            .block_on(async { timeout(limit, connect).await })
-            .map_err(|_| outage("no answer while logging in"))?
+        let (client, socket) = runtime.block_on(self.address.log_in(name))?;
+        let socket = runtime.spawn(socket);
+        let process = runtime
+            .block_on(async { timeout(NETWORK_TIMEOUT, self.set_up(&client)).await })
+            .map_err(|_| outage("no answer after logging in"))?
             .map_err(|error| Error::new(name, &error))?;
-        Ok(Connection { name, process, client, socket, runtime })
+        Ok(Connection { name, process, client, tls: self.address.tls.clone(), socket, runtime })
     }
 
     /// Returns the id of the server's process for this session.
@@ -90,6 +71,8 @@ pub struct Connection {
     name: &'static str,
     process: i32,
     client: Client,
+    /// Cancelling a statement takes a connection of its own.
+    tls: MakeTlsConnector,
     socket: JoinHandle<Answer<()>>,
     runtime: Runtime,
 }
@@ -124,7 +107,8 @@ impl Connection {
     fn give_up(&self, limit: Duration) -> Error {
         // A statement that is only slow would run on, and keep its locks.
         let token = self.client.cancel_token();
-        let _ = self.runtime.block_on(async { timeout(SECOND, token.cancel_query(NoTls)).await });
+        let cancel = token.cancel_query(self.tls.clone());
+        let _ = self.runtime.block_on(async { timeout(SECOND, cancel).await });
         let text = format!("its process {} has not answered for {limit:?}", self.process);
         Error::of(Cause::Outage, self.name, &text)
     }

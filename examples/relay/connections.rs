@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 use parking_lot::{Condvar, Mutex};
 use requeue::Backoff;
 
-use crate::connection::{Address, Connection};
+use crate::connection::{Connection, Connector};
 use crate::error::{Cause, Error, warn_sparingly};
 
 /// Only an urgent call starts while this many are in use. So it waits for no other call, unless the
@@ -18,7 +18,7 @@ use crate::error::{Cause, Error, warn_sparingly};
 const MOST_IN_USE: usize = 3;
 
 pub struct Connections {
-    address: Address,
+    connector: Connector,
     state: Mutex<State>,
 }
 
@@ -66,8 +66,8 @@ impl State {
 }
 
 impl Connections {
-    pub fn new(address: Address) -> Self {
-        Self { address, state: Mutex::default() }
+    pub fn new(connector: Connector) -> Self {
+        Self { connector, state: Mutex::default() }
     }
 
     /// Waits for a connection, and lends it to `work`, which gives it back unless it is broken.
@@ -127,7 +127,7 @@ impl Connections {
 
     fn open(&self) -> Option<Connection> {
         let began = Instant::now();
-        let opened = self.address.connect();
+        let opened = self.connector.connect();
         let mut state = self.state.lock();
         match &opened {
             Ok(_) => state.refusal = None,

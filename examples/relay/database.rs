@@ -3,9 +3,10 @@
 use std::sync::Arc;
 use std::time::Instant;
 
-use tokio_postgres::{Client, Config};
+use tokio_postgres::Client;
 
-use crate::connection::{Address, Answer};
+use crate::address::Address;
+use crate::connection::{Answer, Connector};
 use crate::connections::Connections;
 use crate::error::Error;
 use crate::patience::Patience;
@@ -18,10 +19,10 @@ pub struct Databases {
 
 impl Databases {
     /// It connects only when there is a call to make.
-    pub fn new(source: Config, target: Config, lease_seconds: u16) -> Self {
-        let database = |name, config| Database {
+    pub fn new(source: Address, target: Address, lease_seconds: u16) -> Self {
+        let database = |name, address| Database {
             name,
-            connections: Arc::new(Connections::new(Address::new(name, config, lease_seconds))),
+            connections: Arc::new(Connections::new(Connector { name, address, lease_seconds })),
             patience: Arc::new(Patience::new(lease_seconds)),
             is_urgent: false,
         };

@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 use std::error::Error as _;
-use std::io;
 use std::time::{Duration, Instant};
+use std::{io, iter};
 
 use parking_lot::Mutex;
 
@@ -60,7 +60,9 @@ impl Error {
 
 fn cause_of(error: &tokio_postgres::Error) -> Cause {
     let Some(answer) = error.as_db_error() else {
-        let is_io = error.source().is_some_and(|source| source.is::<io::Error>());
+        // An error of TLS can have one of the network under it.
+        let mut sources = iter::successors(error.source(), |&source| source.source());
+        let is_io = sources.any(|source| source.is::<io::Error>());
         return if is_io || error.is_closed() { Cause::Outage } else { Cause::Refusal };
     };
     // A trigger's RAISE can give any code, which then says nothing about the server.

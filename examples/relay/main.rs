@@ -11,6 +11,7 @@
 //!
 //! The queues and the pools are all in this file.
 
+mod address;
 mod args;
 mod catch_up;
 mod changes;
@@ -30,10 +31,12 @@ use std::process::ExitCode;
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
+use anyhow::Context;
 use requeue::{AddOptions, Backoff, BatchContext, BoxError, Failure, Queue, StopToken, ThreadPool};
 use service_support::process::{exit_code, on_stop_signal};
 
-use args::{Args, parse_url};
+use address::Address;
+use args::Args;
 use catch_up::CatchUp;
 use changes::{Changes, POLL, Taken};
 use database::Databases;
@@ -62,7 +65,8 @@ fn main() -> ExitCode {
 }
 
 fn run(args: &Args) -> anyhow::Result<()> {
-    let (from, to) = (parse_url("--from", &args.from)?, parse_url("--to", &args.to)?);
+    let from = Address::parse(&args.from).context("cannot use --from")?;
+    let to = Address::parse(&args.to).context("cannot use --to")?;
     let stop = StopToken::new();
     let on_signal = stop.clone();
     on_stop_signal(move || on_signal.stop())?;

@@ -2,6 +2,8 @@
 
 #![cfg(unix)]
 
+mod certificates;
+mod connecting;
 mod copying;
 mod harmless;
 mod politeness;
@@ -12,4 +14,5 @@ mod server;
 mod stalls;
 mod starting;
 mod takeover;
+mod tls;
 mod upgrade;

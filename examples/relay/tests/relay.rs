@@ -17,7 +17,8 @@ pub const SHORT_LEASE: u16 = 2;
 pub fn command(arguments: &[&str]) -> Command {
     static PROGRAM: LazyLock<PathBuf> = LazyLock::new(|| example("relay"));
     let mut command = Command::new(&*PROGRAM);
-    command.args(arguments).env_remove("RUST_LOG").env_remove("PGPASSWORD");
+    // No PG* variable, and no file in a home folder.
+    command.args(arguments).env_clear().env("HOME", "/dev/null");
     command
 }
 
@@ -39,4 +40,14 @@ pub fn stop(mut relay: Process) -> String {
     assert!(output.contains("stopped with"), "{output}");
     assert!(!output.contains(PASSWORD) && !output.contains("panicked"), "{output}");
     output
+}
+
+/// Checks that it exits with 1, and with one line that has `why` and no password.
+#[track_caller]
+pub fn assert_fails(command: &mut Command, why: &str) {
+    let mut relay = Process::start(command);
+    assert_eq!(relay.wait().code(), Some(1));
+    let output = relay.output();
+    assert!(output.contains(why) && output.lines().count() == 1, "{output}");
+    assert!(!output.contains(PASSWORD), "{output}");
 }

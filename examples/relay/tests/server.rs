@@ -1,8 +1,8 @@
 //! A PostgreSQL server in a temporary folder, and a database in it.
 
-use std::fs;
+use std::fs::{self, Permissions};
 use std::net::TcpListener;
-use std::os::unix::fs::chown;
+use std::os::unix::fs::{PermissionsExt, chown};
 use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::Command;
@@ -41,10 +41,29 @@ impl Server {
 
     pub fn start(&mut self) {
         let mut postgres = self.command("postgres");
-        postgres.args(["-D", "data", "-h", "127.0.0.1", "-k", "", "-F", "-p"]);
+        postgres.args(["-D", "data", "-h", "127.0.0.1", "-F", "-k"]).arg(self.folder()).arg("-p");
         self.process = Some(Process::start(postgres.arg(self.port.to_string())));
         let url = self.database("postgres").url();
         eventually("the server to start", || Client::connect(&url, NoTls).ok());
+    }
+
+    /// It has the server's Unix socket.
+    pub fn folder(&self) -> &Path {
+        self.folder.path()
+    }
+
+    /// Replaces files in its data folder, and starts it again.
+    pub fn restart_with(&mut self, files: &[(&str, &str)]) {
+        self.stop();
+        for (name, contents) in files {
+            let path = self.folder().join("data").join(name);
+            fs::write(&path, contents).unwrap();
+            fs::set_permissions(&path, Permissions::from_mode(0o600)).unwrap();
+            if let Some((user, group)) = other_user() {
+                chown(path, Some(user), Some(group)).unwrap();
+            }
+        }
+        self.start();
     }
 
     pub fn stop(&mut self) {
@@ -88,8 +107,7 @@ impl Server {
     }
 
     fn command(&self, program: &str) -> Command {
-        let programs = output_of(Command::new("pg_config").arg("--bindir"));
-        let mut command = Command::new(Path::new(&programs).join(program));
+        let mut command = tool(program);
         command.current_dir(&self.folder);
         if let Some((user, group)) = other_user() {
             command.uid(user).gid(group);
@@ -105,6 +123,14 @@ impl Drop for Server {
     }
 }
 
+/// One of PostgreSQL's programs, with none of the user's settings.
+pub fn tool(program: &str) -> Command {
+    let programs = output_of(Command::new("pg_config").arg("--bindir"));
+    let mut command = Command::new(Path::new(&programs).join(program));
+    command.env_clear().env("HOME", "/dev/null");
+    command
+}
+
 /// PostgreSQL refuses to run as root.
 fn other_user() -> Option<(u32, u32)> {
     let id = |flag| output_of(Command::new("id").args([flag, "postgres"])).parse().unwrap();
@@ -117,7 +143,7 @@ fn free_port() -> u16 {
     ports.find(|port| TcpListener::bind(("127.0.0.1", *port)).is_ok()).unwrap()
 }
 
-fn output_of(command: &mut Command) -> String {
+pub fn output_of(command: &mut Command) -> String {
     let output = command.output().unwrap_or_else(|error| panic!("cannot run {command:?}: {error}"));
     assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
     String::from_utf8(output.stdout).unwrap().trim().to_owned()

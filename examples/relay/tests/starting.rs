@@ -7,15 +7,11 @@ use crate::relay::{self, LONG_LEASE, SHORT_LEASE};
 use crate::server::{PASSWORD, Server, two_databases};
 
 /// No server can be behind this socket.
-const NOWHERE: &str = "postgres://relay:hunter2@%2Fdev%2Fnull/documents";
+pub const NOWHERE: &str = "postgres://relay:hunter2@%2Fdev%2Fnull/documents";
 
 #[track_caller]
 pub fn assert_refused(from: &str, to: &str, why: &str) {
-    let mut relay = Process::start(&mut relay::command(&["--from", from, "--to", to]));
-    assert_eq!(relay.wait().code(), Some(1));
-    let output = relay.output();
-    assert!(output.contains(why) && output.lines().count() == 1, "{output}");
-    assert!(!output.contains(PASSWORD), "{output}");
+    relay::assert_fails(&mut relay::command(&["--from", from, "--to", to]), why);
 }
 
 #[test]
@@ -25,14 +21,23 @@ fn a_bad_url_is_one_line_without_the_password() {
         ("postgres://me:hunter2/db", "invalid value for option `port`"),
         ("postgress://me:hunter2@%2Fdev%2Fnull/db?a=b", "expected postgres://"),
         ("postgres://me@%2Fdev%2Fnull/db?hunter2=", "expected postgres://"),
-        ("postgres://me:a@%2Fdev%2Fnull/hunter2@%2Fdev%2Fnull/db", "write an @"),
+        ("postgres://me@%2Fdev%2Fnull/db?password=a&secret=", "expected postgres://"),
+        ("postgres://me@%2Fdev%2Fnull/db?sslmod=require", "unknown option `sslmod`"),
+        (
+            "postgres://me:a@%2Fdev%2Fnull/hunter2@%2Fdev%2Fnull/db",
+            "in a name or password, write @",
+        ),
         ("postgres://me@%2Fdev%2Fnull/db&password=hunter2", "an option is in the place of a name"),
-        ("postgres://me:hunter2@%2Fdev%2Fnull/db?sslmode=require", "this program has no TLS"),
+        ("postgres://me:hunter2@%2Fdev%2Fnull/db?sslmode=", "option `sslmode` must be one of"),
+        ("postgres://me:hunter2@%2Fdev%2Fnull/db?port=1,2", "give one port, or one for each host"),
+        ("host=/dev/null ssl_max_protocol_version=TLSv1.1", "ssl_max_protocol_version is below"),
+        ("postgres://me:hunter2@[::1/db", "write an IPv6 host as"),
+        ("host=/dev/null password='hunter2", "a quote is not closed"),
         ("postgres://me:hunter2@/db", "it names no host"),
-        ("", "it names no host"),
+        ("", "it is empty"),
     ] {
-        assert_refused(url, NOWHERE, &format!("--from is not a usable URL: {why}"));
-        assert_refused(NOWHERE, url, &format!("--to is not a usable URL: {why}"));
+        assert_refused(url, NOWHERE, &format!("cannot use --from: {why}"));
+        assert_refused(NOWHERE, url, &format!("cannot use --to: {why}"));
     }
 }
 
