@@ -13,6 +13,10 @@ pub struct Args {
     /// The target. Rows that the source does not have are deleted from it
     #[arg(long, value_name = "URL")]
     pub to: String,
+    /// Pair the two databases even if the target has rows, or either was restored or has another
+    /// partner. The target's own rows are lost
+    #[arg(long)]
+    pub overwrite_target: bool,
     /// How long a relay may be silent before others take its shards
     #[arg(long, value_name = "SECONDS", default_value_t = 10)]
     #[arg(value_parser = value_parser!(u16).range(1..=3600))]

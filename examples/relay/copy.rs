@@ -15,7 +15,7 @@ pub fn copy(
 ) -> Result<(), Error> {
     // Returns the ids that did not fit.
     let copy_some = |ids: &[i64]| {
-        let rows = source::read(&databases.source, ids)?;
+        let rows = source::read(&databases.source, &fence.pair, ids)?;
         target::write(&databases.target, fence, &rows, &should_stop)?;
         Ok(rows.unread)
     };

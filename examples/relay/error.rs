@@ -17,6 +17,8 @@ pub enum Cause {
     Lock,
     /// A password, a right, a database or a table is wrong or missing, or a rule says no.
     Refusal,
+    /// The two databases are not a pair, and only `--overwrite-target` makes them one.
+    Mismatch,
     /// One statement needed more time, memory or temporary space than the server allows.
     TooMuch,
     /// One of the rows, since the same work on no rows succeeds.
@@ -51,6 +53,11 @@ impl Error {
 
     pub fn is_about_a_row(&self) -> bool {
         self.cause == Cause::Row
+    }
+
+    /// Whether only a person can end it.
+    pub fn is_a_mistake(&self) -> bool {
+        matches!(self.cause, Cause::Refusal | Cause::Mismatch)
     }
 
     pub fn because(self, cause: Cause) -> Self {

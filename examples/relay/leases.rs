@@ -21,12 +21,14 @@ use crate::renewer::Renewer;
 pub struct Lease {
     pub shard: i32,
     pub id: String,
+    /// The name of the pair of databases that it is for.
+    pub pair: String,
     has_ended: AtomicBool,
 }
 
 impl Lease {
-    pub fn new(shard: i32, id: String) -> Self {
-        Self { shard, id, has_ended: AtomicBool::new(false) }
+    pub fn new(shard: i32, id: String, pair: String) -> Self {
+        Self { shard, id, pair, has_ended: AtomicBool::new(false) }
     }
 
     /// Gives the lease back at the next renewal.
@@ -54,9 +56,9 @@ pub struct Leases {
 }
 
 impl Leases {
-    pub fn start(databases: &Databases, seconds: u16) -> anyhow::Result<Self> {
+    pub fn start(databases: &Databases, seconds: u16, may_overwrite: bool) -> anyhow::Result<Self> {
         let length = Duration::from_secs(seconds.into());
-        let renewer = Renewer::new(databases, seconds);
+        let renewer = Renewer::new(databases, seconds, may_overwrite);
         let (report, renewals) = crossbeam_channel::unbounded();
         let (stay, leave) = crossbeam_channel::bounded(0);
         thread::Builder::new()

@@ -15,12 +15,14 @@ mod address;
 mod args;
 mod catch_up;
 mod changes;
+mod columns;
 mod connection;
 mod connections;
 mod copy;
 mod database;
 mod error;
 mod leases;
+mod pair;
 mod patience;
 mod renewer;
 mod schema;
@@ -72,7 +74,7 @@ fn run(args: &Args) -> anyhow::Result<()> {
     on_stop_signal(move || on_signal.stop())?;
 
     let databases = Databases::new(from, to, args.lease);
-    let mut leases = Leases::start(&databases, args.lease)?;
+    let mut leases = Leases::start(&databases, args.lease, args.overwrite_target)?;
     let mut shards: Vec<Shard> = Vec::new();
     while let Some(held) = leases.next(stop.receiver())? {
         // The stop ends leases too. Those shards are not lost, and their last batches may finish.
@@ -178,7 +180,7 @@ fn feed(
     let backoff = Backoff::exponential(SECOND / 2, 10 * SECOND).jitter(0.25);
     let mut failures = 0;
     let ours = loop {
-        match target::set_fence(&databases.target, lease.shard) {
+        match target::set_fence(&databases.target, lease) {
             Ok(ours) => break ours,
             Err(error) => warn_sparingly(format!("a shard's fence is waiting for {error}")),
         }

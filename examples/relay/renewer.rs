@@ -12,7 +12,8 @@ use tokio_postgres::types::Type;
 use crate::database::Databases;
 use crate::error::{Cause, Error, warn_sparingly};
 use crate::leases::{Lease, Renewal};
-use crate::schema;
+use crate::pair::Pair;
+use crate::{columns, schema};
 
 const SECOND: Duration = Duration::from_secs(1);
 
@@ -20,23 +21,26 @@ pub struct Renewer {
     databases: Databases,
     name: String,
     seconds: u16,
+    may_overwrite: bool,
     /// `None` until the databases are prepared.
     target_identity: Option<String>,
-    source_identity: Option<String>,
+    /// The name of the pair that `held` is for.
+    pair: String,
     held: Vec<Arc<Lease>>,
     /// When `held` runs out.
     expires: Instant,
 }
 
 impl Renewer {
-    pub fn new(databases: &Databases, seconds: u16) -> Self {
+    pub fn new(databases: &Databases, seconds: u16, may_overwrite: bool) -> Self {
         Self {
             // A renewal must not wait behind the batches of all shards.
             databases: databases.urgent(),
             name: format!("{}-{:016x}", process::id(), fastrand::u64(..)),
             seconds,
+            may_overwrite,
             target_identity: None,
-            source_identity: None,
+            pair: String::new(),
             held: Vec::new(),
             expires: Instant::now(),
         }
@@ -56,13 +60,17 @@ impl Renewer {
                 }
                 // A mistake in the setup ends a relay that is starting. One that has run waits for
                 // the repair.
-                Err(error) if is_starting && error.cause == Cause::Refusal => {
+                Err(error) if is_starting && error.is_a_mistake() => {
                     return drop(report.send(Err(error)));
                 }
                 Err(error) => {
                     warn_sparingly(format!("waiting for {error}"));
                     if error.cause == Cause::Crowded {
                         self.databases.close_spare_connections(&error);
+                    }
+                    if error.is_a_mistake() {
+                        self.end_leases();
+                        _ = report.send(Ok(Renewal { held: Vec::new(), expires: self.expires }));
                     }
                     failures += 1;
                     self.pause_after(&error, failures - 1)
@@ -104,27 +112,27 @@ impl Renewer {
         self.held.iter().for_each(|lease| lease.end());
     }
 
-    /// Repairs both databases, and ends the leases if changes may have been missed. Returns the
-    /// target's identity.
+    /// Checks the pair, repairs both databases, and ends the leases if changes may have been missed.
+    /// Returns the target's identity.
     fn check_databases(&mut self) -> Result<String, Error> {
         if self.target_identity.is_none() {
-            schema::prepare(&self.databases)?;
+            schema::prepare(&self.databases, self.may_overwrite)?;
         }
-        // The target is asked first, so a relay that is cut off from it alone loses its leases too.
+        let pair = Pair::survey(&self.databases)?;
+        pair.check()?;
+        columns::check_others(&self.databases, false)?;
+        if pair.name != self.pair {
+            self.end_leases();
+            self.pair = pair.name;
+        }
         let target = schema::identify_target(&self.databases.target)?;
         if self.target_identity.replace(target.clone()).is_some_and(|old| old != target) {
             log::warn!("the target has crashed or was replaced, so every shard needs a catch-up");
             self.end_leases();
         }
-        let mut source = schema::identify_source(&self.databases.source)?;
-        if source.is_none() {
+        if !schema::is_source_whole(&self.databases.source)? {
             self.end_leases();
-            schema::repair_source(&self.databases)?;
-            source = schema::identify_source(&self.databases.source)?;
-        }
-        if source != self.source_identity {
-            self.end_leases();
-            self.source_identity = source;
+            schema::repair_source(&self.databases.source)?;
         }
         Ok(target)
     }
@@ -148,13 +156,15 @@ impl Renewer {
             Ok((renewed.get::<_, bool>(0), rows))
         })?;
         if !is_welcome {
-            warn_sparingly("waiting for relays that copy this source to another target".to_owned());
+            warn_sparingly(
+                "waiting for relays that write to another copy of the target".to_owned(),
+            );
         }
 
         let held = rows.iter().map(|row| {
             let (shard, id): (i32, String) = (row.get(0), row.get(1));
             let known = self.held.iter().find(|lease| lease.id == id).cloned();
-            known.unwrap_or_else(|| Arc::new(Lease::new(shard, id)))
+            known.unwrap_or_else(|| Arc::new(Lease::new(shard, id, self.pair.clone())))
         });
         (self.held, self.expires) = (held.collect(), expires);
         Ok(Renewal { held: self.held.clone(), expires })

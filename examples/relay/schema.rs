@@ -1,96 +1,122 @@
-//! Checks the two databases, and creates what is missing. The definitions are in `sql/`.
+//! Creates what the relays need in the two databases. The definitions are in `sql/`.
 
 use tokio_postgres::error::SqlState;
-use tokio_postgres::types::Type;
 
 use crate::database::{Database, Databases};
 use crate::error::{Cause, Error};
-use crate::target;
+use crate::pair::{self, Pair};
+use crate::{columns, target};
 
 const BOTH: &str = include_str!("sql/both.sql");
 const DOCUMENTS: &str = include_str!("sql/documents.sql");
-const GUARD: &str = include_str!("sql/guard.sql");
+const LOCK: &str = include_str!("sql/lock.sql");
+const RESET: &str = include_str!("sql/reset.sql");
 const SOURCE: &str = include_str!("sql/source.sql");
 const TARGET: &str = include_str!("sql/target.sql");
 
-/// Runs once, at the start.
-pub fn prepare(Databases { source, target }: &Databases) -> Result<(), Error> {
+/// Runs at the start, and is the only place where a pair is made. If it refuses, it has changed nothing.
+///
+/// No other thread makes calls yet, so all calls to a database have the same session, and can hold
+/// that session's advisory locks.
+pub fn prepare(databases: &Databases, may_overwrite: bool) -> Result<(), Error> {
+    let Databases { source, target } = databases;
     if are_the_same(source, target)? {
-        return Err(Error::of(
-            Cause::Refusal,
-            target.name,
-            "it is the same database as the source",
-        ));
+        let why = "it is the same database as the source";
+        return Err(Error::of(Cause::Refusal, target.name, why));
     }
-    check_columns(target)?;
-    check_columns(source)?;
-    let first_step = if has_rows(target)? {
-        // Also by itself, so that a relay that is refused has changed nothing.
-        source.run(GUARD)?;
-        GUARD
-    } else {
-        DOCUMENTS
-    };
-    // The target comes first, so that no trigger records changes for a relay that cannot work.
-    target.run(&[BOTH, DOCUMENTS, TARGET].concat())?;
-    // Writing no rows finds a missing right or primary key.
-    target.with(async |client| target::write_rows(client, &[], &[]).await)?;
-    source.run(&[BOTH, first_step, SOURCE].concat())?;
-    warn_of_misplaced_table(source)?;
-    warn_of_misplaced_table(target)
+    // What looks wrong here may be a pair that another relay is making, so it is judged below.
+    if Pair::survey(databases).and_then(|pair| pair.is_recorded()).unwrap_or(false) {
+        return set_up(databases, None);
+    }
+    // Relays take turns from here on, so that each decides by what the last has left. The number is
+    // "pair" in ASCII.
+    let lock = "select pg_advisory_lock(x'70616972'::bigint)";
+    let made = target.run(lock).and_then(|()| source.run(lock)).and_then(|()| {
+        let pair = Pair::survey(databases)?;
+        if pair.is_recorded()? {
+            return set_up(databases, None);
+        }
+        if !may_overwrite {
+            pair.check_new()?;
+        }
+        set_up(databases, Some(&pair))
+    });
+    let unlocked = [source, target].map(|database| database.run("select pg_advisory_unlock_all()"));
+    made.and(unlocked.into_iter().collect())
 }
 
-/// Returns a text that changes when the source's table is replaced, or `None` if anything that
-/// the relays need there is missing or of an earlier version.
-pub fn identify_source(source: &Database) -> Result<Option<String>, Error> {
-    let identity = "
-        select 'documents'::regclass::oid::text
-        where document_relay.is_recording()
+fn set_up(databases: &Databases, new_pair: Option<&Pair>) -> Result<(), Error> {
+    let Databases { source, target } = databases;
+    columns::check_types(target)?;
+    columns::check_types(source)?;
+    columns::check_others(databases, true)?;
+    let (in_source, in_target) = match new_pair {
+        Some(pair) => (RESET.to_owned() + &pair.record_in_source(), pair.record_in_target()),
+        None => Default::default(),
+    };
+    let target_setup = [BOTH, DOCUMENTS, TARGET, &in_target].concat();
+    // The target's part is first tried and taken back, so that either database can still say no
+    // while both are unchanged. Writing no rows finds a missing right or primary key.
+    target.with(async |client| {
+        let transaction = client.transaction().await?;
+        let tried = match transaction.batch_execute(&target_setup).await {
+            Ok(()) => target::write_rows(&transaction, &[], &[]).await,
+            Err(error) => Err(error),
+        };
+        tried.and(transaction.rollback().await)
+    })?;
+    source.run(&[BOTH, LOCK, &in_source, SOURCE].concat())?;
+    target.run(&target_setup)?;
+    if new_pair.is_some() {
+        log::info!("the source and the target are now a pair");
+    }
+    warn_of_misplaced_tables(databases)
+}
+
+/// Whether the source has its triggers, and all of the relays' tables.
+pub fn is_source_whole(source: &Database) -> Result<bool, Error> {
+    let check = "
+        select 'whole' where document_relay.is_recording()
             and to_regclass('document_relay.relays') is not null
             and to_regclass('document_relay.leases') is not null
-            and exists (
-                select from pg_attribute
-                where attrelid = to_regclass('document_relay.changes_shard') and attname = 'transaction'
-            )";
-    text_unless_missing(source, identity)
+            and to_regclass('document_relay.changes_shard') is not null";
+    Ok(text_unless_missing(source, check)?.is_some())
 }
 
-/// Puts back the source's triggers and tables.
-///
-/// It does not put back `documents`. Somebody may be replacing that table, and an empty one would
-/// empty the target.
-pub fn repair_source(Databases { source, target }: &Databases) -> Result<(), Error> {
-    let guard = if has_rows(target)? { GUARD } else { "" };
-    source.run(&[BOTH, guard, SOURCE].concat())
+pub fn repair_source(source: &Database) -> Result<(), Error> {
+    source.run(&[BOTH, LOCK, SOURCE].concat())
 }
 
-/// Returns a text that changes when the target crashes, or when it or its table is replaced. Puts
-/// back what has gone.
+/// Returns a text that changes when the target crashes, or when its table is replaced. Puts back what
+/// has gone, and removes the source's triggers if it has got them.
 pub fn identify_target(target: &Database) -> Result<String, Error> {
-    let identity = "
-        select concat_ws(' ', id, oid, 'documents'::regclass::oid)
-        from document_relay.identity, pg_database
-        where datname = current_database() and to_regclass('document_relay.fences') is not null";
-    if let Some(identity) = text_unless_missing(target, identity)? {
+    let identity = format!(
+        "select concat_ws(' ', id, 'documents'::regclass::oid) from document_relay.identity
+         where to_regclass('document_relay.fences') is not null
+             and to_regproc('document_relay.record_change') is null and {} is not null",
+        pair::name_here(target.name)
+    );
+    if let Some(identity) = text_unless_missing(target, &identity)? {
         return Ok(identity);
     }
     target.run(&[BOTH, DOCUMENTS, TARGET].concat())?;
-    log::warn!("the target: made documents or the relays' tables again, as they were gone");
-    target.with(async |client| client.query_typed_one(identity, &[]).await?.try_get(0))
+    log::warn!(
+        "the target: made documents or the relays' tables again, as they were gone or changed"
+    );
+    text_unless_missing(target, &identity)?
+        .ok_or_else(|| Error::of(Cause::Mismatch, target.name, "its table is not the paired one"))
 }
 
-fn has_rows(database: &Database) -> Result<bool, Error> {
-    Ok(text_unless_missing(database, "select 'a row' from documents limit 1")?.is_some())
-}
-
-fn warn_of_misplaced_table(database: &Database) -> Result<(), Error> {
+pub fn warn_of_misplaced_tables(Databases { source, target }: &Databases) -> Result<(), Error> {
     let find = "select 'misplaced' where to_regclass('document_relay.documents') is not null";
-    if text_unless_missing(database, find)?.is_some() {
-        log::warn!(
-            "the {}: documents is in the schema document_relay, and would be dropped with it; \
-             move it with ALTER TABLE ... SET SCHEMA",
-            database.name
-        );
+    for database in [source, target] {
+        if text_unless_missing(database, find)?.is_some() {
+            log::warn!(
+                "the {}: documents is in the schema document_relay, and would be dropped with it; \
+                 move it with ALTER TABLE ... SET SCHEMA",
+                database.name
+            );
+        }
     }
     Ok(())
 }
@@ -106,8 +132,6 @@ fn text_unless_missing(database: &Database, sql: &str) -> Result<Option<String>,
 
 /// Two URLs can spell one database differently. But an advisory lock belongs to a database, so only
 /// in the same one can a lock that is held through one URL be refused through the other.
-///
-/// No other thread makes calls yet, so both calls to the source have the same session.
 fn are_the_same(source: &Database, target: &Database) -> Result<bool, Error> {
     let key = fastrand::i64(..);
     source.run(&format!("select pg_advisory_lock({key})"))?;
@@ -116,20 +140,4 @@ fn are_the_same(source: &Database, target: &Database) -> Result<bool, Error> {
     });
     source.run(&format!("select pg_advisory_unlock({key})"))?;
     is_taken
-}
-
-/// A table that is missing passes.
-fn check_columns(database: &Database) -> Result<(), Error> {
-    let select = "select id, body from documents";
-    let fits = database.with(async |client| match client.prepare(select).await {
-        Ok(select) => {
-            let (id, body) = (select.columns()[0].type_(), select.columns()[1].type_());
-            Ok(*id == Type::INT8 && [Type::TEXT, Type::VARCHAR].contains(body))
-        }
-        Err(error) if error.code() == Some(&SqlState::UNDEFINED_TABLE) => Ok(true),
-        Err(error) if error.code() == Some(&SqlState::UNDEFINED_COLUMN) => Ok(false),
-        Err(error) => Err(error),
-    })?;
-    let why = "the table documents needs the columns id bigint and body text";
-    if fits { Ok(()) } else { Err(Error::of(Cause::Refusal, database.name, why)) }
 }

@@ -6,6 +6,7 @@ use tokio_postgres::types::Type;
 
 use crate::database::Database;
 use crate::error::{Cause, Error};
+use crate::pair::name_here;
 
 /// The most bytes of bodies in one read, and so in one write. A larger row goes alone.
 const MOST_BYTES: i64 = 4 << 20;
@@ -20,22 +21,28 @@ pub struct Rows {
     pub unread: Vec<i64>,
 }
 
-pub fn read(source: &Database, ids: &[i64]) -> Result<Rows, Error> {
-    // A row that is missing gets deleted. So the same statement checks that this is still the table
-    // that the relays follow, and not one that has taken its name.
-    let select = "
-        select id, fits, case when fits then body end from (
+pub fn read(source: &Database, pair: &str, ids: &[i64]) -> Result<Rows, Error> {
+    // A row that is missing gets deleted. So the same statement checks that this is still the paired
+    // table, and not one that has taken its name.
+    let select = format!(
+        "select id, fits, case when fits then body end from (
             select id, body,
                 row_number() over so_far = 1
                     or coalesce(sum(octet_length(body)) over so_far, 0) <= $2 as fits
             from documents where id = any($1) window so_far as (order by id)
         ) as sized
-        union all select null, null, null where not document_relay.is_recording()";
+        union all select null, null, null where $3 is distinct from {}",
+        name_here(source.name)
+    );
     let rows = source.with(async |client| {
         let mut rows = Rows { gone: ids.to_vec(), ..Rows::default() };
-        let parameters = [(&ids as _, Type::INT8_ARRAY), (&MOST_BYTES as _, Type::INT8)];
+        let parameters = [
+            (&ids as _, Type::INT8_ARRAY),
+            (&MOST_BYTES as _, Type::INT8),
+            (&pair as _, Type::TEXT),
+        ];
         let mut present = HashSet::new();
-        for row in client.query_typed(select, &parameters).await? {
+        for row in client.query_typed(&select, &parameters).await? {
             let Some(id) = row.try_get(0)? else {
                 return Ok(None);
             };
@@ -49,6 +56,6 @@ pub fn read(source: &Database, ids: &[i64]) -> Result<Rows, Error> {
         rows.gone.retain(|id| !present.contains(id));
         Ok(Some(rows))
     })?;
-    let why = "the table documents lacks the relays' triggers";
-    rows.ok_or_else(|| Error::of(Cause::Refusal, source.name, why))
+    let why = "the table documents is not the paired one";
+    rows.ok_or_else(|| Error::of(Cause::Mismatch, source.name, why))
 }

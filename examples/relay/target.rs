@@ -10,18 +10,23 @@ use tokio_postgres::{GenericClient, Transaction};
 use crate::connection::Answer;
 use crate::database::Database;
 use crate::error::{Cause, Error, warn_sparingly};
+use crate::leases::Lease;
+use crate::pair::name_here;
 use crate::source::Rows;
 
 /// The right to write one shard, until the next relay sets its own fence.
 pub struct Fence {
     shard: i32,
     token: String,
+    /// The name of the pair that both databases must still be in.
+    pub pair: String,
 }
 
 /// Gives the shard a new token. Once this returns, no write with an earlier one can commit.
 ///
 /// Read the source only after this. What is read is then no older than anything written before.
-pub fn set_fence(target: &Database, shard: i32) -> Result<Fence, Error> {
+pub fn set_fence(target: &Database, lease: &Lease) -> Result<Fence, Error> {
+    let shard = lease.shard;
     let set = "
         insert into document_relay.fences (shard) values ($1)
         on conflict (shard) do update set token = excluded.token returning token";
@@ -33,7 +38,7 @@ pub fn set_fence(target: &Database, shard: i32) -> Result<Fence, Error> {
         }
         token => token,
     }?;
-    Ok(Fence { shard, token })
+    Ok(Fence { shard, token, pair: lease.pair.clone() })
 }
 
 /// A process that is frozen ends only when it runs again, so the warning names it.
@@ -75,7 +80,7 @@ pub fn write(
 /// The inner error says why the fence does not let the rows through.
 async fn write_behind_fence(
     transaction: &Transaction<'_>,
-    Fence { shard, token }: &Fence,
+    Fence { shard, token, pair }: &Fence,
     rows: &Rows,
 ) -> Answer<Result<(), &'static str>> {
     // The lock lasts until the commit, so the token cannot change between here and there.
@@ -86,31 +91,39 @@ async fn write_behind_fence(
         }
         Err(error) => Err(error),
         Ok(ours) if ours.is_empty() => Ok(Err("the target has a newer fence")),
-        Ok(_) => write_rows(transaction, &rows.found, &rows.gone).await.map(Ok),
+        Ok(_) => match write_rows(transaction, &rows.found, &rows.gone).await? {
+            Some(written) if written == *pair => Ok(Ok(())),
+            _ => Ok(Err("the target's table is not the paired one")),
+        },
     }
 }
 
 /// Rows that are right already are not touched, so a catch-up writes only what differs.
+///
+/// Returns the name of the pair whose table it has written, so that the caller can still roll back.
 pub async fn write_rows(
     client: &impl GenericClient,
     rows: &[(i64, Option<String>)],
     gone: &[i64],
-) -> Answer<()> {
+) -> Answer<Option<String>> {
     let (ids, bodies): (Vec<_>, Vec<_>) =
         rows.iter().map(|(id, body)| (*id, body.as_deref())).unzip();
-    let write = r#"
-        with deleted as (delete from documents where id = any($3))
-        insert into documents (id, body) overriding system value
-        select * from (
-            select id, body collate "C" from unnest($1, $2) as wanted (id, body)
-            except select id, body collate "C" from documents where id = any($1)
-        ) as different
-        on conflict (id) do update set body = excluded.body"#;
-    client
-        .query_typed(
-            write,
-            &[(&ids, Type::INT8_ARRAY), (&bodies, Type::TEXT_ARRAY), (&gone, Type::INT8_ARRAY)],
+    let write = format!(
+        r#"with deleted as (delete from documents where id = any($3)), written as (
+            insert into documents (id, body) overriding system value
+            select * from (
+                select id, body collate "C" from unnest($1, $2) as wanted (id, body)
+                except select id, body collate "C" from documents where id = any($1)
+            ) as different
+            on conflict (id) do update set body = excluded.body
         )
-        .await?;
-    Ok(())
+        select {}"#,
+        name_here("target")
+    );
+    let parameters = [
+        (&ids as _, Type::INT8_ARRAY),
+        (&bodies as _, Type::TEXT_ARRAY),
+        (&gone as _, Type::INT8_ARRAY),
+    ];
+    client.query_typed_one(&write, &parameters).await?.try_get(0)
 }

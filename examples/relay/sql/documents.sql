@@ -1,4 +1,4 @@
--- Creates the table if it is missing, but never in the relays' schema, which users may drop. That
+-- Creates the target's table if it is missing, but never in the relays' schema, which users may drop. That
 -- schema is first in the default search_path of a role with the same name.
 do $$
 declare

@@ -1,11 +1,15 @@
 -- What the relays need in the source.
 --
--- The tables are unlogged, so a crash or a failover empties them. That ends every lease, and each
+-- These tables are unlogged, so a crash or a failover empties them. That ends every lease, and each
 -- new lease starts with a catch-up, which repairs whatever the server lost.
 
 -- The ids of changed rows. A null id stands for a TRUNCATE. Writers only append, so they never wait
--- for a relay or for each other. The end of this file adds a column and the index.
-create unlogged table if not exists document_relay.changes (shard integer not null, id bigint);
+-- for a relay or for each other.
+create unlogged table if not exists document_relay.changes (
+    shard integer not null,
+    id bigint,
+    transaction bigint not null default pg_current_xact_id()::text::bigint
+);
 
 create unlogged table if not exists document_relay.relays (
     name text primary key,
@@ -62,7 +66,8 @@ begin
         values (me, my_target, clock_timestamp(), clock_timestamp() + seconds * interval '1 second')
         on conflict (name) do update set target = excluded.target, expires = excluded.expires;
 
-    -- Relays with different targets must not share the shards: each target would get only a part.
+    -- A copy of the target's files is as paired as the target. If relays with one each shared the
+    -- shards, each would get only a part.
     select target = my_target into is_welcome from document_relay.relays order by joined, name limit 1;
     if is_welcome then
         -- The oldest relays get the shards that are left over.
@@ -91,22 +96,6 @@ create or replace function document_relay.is_recording() returns boolean languag
         and tgname in ('document_relay_rows', 'document_relay_truncate')
 $$;
 
--- Takes a lock that keeps writers out of a table. They queue behind a session that waits for such a
--- lock, so this first waits for one that they do not mind. That one is refused only by a vacuum or
--- the like, and the server cancels an autovacuum once it has been waited for for deadlock_timeout.
-create or replace function document_relay.lock_politely(name regclass, mode text) returns void
-language plpgsql set lock_timeout = '1s' as $$
-begin
-    perform set_config('lock_timeout', (setting::bigint + 1000)::text, true)
-        from pg_settings as settings where settings.name = 'deadlock_timeout';
-    execute format('lock table %s in share update exclusive mode', name);
-    set local lock_timeout = '1s';
-    execute format('lock table %s in %s mode', name, mode);
-exception when lock_not_available then
-    raise lock_not_available using message = format(
-        'a vacuum or an open transaction holds %s, which must be locked for the setup', name);
-end $$;
-
 do $$
 begin
     if not document_relay.is_recording() then
@@ -123,19 +112,11 @@ begin
         delete from document_relay.leases;
     end if;
 
-    -- Version 2 notes each change's transaction, and has it in the index. Relays of version 1 work on
-    -- with that: their inserts leave the column to its default, and they know the index by its name.
-    if not exists (
-        select from pg_attribute
-        where attrelid = to_regclass('document_relay.changes_shard') and attname = 'transaction'
-    ) then
+    if to_regclass('document_relay.changes_shard') is null then
         perform document_relay.lock_politely('document_relay.changes', 'access exclusive');
         -- Writers must not wait while a backlog is indexed. A catch-up of every shard replaces it.
         truncate document_relay.changes;
         delete from document_relay.leases;
-        alter table document_relay.changes add column if not exists
-            transaction bigint not null default pg_current_xact_id()::text::bigint;
-        drop index if exists document_relay.changes_shard;
         create index changes_shard on document_relay.changes (shard, transaction);
     end if;
 end $$;

@@ -1,6 +1,6 @@
 //! One relay, and each kind of change.
 
-use crate::relay::{self, LONG_LEASE};
+use crate::relay::{self, LONG_LEASE, OVERWRITE};
 use crate::server::{DOCUMENTS, Server, two_databases};
 
 const SOME_ROWS: &str = "insert into documents select n, 'a' from generate_series(-100, 100) n;";
@@ -11,7 +11,7 @@ fn every_kind_of_change_reaches_the_target() {
     let (_server, source, target) = two_databases();
     source.run(SOME_ROWS);
     target.run("insert into documents values (1, 'stale'), (-500, 'only here'), (500, null)");
-    let relay = relay::start(source, target, LONG_LEASE);
+    let relay = relay::start_with(source, target, OVERWRITE);
     target.wait_to_equal(source);
 
     for change in [
@@ -108,24 +108,6 @@ fn a_locked_row_does_not_hold_back_its_batch() {
     source.run("update documents set body = 'b'");
     target.wait_until("array(select id from documents where body = 'a') = '{1}'");
     user.batch_execute("commit").unwrap();
-    target.wait_to_equal(source);
-}
-
-#[test]
-#[ignore = "needs PostgreSQL"]
-fn a_table_that_is_replaced_is_caught_up() {
-    let (_server, source, target) = two_databases();
-    source.run(SOME_ROWS);
-    let relay = relay::start(source, target, LONG_LEASE);
-    target.wait_to_equal(source);
-
-    target.run("drop table documents");
-    target.wait_to_equal(source);
-
-    source.run("drop table documents");
-    relay.line_after("waiting for the source: relation \"documents\" does not exist");
-    assert_eq!(target.value::<i64>("select count(*) from documents"), 201);
-    source.run(&format!("{DOCUMENTS} insert into documents values (1, 'new')"));
     target.wait_to_equal(source);
 }
 

@@ -1,27 +1,24 @@
 //! Mistakes in the setup, none of which may cost a row.
 
-use crate::proxy::Proxy;
 use crate::relay::{self, LONG_LEASE};
 use crate::server::{DOCUMENTS, Database, Server, two_databases};
 use crate::starting::assert_refused;
 
-const ROWS: &str = "insert into documents select n, 'a' from generate_series(1, 1000) n;";
+pub const ROWS: &str = "insert into documents select n, 'a' from generate_series(1, 1000) n;";
 const SCHEMA_OF_TABLE: &str =
     "select relnamespace::regnamespace::text from pg_class where relname = 'documents'";
 
 /// Two databases that a relay, which has stopped since, has brought in step.
-fn in_step() -> (Server, Database, Database) {
+pub fn in_step() -> (Server, Database, Database) {
     let (server, source, target) = two_databases();
     source.run(ROWS);
-    let relay = relay::start(source, target, LONG_LEASE);
-    target.wait_to_equal(source);
-    relay::stop(relay);
+    relay::copy(source, target, &[]);
     (server, source, target)
 }
 
 #[test]
 #[ignore = "needs PostgreSQL"]
-fn a_source_without_the_table_is_refused_while_the_target_has_rows() {
+fn a_source_without_the_table_is_refused() {
     let (server, source, target) = in_step();
     let (from, to) = (source.url(), target.url());
     source.run("alter table documents rename to papers");
@@ -41,18 +38,6 @@ fn a_source_without_the_table_is_refused_while_the_target_has_rows() {
 
 #[test]
 #[ignore = "needs PostgreSQL"]
-fn swapped_urls_are_refused_and_change_nothing() {
-    let (_server, source, target) = two_databases();
-    source.run(ROWS);
-    assert_refused(&target.url(), &source.url(), "is empty and new to the relays");
-    assert_eq!(source.rows(), 1000);
-    for database in [source, target] {
-        assert!(database.value::<bool>("select to_regnamespace('document_relay') is null"));
-    }
-}
-
-#[test]
-#[ignore = "needs PostgreSQL"]
 fn a_source_that_was_emptied_while_no_relay_ran_is_copied() {
     let (_server, source, target) = in_step();
     for empty in ["delete from documents", "truncate documents"] {
@@ -67,33 +52,11 @@ fn a_source_that_was_emptied_while_no_relay_ran_is_copied() {
 
 #[test]
 #[ignore = "needs PostgreSQL"]
-fn an_empty_table_that_takes_the_name_of_the_source_is_not_copied_until_it_has_rows() {
-    let (_server, source, target) = in_step();
-    let (proxy, source_by_proxy) = Proxy::before(source);
-    // The catch-up has the target's ids, and is about to look them up in the source.
-    proxy.hold("id = any($1)");
-    let relay = relay::start(source_by_proxy, target, LONG_LEASE);
-    proxy.wait_until_holding(3);
-    // The check that comes with each renewal must not notice first.
-    proxy.hold("document_relay.renew");
-    proxy.wait_until_holding(4);
-    source.run(&format!("alter table documents rename to papers; {DOCUMENTS}"));
-    proxy.release("id = any($1)");
-    relay.line_after("the table documents lacks the relays' triggers");
-    proxy.release("document_relay.renew");
-    relay.line_after("is empty and new to the relays");
-    assert_eq!(target.rows(), 1000);
-
-    source.run("insert into documents select id, 'b' from papers where id <= 500");
-    target.wait_to_equal(source);
-}
-
-#[test]
-#[ignore = "needs PostgreSQL"]
 fn the_table_is_not_made_in_the_schema_of_the_relays() {
     let server = Server::new();
     let role = "document_relay";
     let (source, target) = server.create_for(role);
+    source.run(&format!("set role {role}; {DOCUMENTS}"));
     let relay = relay::start_as(role, source, target, LONG_LEASE);
     source.wait_for_shares("16");
     source.run(ROWS);

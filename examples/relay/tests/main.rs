@@ -6,6 +6,7 @@ mod certificates;
 mod connecting;
 mod copying;
 mod harmless;
+mod pairing;
 mod politeness;
 mod proxy;
 mod refusals;

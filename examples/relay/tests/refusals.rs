@@ -1,6 +1,6 @@
 //! Rows that the target refuses or that are large, and a target that refuses every write.
 
-use crate::relay::{self, LONG_LEASE};
+use crate::relay::{self, LONG_LEASE, OVERWRITE};
 use crate::server::two_databases;
 
 /// The multiples of 1021 are all in one shard.
@@ -78,9 +78,52 @@ fn a_write_holds_at_most_four_mebibytes_or_one_row() {
          update documents set body = repeat('c', 5000000) where id = 7 * 1021;
          update documents set body = null where id in (1021, 8 * 1021)"
     ));
-    let _relay = relay::start(source, target, LONG_LEASE);
+    let _relay = relay::start_with(source, target, OVERWRITE);
     target.wait_until("(select sum(count) from writes) = 100");
     target.wait_to_equal(source);
     let most: i64 = target.value("select max(bytes) from writes where count > 1");
     assert!((4_000_000..=4 << 20).contains(&most), "{most}");
+}
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn a_target_with_a_further_column_that_gets_no_value_is_refused() {
+    let (_server, source, target) = two_databases();
+    source.run(ONE_SHARD);
+    target.run(
+        "create domain label as text not null;
+         alter table documents add made date not null default now(),
+             add number int generated always as identity, add owner text not null, add kind label",
+    );
+    relay::assert_refused_harmlessly(source, target, &[], "on the column(s) owner, kind");
+
+    let fill = |statement: &str| {
+        target.run(&format!(
+            "create or replace function fill() returns trigger language plpgsql as $$ begin
+                 {statement}; return new;
+             end $$;
+             create or replace trigger fill before insert on documents
+                 for each row execute function fill()"
+        ));
+    };
+    target.run("alter domain label set default 'plain'; alter table documents drop number");
+    fill("new.made = now()");
+    relay::assert_refused_harmlessly(source, target, &[], "on the column(s) owner");
+    fill("new.owner = upper(new.body)");
+    relay::copy(source, target, &[]);
+}
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn a_running_relay_waits_while_a_new_column_gets_no_value() {
+    let (_server, source, target) = two_databases();
+    let relay = relay::start(source, target, LONG_LEASE);
+    relay.line_after("holding 16 shard(s)");
+    target.run("alter table documents add owner text not null");
+    relay.line_after("waiting for the target: no row can be written");
+    relay.line_after("holding 0 shard(s)");
+    source.run(ONE_SHARD);
+    target.run("alter table documents alter owner set default 'me'");
+    target.wait_to_equal(source);
+    assert!(!relay::stop(relay).contains("is refused"));
 }

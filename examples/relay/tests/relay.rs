@@ -13,6 +13,7 @@ use crate::server::{Database, PASSWORD};
 /// Longer than any test, so a test that passes with it has not waited for a lease to run out.
 pub const LONG_LEASE: u16 = 3600;
 pub const SHORT_LEASE: u16 = 2;
+pub const OVERWRITE: &[&str] = &["--overwrite-target"];
 
 pub fn command(arguments: &[&str]) -> Command {
     static PROGRAM: LazyLock<PathBuf> = LazyLock::new(|| example("relay"));
@@ -29,6 +30,31 @@ pub fn start(source: Database, target: Database, lease: u16) -> Process {
 pub fn start_as(role: &str, source: Database, target: Database, lease: u16) -> Process {
     let (from, to, lease) = (source.url_for(role), target.url_for(role), lease.to_string());
     Process::start(&mut command(&["--from", &from, "--to", &to, "--lease", &lease]))
+}
+
+pub fn start_with(source: Database, target: Database, flags: &[&str]) -> Process {
+    let (from, to, lease) = (source.url(), target.url(), LONG_LEASE.to_string());
+    Process::start(command(&["--from", &from, "--to", &to, "--lease", &lease]).args(flags))
+}
+
+/// Runs a relay until the target is in step.
+#[track_caller]
+pub fn copy(source: Database, target: Database, flags: &[&str]) -> String {
+    let relay = start_with(source, target, flags);
+    relay.line_after("holding 16 shard(s)");
+    target.wait_to_equal(source);
+    stop(relay)
+}
+
+/// Checks that a relay is refused for `why`, and leaves both databases as they were.
+#[track_caller]
+pub fn assert_refused_harmlessly(source: Database, target: Database, flags: &[&str], why: &str) {
+    let before = [source, target].map(|database| database.dump(&[]));
+    assert_fails(command(&["--from", &source.url(), "--to", &target.url()]).args(flags), why);
+    assert!(
+        before == [source, target].map(|database| database.dump(&[])),
+        "a database has changed"
+    );
 }
 
 /// Checks that it ends well at SIGTERM, and returns all that it printed.

@@ -39,6 +39,18 @@ impl Server {
         server
     }
 
+    /// A second server, which starts from a backup of this one's files.
+    pub fn copy(&self) -> Self {
+        let mut copy = Self { process: None, port: free_port(), folder: TempDir::new().unwrap() };
+        if let Some((user, group)) = other_user() {
+            chown(copy.folder(), Some(user), Some(group)).unwrap();
+        }
+        let flags = ["-D", "data", "--checkpoint=fast", "--no-sync", "-d"];
+        output_of(copy.command("pg_basebackup").args(flags).arg(self.database("postgres").url()));
+        copy.start();
+        copy
+    }
+
     pub fn start(&mut self) {
         let mut postgres = self.command("postgres");
         postgres.args(["-D", "data", "-h", "127.0.0.1", "-F", "-k"]).arg(self.folder()).arg("-p");
@@ -181,6 +193,12 @@ impl Database {
     #[track_caller]
     pub fn value<T: FromSqlOwned>(self, sql: &str) -> T {
         self.connect().query_one(sql, &[]).unwrap().get(0)
+    }
+
+    /// Its dump as SQL, without psql's own commands.
+    pub fn dump(self, flags: &[&str]) -> String {
+        let dump = output_of(tool("pg_dump").arg("--inserts").args(flags).arg(self.url()));
+        dump.lines().filter(|line| !line.starts_with('\\')).collect::<Vec<_>>().join("\n")
     }
 
     /// Waits until an SQL condition is true. The tables that it names need not exist yet.

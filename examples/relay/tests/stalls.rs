@@ -5,7 +5,7 @@ use test_support::process::eventually;
 
 use crate::proxy::Proxy;
 use crate::relay::{self, LONG_LEASE, SHORT_LEASE};
-use crate::server::{DOCUMENTS, Database, two_databases};
+use crate::server::{Database, two_databases};
 
 const ROWS: &str = "insert into documents select n, 'a' from generate_series(1, 100) n;";
 
@@ -120,19 +120,4 @@ fn each_table_of_the_relays_is_made_again_if_it_is_dropped() {
     let ties =
         "select count(*) from pg_constraint where confrelid = 'document_relay.relays'::regclass";
     assert_eq!(source.value::<i64>(ties), 1);
-}
-
-#[test]
-#[ignore = "needs PostgreSQL"]
-fn a_table_that_is_swapped_back_in_is_caught_up() {
-    let (_server, source, target) = two_databases();
-    source.run(ROWS);
-    let _relay = relay::start(source, target, LONG_LEASE);
-    target.wait_to_equal(source);
-    source.run(&format!(
-        "alter table documents rename to first; {DOCUMENTS} insert into documents values (1, 'b')"
-    ));
-    target.wait_to_equal(source);
-    source.run("alter table documents rename to second; alter table first rename to documents");
-    target.wait_to_equal(source);
 }

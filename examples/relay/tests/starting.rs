@@ -4,7 +4,7 @@ use rustix::process::Signal;
 use test_support::process::Process;
 
 use crate::relay::{self, LONG_LEASE, SHORT_LEASE};
-use crate::server::{PASSWORD, Server, two_databases};
+use crate::server::{DOCUMENTS, PASSWORD, Server, two_databases};
 
 /// No server can be behind this socket.
 pub const NOWHERE: &str = "postgres://relay:hunter2@%2Fdev%2Fnull/documents";
@@ -69,7 +69,7 @@ fn a_stop_before_the_databases_answer_is_a_failure() {
 
 #[test]
 #[ignore = "needs PostgreSQL"]
-fn a_database_that_cannot_be_used_is_refused_and_the_source_is_not_touched() {
+fn a_database_that_cannot_be_used_is_refused_and_neither_is_touched() {
     let (server, source, target) = two_databases();
     let (from, to) = (source.url(), target.url());
     assert_refused(&from, &format!("{from}?application_name=other"), "the same database");
@@ -78,10 +78,14 @@ fn a_database_that_cannot_be_used_is_refused_and_the_source_is_not_touched() {
     assert_refused(&server.database("typo").url(), &to, "the source: database \"typo\" does not");
 
     target.run("alter table documents drop constraint documents_pkey");
-    assert_refused(&from, &to, "the target: there is no unique");
+    relay::assert_refused_harmlessly(source, target, &[], "the target: there is no unique");
     target.run("alter table documents alter id type integer");
-    assert_refused(&from, &to, "the target: the table documents needs the columns");
-    assert!(source.value::<bool>("select to_regnamespace('document_relay') is null"));
+    let why = "the target: the table documents needs the columns";
+    relay::assert_refused_harmlessly(source, target, &[], why);
+
+    target.run("drop table documents");
+    source.run("alter table documents rename to papers; create view documents as table papers");
+    relay::assert_refused_harmlessly(source, target, &[], "the source: \"documents\" is a view");
 }
 
 #[test]
@@ -89,6 +93,7 @@ fn a_database_that_cannot_be_used_is_refused_and_the_source_is_not_touched() {
 fn relays_that_start_together_create_what_is_missing_and_share_the_shards() {
     let server = Server::new();
     let (source, target) = (server.create("source"), server.create("target"));
+    source.run(DOCUMENTS);
     let mut relays: Vec<_> = (0..5).map(|_| relay::start(source, target, LONG_LEASE)).collect();
     source.wait_for_shares("4,3,3,3,3");
     source.run("insert into documents select n, 'a' from generate_series(1, 100) n");
@@ -118,16 +123,19 @@ fn a_database_that_is_down_is_waited_for() {
 
 #[test]
 #[ignore = "needs PostgreSQL"]
-fn a_relay_with_another_target_waits_for_the_first_to_end() {
-    let (server, source, target) = two_databases();
-    let other = server.create("other");
+fn a_relay_with_a_copy_of_the_targets_files_waits_for_the_first_to_end() {
+    let servers = [Server::new(), Server::new()];
+    let (source, target) = (servers[0].create("source"), servers[1].create("target"));
+    source.run(DOCUMENTS);
     let first = relay::start(source, target, LONG_LEASE);
     source.wait_for_shares("16");
+    let copy = servers[1].copy();
+    let other = copy.database("target");
     let second = relay::start(source, other, SHORT_LEASE);
-    second.line_after("waiting for relays that copy this source to another target");
+    second.line_after("waiting for relays that write to another copy of the target");
     source.run("insert into documents select n, 'a' from generate_series(1, 100) n");
     target.wait_to_equal(source);
-    assert_eq!(other.value::<i64>("select count(*) from documents"), 0);
+    assert_eq!(other.rows(), 0);
 
     relay::stop(first);
     other.wait_to_equal(source);
