@@ -21,6 +21,10 @@ pub struct Args {
     #[arg(long, value_name = "SECONDS", default_value_t = 10)]
     #[arg(value_parser = value_parser!(u16).range(1..=3600))]
     pub lease: u16,
+    /// The pause between two checks of every row, which repair changes that fire no trigger
+    #[arg(long, value_name = "SECONDS", default_value_t = 300)]
+    #[arg(value_parser = value_parser!(u32).range(1..=604_800))]
+    pub catch_up: u32,
     /// The most rows in one write
     #[arg(long, value_name = "ROWS", default_value_t = 500)]
     #[arg(value_parser = value_parser!(u16).range(1..=500))]

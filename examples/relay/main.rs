@@ -97,7 +97,7 @@ fn run(args: &Args) -> anyhow::Result<()> {
         }
         for lease in held {
             if !shards.iter().any(|shard| shard.lease.id == lease.id) {
-                shards.push(start(lease, &databases, args.batch.into(), &stop)?);
+                shards.push(start(lease, &databases, args, &stop)?);
             }
         }
         if numbers(&shards) != before {
@@ -113,6 +113,12 @@ fn run(args: &Args) -> anyhow::Result<()> {
     }
     leases.leave(2 * SECOND);
     log::info!("stopped with {left} row(s) queued; the next relay checks every row of its shards");
+    // Said by every relay, since one cannot know whether the others are still alive.
+    log::info!(
+        "the triggers remain in the source, so while no relay runs, document_relay.changes grows \
+         with each change; to end the copying for good, stop all relays and run \
+         `drop schema document_relay cascade` in both databases"
+    );
     Ok(())
 }
 
@@ -125,7 +131,7 @@ fn numbers(shards: &[Shard]) -> Vec<i32> {
 fn start(
     lease: Arc<Lease>,
     databases: &Databases,
-    batch: usize,
+    args: &Args,
     stop: &StopToken,
 ) -> anyhow::Result<Shard> {
     let queue = Queue::builder()
@@ -142,8 +148,9 @@ fn start(
     let feeder = {
         let (queue, lease) = (queue.clone(), lease.clone());
         let (databases, fence) = (databases.clone(), fence.clone());
+        let rest = SECOND * args.catch_up;
         move |stopping: &StopToken| {
-            let result = feed(&queue, &lease, &databases, &fence, stopping);
+            let result = feed(&queue, &lease, &databases, &fence, rest, stopping);
             if let (Err(error), false) = (result, queue.is_closed()) {
                 warn_sparingly(format!("giving a shard back: {error}"));
             }
@@ -159,7 +166,7 @@ fn start(
         .retry_forever()
         .stop_on(stop)
         .routine("feed", feeder)
-        .batches(batch)
+        .batches(args.batch.into())
         // The error does not say which row it was.
         .bisect_if(|failure| failure.error().downcast_ref().is_some_and(Error::is_about_a_row))
         .spawn(move |ids, ctx| {
@@ -169,12 +176,14 @@ fn start(
     Ok(Shard { lease, pool })
 }
 
-/// Sets the fence, and then adds the shard's rows: each of them once, and again when it changes.
+/// Sets the fence, and then adds the shard's rows: each when it changes, and all of them at once
+/// and again after each `rest`.
 fn feed(
     queue: &Queue<i64>,
     lease: &Lease,
     databases: &Databases,
     fence: &OnceLock<Fence>,
+    rest: Duration,
     stopping: &StopToken,
 ) -> Result<(), BoxError> {
     let backoff = Backoff::exponential(SECOND / 2, 10 * SECOND).jitter(0.25);
@@ -192,7 +201,7 @@ fn feed(
     fence.get_or_init(|| ours);
 
     let mut changes = Changes::new(&databases.source, lease);
-    let mut catch_up = CatchUp::new(lease.shard, databases);
+    let mut catch_up = CatchUp::new(lease.shard, databases, rest);
     let mut pause = Duration::ZERO;
     while !stopping.wait_timeout(pause) {
         if queue.stats().ready >= ENOUGH_READY {

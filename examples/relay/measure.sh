@@ -1,5 +1,6 @@
 #!/usr/bin/env bash
-# Prints the rows a second at which one relay copies ROWS rows into an empty table.
+# Prints the rows a second at which one relay copies ROWS rows into an empty table, and at which
+# the next relay's catch-up then checks them.
 #
 #     bash examples/relay/measure.sh postgres://USER@HOST:PORT ROWS BATCH...
 #
@@ -27,17 +28,26 @@ measure() (
         analyze documents"
     sql "$to" "create table documents (id bigint primary key, body text)"
 
+    time_relay "$1" copied 0
+    # A catch-up goes by id, so it has checked every row when the last ones are back in each shard.
+    sql "$to" "delete from documents where id > $rows - 100"
+    sql "$to" "vacuum analyze documents"
+    time_relay "$1" checked $((rows - 100))
+)
+
+# time_relay BATCH WORD ID: runs a relay until the target has all rows above ID.
+time_relay() (
     began=$(sql "$to" "select clock_timestamp()")
     "${CARGO_TARGET_DIR:-target}/release/examples/relay" --from "$from" --to "$to" --batch "$1" &
-    undo="kill $! && wait $! || true; $undo"
+    trap "kill $! && wait $! || true" EXIT
     # Counting takes the server's time, so it pauses for a twentieth of the time so far.
     sql "$to" "set statement_timeout = '10min'; do \$\$ begin
-        while (select count(*) from documents) < $rows loop
+        while (select count(*) from documents where id > $3) < $rows - $3 loop
             perform pg_sleep_for((clock_timestamp() - '$began') / 20);
         end loop;
     end \$\$;
     select 'batches of $1: ' || round($rows / extract(epoch from clock_timestamp() - '$began'))
-        || ' rows a second'"
+        || ' rows $2 a second'"
 )
 
 cargo build --quiet --release --example relay

@@ -87,8 +87,10 @@ impl Renewer {
         let source = &self.databases.source;
         if let Err(error) = source.with(async |client| client.execute(delete, &[&self.name]).await)
         {
-            log::warn!("the leases are left to run out: {error}");
+            return log::warn!("the leases are left to run out: {error}");
         }
+        // Again, since the last message tells how to drop the schema. A failure only costs the warning.
+        _ = schema::warn_of_misplaced_tables(&self.databases);
     }
 
     fn period(&self) -> Duration {

@@ -107,43 +107,38 @@ impl<'a> Pair<'a> {
     /// Fails if a record that is there speaks against this pair.
     fn check_records(&self) -> Result<(), Error> {
         let Databases { source, target } = self.databases;
-        let sides = [(source, &self.source), (target, &self.target)];
-        for (database, survey) in sides {
-            let Some(record) = &survey.record else { continue };
-            if record.database != survey.database {
-                return Err(mismatch(
-                    database,
-                    "it is a copy of a paired database, or was restored",
-                ));
-            }
-            if survey.table == Some(record.table) {
-                continue;
-            }
-            if let Some(name) = &record.table_name {
-                let why = format!(
-                    "the paired table is {name}, which this role's name documents does not lead to"
-                );
+        for (database, survey) in [(source, &self.source), (target, &self.target)] {
+            if let Some(why) = self.how_it_has_changed(survey)? {
                 return Err(mismatch(database, &why));
             }
-            // An empty table has nothing to lose, so it may take the place of the target's.
-            if record.side == "source" || self.target_rows()? > 0 {
-                return Err(mismatch(
-                    database,
-                    "its table documents was replaced since it was paired",
-                ));
-            }
         }
-        for (database, survey, other) in
-            [(target, &self.target, source), (source, &self.source, target)]
-        {
-            if survey.record.as_ref().is_some_and(|record| record.name != self.name) {
-                return Err(mismatch(
-                    database,
-                    &format!("it is paired with another {}", other.name),
-                ));
-            }
+        let has_another = |it: &Survey| it.record.as_ref().is_some_and(|it| it.name != self.name);
+        if has_another(&self.target) {
+            return Err(mismatch(target, "it is paired with another source"));
+        }
+        if has_another(&self.source) {
+            return Err(mismatch(source, "it is paired with another target"));
         }
         Ok(())
+    }
+
+    /// `None` unless the database or its table is another than its own record says.
+    fn how_it_has_changed(&self, survey: &Survey) -> Result<Option<String>, Error> {
+        let Some(record) = &survey.record else {
+            return Ok(None);
+        };
+        Ok(if record.database != survey.database {
+            Some("it is a copy of a paired database, or was restored".to_owned())
+        } else if survey.table == Some(record.table) {
+            None
+        } else if let Some(name) = &record.table_name {
+            Some(format!("the paired table is {name}, but the name documents does not lead to it"))
+        } else if record.side == "target" && self.target_rows()? == 0 {
+            // An empty table has nothing to lose, so it may take the place of the dropped one.
+            None
+        } else {
+            Some("its table documents was replaced since it was paired".to_owned())
+        })
     }
 
     fn target_rows(&self) -> Result<i64, Error> {

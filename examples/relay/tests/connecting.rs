@@ -79,7 +79,7 @@ fn a_host_that_is_silent_or_read_only_is_passed_over() {
 
     let silent = TcpListener::bind("127.0.0.1:0").unwrap();
     let to = after(silent.local_addr().unwrap().port());
-    assert_reaches(pair, &to, &[("PGCONNECT_TIMEOUT", "2")]);
+    assert_reaches(pair, &to, &[("PGCONNECT_TIMEOUT", "5")]);
 
     let other = Server::new();
     let read_only = other.create("target");

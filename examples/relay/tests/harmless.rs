@@ -83,6 +83,8 @@ fn a_table_that_is_in_the_schema_of_the_relays_is_copied_with_a_warning() {
     let relay = relay::start_as(role, source, target, LONG_LEASE);
     relay.line_after("the source: documents is in the schema document_relay");
     target.wait_until("(select count(*) from documents) = 1000");
+    // The stop says how to drop that schema, so it warns again.
+    assert_eq!(relay::stop(relay).matches("would be dropped with it").count(), 2);
 }
 
 #[test]
@@ -100,4 +102,21 @@ fn a_dropped_target_is_made_again_aloud_unless_one_transaction_replaces_it() {
          create table documents (id bigint primary key, body text, mine int default 1); commit",
     );
     target.wait_until("(select sum(mine) from documents) = 1000");
+}
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn the_stop_says_what_remains_and_gives_a_command_that_removes_it() {
+    let (_server, source, target) = two_databases();
+    source.run(ROWS);
+    let untouched = [source, target].map(|database| database.dump(&["--schema-only"]));
+    let output = relay::copy(source, target, &[]);
+    let last_line = output.lines().last().unwrap();
+    assert!(last_line.contains("document_relay.changes grows"), "{output}");
+
+    for (database, untouched) in [source, target].into_iter().zip(untouched) {
+        database.run(last_line.split('`').nth(1).unwrap());
+        assert_eq!(database.dump(&["--schema-only"]), untouched);
+        assert_eq!(database.rows(), 1000);
+    }
 }

@@ -2,6 +2,7 @@
 
 #![cfg(unix)]
 
+mod catching_up;
 mod certificates;
 mod connecting;
 mod copying;

@@ -47,6 +47,7 @@ fn a_wrong_argument_is_named_but_a_url_is_not_printed() {
         (&[NOWHERE][..], "unexpected argument"),
         (&["--lease", NOWHERE], "--lease"),
         (&["--lease", "0"], "1..=3600"),
+        (&["--catch-up", "0"], "1..=604800"),
         (&["--batch", "501"], "1..=500"),
         (&["--form", NOWHERE], "'--form'"),
     ] {
