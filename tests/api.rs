@@ -48,7 +48,8 @@ each!([ObjectKey]: [Debug, Clone, Hash, Ord, Display, FromStr, Send, Sync]);
 
 // Errors.
 each!([AddError<Bare>, TakeError, WaitError]: [Error, Clone, Eq, Send, Sync]);
-each!([BuildError, ParseKeyError, Stopped]: [Error, Clone, Eq, Send, Sync]);
+each!([ParseKeyError, Stopped]: [Error, Clone, Eq, Send, Sync]);
+each!([BuildError]: [Error, Clone, Send, Sync]);
 each!([EnqueueError<Bare>, PoolError]: [Error, Send, Sync]);
 each!([Failure]: [Debug, Display, Send, Sync, From<std::io::Error>, Into<Box<dyn Error>>]);
 assert_not_impl_any!(Failure: Error);
@@ -71,7 +72,7 @@ struct Odd(PhantomPinned, Box<dyn Fn() + Send + Sync>);
 
 // Every auto trait of every type. A new private field can take one away without a word.
 each!([
-    AddError<String>, AddOptions, Added, BuildError, DelayReason, GroupLimits, GroupStats,
+    AddError<String>, AddOptions, Added, DelayReason, GroupLimits, GroupStats,
     Groups<Odd, Odd>, KeyInfo<String>, KeyState, ObjectKey, ParseKeyError, PoolErrorKind, PoolStatus,
     Queue<Odd>, Rate, Report<String>, Stats, StopToken, Stopped, TakeError, Task<String>, Ticket,
     WaitError,

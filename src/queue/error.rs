@@ -1,7 +1,6 @@
 //! What a queue's methods can return instead of a result.
 
 use std::error::Error;
-use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 use std::{fmt, io};
 
@@ -163,27 +162,14 @@ impl Error for WaitError {
 ///
 /// That is a senseless setting, which the message names, or a refused thread, whose `io::Error` is
 /// the [`source`](Error::source).
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug)]
 pub struct BuildError(Cause);
 
 #[derive(Clone, Debug)]
 enum Cause {
     Setting(InvalidSetting),
-    /// An `io::Error` is neither `Clone` nor unwind safe, and `BuildError` is both.
-    Spawn(Arc<AssertUnwindSafe<io::Error>>),
+    Spawn(Arc<io::Error>),
 }
-
-impl PartialEq for Cause {
-    fn eq(&self, other: &Self) -> bool {
-        match (self, other) {
-            (Self::Setting(one), Self::Setting(other)) => one == other,
-            (Self::Spawn(one), Self::Spawn(other)) => one.to_string() == other.to_string(),
-            _ => false,
-        }
-    }
-}
-
-impl Eq for Cause {}
 
 impl BuildError {
     pub(super) fn setting(setting: InvalidSetting) -> Self {
@@ -191,7 +177,7 @@ impl BuildError {
     }
 
     pub(super) fn spawn(error: io::Error) -> Self {
-        Self(Cause::Spawn(Arc::new(AssertUnwindSafe(error))))
+        Self(Cause::Spawn(Arc::new(error)))
     }
 }
 
@@ -199,7 +185,7 @@ impl fmt::Display for BuildError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match &self.0 {
             Cause::Setting(setting) => setting.fmt(f),
-            Cause::Spawn(error) => write!(f, "cannot start the delay thread: {}", error.0),
+            Cause::Spawn(error) => write!(f, "cannot start the delay thread: {error}"),
         }
     }
 }
@@ -208,7 +194,7 @@ impl Error for BuildError {
     fn source(&self) -> Option<&(dyn Error + 'static)> {
         match &self.0 {
             Cause::Setting(_) => None,
-            Cause::Spawn(error) => Some(&error.0),
+            Cause::Spawn(error) => Some(&**error),
         }
     }
 }

@@ -1,7 +1,7 @@
 //! Checks on what builders are given.
 
 /// A senseless setting, by the name of the method that set it.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[derive(Clone, Debug, thiserror::Error)]
 #[error("invalid setting `{name}`: {rule}")]
 pub(crate) struct InvalidSetting {
     name: &'static str,
