@@ -91,7 +91,7 @@ impl<K: Hash + Eq + Clone + Send + Sync + 'static> QueueBuilder<K> {
         self
     }
 
-    /// Sets the delay of retries and rate-limited adds. The default doubles from 5 ms to 1000 s.
+    /// Sets the delay of retries and rate-limited adds. The default doubles from 5 ms to 81.92 s.
     ///
     /// **Any add overtakes a backoff**, so 100 adds make 100 calls to a service that is down. Against that,
     /// use [`Failure::retry_group`](crate::Failure::retry_group) or [`strict_backoff`](Self::strict_backoff).
@@ -405,8 +405,8 @@ impl<K: Hash + Eq + Clone + Send + Sync + 'static> QueueBuilder<K> {
             Shared {
                 identity: Identity::new(),
                 name: self.name,
+                backoff: self.backoff.on(&self.clock),
                 clock: self.clock,
-                backoff: self.backoff,
                 strict_backoff: self.settings.strict_backoff,
                 hasher: ahash::RandomState::new(),
                 labeller: self.labeller,

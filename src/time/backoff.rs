@@ -4,6 +4,7 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
+use super::clock::Clock;
 use super::moment::from_nanos;
 use crate::util::contain::catch_and_log;
 use crate::util::setting::{InvalidSetting, require};
@@ -11,7 +12,9 @@ use crate::util::setting::{InvalidSetting, require};
 /// The delay before each retry of a key.
 ///
 /// A backoff holds no state, since each key carries its own retry count, so queues can share one.
-/// The default is exponential, from 5 ms to 1000 s.
+///
+/// The default doubles from 5 ms to 81.92 s. A queue on the real clock gives it a
+/// [`jitter`](Self::jitter) of 0.2, so that keys which failed together spread out.
 ///
 /// ```
 /// use std::time::Duration;
@@ -24,7 +27,8 @@ use crate::util::setting::{InvalidSetting, require};
 #[derive(Clone, Debug)]
 pub struct Backoff {
     curve: Curve,
-    jitter: f64,
+    /// `None` leaves it to the queue, as only the default does.
+    jitter: Option<f64>,
 }
 
 #[derive(Clone, Debug)]
@@ -104,11 +108,16 @@ impl Backoff {
     /// ```
     #[must_use]
     pub fn jitter(self, fraction: f64) -> Self {
-        Self { jitter: fraction, ..self }
+        Self { jitter: Some(fraction), ..self }
     }
 
     /// The delay after `retries` retries: `delay(0)` comes before the first. Never panics.
     pub fn delay(&self, retries: u32) -> Duration {
+        self.delay_with(retries, fastrand::f64())
+    }
+
+    /// The delay for a random `draw` from 0 to 1. Keys that share a draw stay together.
+    pub(crate) fn delay_with(&self, retries: u32, draw: f64) -> Duration {
         let full = match &self.curve {
             Curve::Exponential { base, max } => {
                 let factor = 2u128.saturating_pow(retries);
@@ -121,25 +130,33 @@ impl Backoff {
                     .unwrap_or_else(|| Self::default().delay(retries))
             }
         };
-        let cut = full.as_nanos() as f64 * self.jitter * fastrand::f64();
+        let cut = full.as_nanos() as f64 * self.jitter.unwrap_or(0.0) * draw;
         full.saturating_sub(from_nanos(cut as u128))
+    }
+
+    /// This backoff as a queue on `clock` uses it. A test with a manual clock needs exact times.
+    pub(crate) fn on(self, clock: &Clock) -> Self {
+        Self { jitter: self.jitter.or((!clock.is_manual()).then_some(0.2)), ..self }
     }
 
     pub(crate) fn validate(&self) -> Result<(), InvalidSetting> {
         if let Curve::Exponential { base, max } = self.curve {
             require(base <= max, "backoff", "base must not be above max")?;
         }
-        require((0.0..=1.0).contains(&self.jitter), "backoff", "jitter must be from 0 to 1")
+        let is_fraction = self.jitter.is_none_or(|jitter| (0.0..=1.0).contains(&jitter));
+        require(is_fraction, "backoff", "jitter must be from 0 to 1")
     }
 
     fn of(curve: Curve) -> Self {
-        Self { curve, jitter: 0.0 }
+        Self { curve, jitter: Some(0.0) }
     }
 }
 
 impl Default for Backoff {
     fn default() -> Self {
-        Self::exponential(Duration::from_millis(5), Duration::from_secs(1000))
+        // The longest delay is that of the last of the 15 default retries.
+        let (base, max) = (Duration::from_millis(5), Duration::from_millis(81_920));
+        Self { curve: Curve::Exponential { base, max }, jitter: None }
     }
 }
 

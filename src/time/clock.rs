@@ -86,6 +86,10 @@ impl Clock {
         Now { clock: self, reading: Cell::new(None) }
     }
 
+    pub(crate) fn is_manual(&self) -> bool {
+        matches!(self, Self::Manual(_))
+    }
+
     fn read(&self) -> Time {
         match self {
             Self::Real => Time::now(),

@@ -6,7 +6,7 @@ use super::Nanos;
 use crate::script::{Curve, Pace};
 
 const DEFAULT_CURVE: Curve =
-    Curve::Exponential(Duration::from_millis(5), Duration::from_secs(1000));
+    Curve::Exponential(Duration::from_millis(5), Duration::from_millis(81_920));
 
 pub fn backoff(curve: Option<Curve>, retries: u32) -> Duration {
     match curve.unwrap_or(DEFAULT_CURVE) {
