@@ -1,14 +1,14 @@
 //! Source chains, and the links by which the library knows its own errors inside any wrapper.
 //!
-//! A wrapper such as `anyhow::Error` hides the type of the error it holds, but not that error's
+//! A wrapper such as a boxed `anyhow::Error` hides the type of the error it holds, but not that error's
 //! source. So whatever must be found again is one link further down.
 
 use std::error::Error;
 use std::fmt::{self, Display};
+use std::io;
 use std::time::Duration;
 
-/// Any error that can cross threads.
-pub type BoxError = Box<dyn Error + Send + Sync>;
+use super::wrapped::Wrapped;
 
 type Link = dyn Error + 'static;
 
@@ -17,9 +17,24 @@ fn links(error: &Link) -> impl Iterator<Item = &Link> {
     std::iter::successors(Some(error), |&error| error.source()).take(256)
 }
 
-/// This calls user code.
-pub(crate) fn has_link<E: Error + 'static>(error: &Link) -> bool {
-    links(error).any(Link::is::<E>)
+/// The first `E` in a chain, or inside one of its links. This calls user code.
+pub(crate) fn find<E: Error + 'static>(error: &Link) -> Option<&E> {
+    let with_contents = |link| std::iter::successors(Some(link), |&link| contents(link));
+    links(error).flat_map(with_contents).find_map(Link::downcast_ref)
+}
+
+/// The error inside a wrapper whose `source` skips that error.
+fn contents(link: &Link) -> Option<&Link> {
+    let with_verdict = link.downcast_ref::<ErrorWithVerdict>().map(|error| &error.0);
+    let wrapped = with_verdict.or(link.downcast_ref()).map(|link| &link.error);
+    let inner = wrapped.or(link.downcast_ref()).map(Wrapped::get);
+    Some(inner.or_else(|| link.downcast_ref::<io::Error>()?.get_ref())?)
+}
+
+/// One of the library's own links. What came through a ticket is about another run, so the search
+/// ends there. This calls user code.
+pub(crate) fn own_link<E: Error + 'static>(error: &Link) -> Option<&E> {
+    links(error).take_while(|link| !link.is::<Wrapped>()).find_map(Link::downcast_ref)
 }
 
 /// Shows an error and then its causes, as `outer: inner: root`.
@@ -27,7 +42,9 @@ pub(crate) struct Causes<'a>(pub &'a Link);
 
 impl Display for Causes<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let is_cause = |link: &&Link| !link.is::<VerdictLink>() && !link.is::<QueueClosed>();
+        let is_cause = |link: &&Link| {
+            !(link.is::<VerdictLink>() || link.is::<QueueClosed>() || link.is::<Wrapped>())
+        };
         let mut line = self.0.to_string();
         for source in links(self.0).skip(1).filter(is_cause) {
             let cause = format!(": {source}");
@@ -46,7 +63,7 @@ impl Display for Causes<'_> {
 pub(crate) struct QueueClosed;
 
 /// The source of a `Stopped` error.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 pub(crate) enum StopReason {
     #[error("the pool is stopping")]
     Pool,
@@ -88,7 +105,7 @@ impl Verdict {
 
 /// The verdict that an error carries from `Failure::into_error`, if any. This calls user code.
 pub(super) fn verdict_in(error: &Link) -> Option<Verdict> {
-    links(error).find_map(|link| link.downcast_ref::<VerdictLink>()).map(|link| link.verdict)
+    own_link::<VerdictLink>(error).map(|link| link.verdict)
 }
 
 /// This calls user code.
@@ -103,13 +120,13 @@ pub(super) struct ErrorWithVerdict(pub VerdictLink);
 /// The link between an [`ErrorWithVerdict`] and the causes of its error.
 #[derive(Debug)]
 pub(super) struct VerdictLink {
-    pub error: BoxError,
+    pub error: Wrapped,
     pub verdict: Verdict,
 }
 
 impl Display for ErrorWithVerdict {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.0.error.fmt(f)
+        Display::fmt(self.0.error.get(), f)
     }
 }
 

@@ -1,14 +1,18 @@
 //! How a handler says that a run did not succeed.
 
 mod chain;
+mod wrapped;
 
 use std::error::Error;
 use std::fmt;
 use std::time::Duration;
 
-pub use self::chain::BoxError;
-pub(crate) use self::chain::{Causes, QueueClosed, StopReason, Verdict, has_link, is_permanent};
+pub(crate) use self::chain::{
+    Causes, QueueClosed, StopReason, Verdict, find, is_permanent, own_link,
+};
 use self::chain::{ErrorWithVerdict, VerdictLink, verdict_in};
+pub use self::wrapped::BoxError;
+use self::wrapped::Wrapped;
 use crate::util::panic::Panic;
 
 /// A handler's error, and what the pool should do about it.
@@ -33,7 +37,7 @@ use crate::util::panic::Panic;
 /// ```
 #[derive(Debug)]
 pub struct Failure {
-    error: BoxError,
+    error: Wrapped,
     pub(crate) verdict: Verdict,
 }
 
@@ -138,9 +142,27 @@ impl Failure {
         self.verdict == Verdict::Panic
     }
 
-    /// The error, for printing or downcasting.
+    /// The error, for printing. To look for an error of some type, use [`find`](Self::find).
     pub fn error(&self) -> &(dyn Error + Send + Sync + 'static) {
-        &*self.error
+        self.error.get()
+    }
+
+    /// The first error of type `E` in the whole chain of causes.
+    ///
+    /// It looks inside an `io::Error` and, with the default feature `anyhow`, inside an
+    /// `anyhow::Error`, whether that has a context or not.
+    ///
+    /// ```
+    /// use std::io::{Error, ErrorKind};
+    /// use anyhow::Context;
+    /// use requeue::Failure;
+    ///
+    /// let failure = Failure::from(std::fs::read("no such file").context("loading").unwrap_err());
+    /// assert_eq!(failure.find::<Error>().map(Error::kind), Some(ErrorKind::NotFound));
+    /// ```
+    #[doc(alias = "downcast_ref")]
+    pub fn find<E: Error + 'static>(&self) -> Option<&E> {
+        find(self.error())
     }
 
     /// Turns this into a standard error, to pass through code that returns `anyhow::Error` or the
@@ -160,16 +182,25 @@ impl Failure {
     }
 
     pub(crate) fn panic(panic: Panic) -> Self {
-        Self { error: panic.into(), verdict: Verdict::Panic }
+        Self { error: Wrapped::new(panic), verdict: Verdict::Panic }
+    }
+
+    /// The source of an error that tells of this failure elsewhere. No verdict is found behind it.
+    pub(crate) fn as_source(&self) -> &(dyn Error + 'static) {
+        &self.error
     }
 }
 
-impl<E: Into<BoxError>> From<E> for Failure {
+impl<E: Into<BoxError> + 'static> From<E> for Failure {
     fn from(error: E) -> Self {
-        match error.into().downcast::<ErrorWithVerdict>() {
-            Ok(unwrapped) => Self { error: unwrapped.0.error, verdict: unwrapped.0.verdict },
-            Err(error) => Self { verdict: verdict_in(&*error).unwrap_or(Verdict::Retry), error },
-        }
+        let error = match Wrapped::new(error) {
+            Wrapped::Boxed(error) if error.is::<ErrorWithVerdict>() => {
+                let link = error.downcast::<ErrorWithVerdict>().expect("it is one").0;
+                return Self { error: link.error, verdict: link.verdict };
+            }
+            error => error,
+        };
+        Self { verdict: verdict_in(error.get()).unwrap_or(Verdict::Retry), error }
     }
 }
 
@@ -182,6 +213,6 @@ impl From<Failure> for Box<dyn Error> {
 /// `{}` prints the error, and `{:#}` the error and all its causes, as `outer: inner: root`.
 impl fmt::Display for Failure {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        if f.alternate() { Causes(self.error()).fmt(f) } else { self.error.fmt(f) }
+        if f.alternate() { Causes(self.error()).fmt(f) } else { fmt::Display::fmt(self.error(), f) }
     }
 }

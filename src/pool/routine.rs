@@ -4,7 +4,7 @@ use std::sync::atomic::Ordering;
 
 use super::control::{Control, Event};
 use super::error::{PoolError, PoolErrorKind};
-use crate::failure::{BoxError, QueueClosed, has_link};
+use crate::failure::{BoxError, QueueClosed, own_link};
 use crate::signal::StopToken;
 use crate::util::contain::{Contained, discard};
 use crate::util::panic::catch;
@@ -41,6 +41,6 @@ impl Routine<'_> {
 
 /// A `Closed` does not say which queue it is from, so the one that last gave this thread one counts.
 fn is_own_closed<K>(error: &BoxError, control: &Control<K>) -> bool {
-    catch(|| has_link::<QueueClosed>(&**error)).unwrap_or(false)
+    catch(|| own_link::<QueueClosed>(&**error).is_some()).unwrap_or(false)
         && !control.dispatcher.was_another_queue_closed()
 }

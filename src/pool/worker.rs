@@ -10,7 +10,7 @@ use super::announce::{Announcer, EndedRun, Hook, Subject};
 use super::control::Control;
 use super::error::PoolError;
 use super::report::Outcome;
-use crate::failure::{Failure, StopReason, Verdict, has_link};
+use crate::failure::{Failure, StopReason, Verdict, own_link};
 use crate::state::{Ending, Failed, Incident, Judgement};
 use crate::util::contain::Contained;
 use crate::util::logging::{self, Text};
@@ -139,7 +139,8 @@ impl<'w, K: Clone + Debug> Worker<'w, K> {
 
     /// Makes a failure permanent if the policy says so.
     pub fn examine(&self, subject: Subject<'_, K>, mut failure: Failure) -> Examined {
-        let is_stopped = catch(|| has_link::<StopReason>(failure.error())).unwrap_or(false);
+        let is_stopped =
+            catch(|| own_link::<StopReason>(failure.error()).is_some()).unwrap_or(false);
         let may_ask = !is_stopped && failure.verdict.is_plain_failure();
         if may_ask && self.passes("permanent_if", &self.policy.permanent_if, subject, &failure) {
             failure.verdict = Verdict::GiveUp;

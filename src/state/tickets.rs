@@ -175,7 +175,7 @@ impl fmt::Display for TicketError {
 impl Error for TicketError {
     fn source(&self) -> Option<&(dyn Error + 'static)> {
         match self {
-            Self::GaveUp(Some(failure)) => failure.error().source(),
+            Self::GaveUp(Some(failure)) => Some(failure.as_source()),
             Self::Closed => Some(&QueueClosed),
             _ => None,
         }
