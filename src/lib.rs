@@ -158,6 +158,7 @@
 // Imports go one way: `prometheus`, `pool`, `queue`, `state`, `signal`, `time`, and then `failure`,
 // `sync` and `util`.
 mod failure;
+mod keyed;
 mod object_key;
 mod pool;
 #[cfg(feature = "prometheus")]
@@ -170,6 +171,7 @@ mod time;
 mod util;
 
 pub use self::failure::{BoxError, Failure};
+pub use self::keyed::Keyed;
 pub use self::object_key::{ObjectKey, ParseKeyError};
 pub use self::pool::{
     BatchBuilder, BatchContext, Outcome, PoolBuilder, PoolError, PoolErrorKind, PoolStatus, Report,
@@ -181,7 +183,7 @@ pub use self::queue::{
 };
 pub use self::signal::StopToken;
 pub use self::state::{
-    Added, DelayReason, GroupLimits, GroupStats, KeyInfo, KeyState, Stats, TicketError,
+    Added, DelayReason, Failed, GroupLimits, GroupStats, KeyInfo, KeyState, Stats, TicketError,
 };
 pub use self::time::{Backoff, ManualClock, Rate};
 

@@ -73,13 +73,11 @@ pub(crate) enum StopReason {
     Interrupted,
 }
 
-/// What a handler, or the holder of a `Task`, says about its run. A failure has none of the first two.
+/// What a handler, or the holder of a `Task`, says about its run. A failure is never `Done`.
 #[derive(Clone, Copy, Debug, PartialEq, thiserror::Error)]
 pub(crate) enum Verdict {
     #[error("(done)")]
     Done,
-    #[error("(done, and to be run again after {0:?})")]
-    RequeueAfter(Duration),
     #[error("(to be retried)")]
     Retry,
     #[error("(to be retried after {0:?})")]

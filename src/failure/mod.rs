@@ -42,15 +42,17 @@ pub struct Failure {
 }
 
 impl Failure {
-    /// Gives the key up at once, as for "not found".
+    /// Gives the key up at once, as for a row that can never be valid.
+    ///
+    /// That is logged as an error, and makes a job fail. Where "not found" is no failure, as in a controller whose
+    /// object was deleted, return `Ok`.
     #[doc(alias = "TerminalError", alias = "fatal")]
     pub fn permanent(error: impl Into<Failure>) -> Self {
         Self { verdict: Verdict::GiveUp, ..error.into() }
     }
 
-    /// Retries after `delay` instead of the backoff. It counts towards the retry limit.
-    ///
-    /// An add can overtake it, so for HTTP's `Retry-After` use [`postpone`](Self::postpone).
+    /// Retries after `delay` instead of the backoff. No add makes that sooner. It counts towards the retry
+    /// limit, which a [postponement](Self::postpone) does not.
     pub fn retry_after(error: impl Into<Failure>, delay: Duration) -> Self {
         Self { verdict: Verdict::RetryAfter(delay), ..error.into() }
     }
@@ -58,29 +60,23 @@ impl Failure {
     /// Says that what is behind the key's group is down: a host or, in a queue without groups, the one
     /// service that all keys go to. This is a circuit breaker.
     ///
-    /// **A service wants [`retry_forever`](crate::PoolBuilder::retry_forever) with this.** Under a retry
-    /// limit, an outage that lasts for that many tries gives up every key that was waiting.
-    ///
-    /// - The key is retried as after any error.
     /// - The group pauses for the queue's [backoff](crate::QueueBuilder::backoff), which grows with its
     ///   [failures in a row](crate::GroupStats::failures). Runs that began before the pause change nothing,
     ///   so eight workers that fail together count once.
-    /// - After the pause, one run at a time tries the host, with the key that has been ready longest.
-    /// - A success, a postponement or any other error ends the streak, since the host has answered. So does
-    ///   `resume`. [`Stopped`](crate::Stopped), a panic and an interrupted run leave it as it is.
-    /// - Once the streak has reached [`max_retries`](crate::PoolBuilder::max_retries), each key that was
-    ///   held when it began gets one more try, and is then given up with no further pause. So a crawl with a
-    ///   dead host ends.
-    /// - Later keys keep their own retries, and each of their tries follows a pause. **So a crawl that finds
-    ///   pages as it goes should cap the backoff**, whose default grows to 1000 s.
+    /// - After the pause one run, the *probe*, tries the host. Of the keys that are next at each priority, it has
+    ///   the oldest. It holds the others back for 30 s at most, and then another may begin.
+    /// - The key is retried. Only the failure that begins the streak uses up one of its retries.
+    /// - A success, a postponement or any other error ends the streak, since the host has answered. So do
+    ///   `resume`, and an hour with no pause, run or ready key. [`Stopped`](crate::Stopped), a panic and an
+    ///   interrupted run leave it as it is.
     /// - In a batch, a group has failed if any of its keys gets this failure.
     ///
-    /// A close ends the pause, so a drain gives the group one more try. If that fails too, the rest of its
-    /// keys are left for the report. [`wait_settled`](crate::Queue::wait_settled) does not wait for the keys
-    /// of a paused group.
+    /// A [service](crate::ThreadPool#jobs-and-services) waits for its host, however long. A job does not, and nor
+    /// does a service that has set [`max_retries`](crate::PoolBuilder::max_retries). Once the streak has reached
+    /// that limit, each probe that fails gives up its own key, and the group's keys that are ready then. Those get
+    /// its failure with no call. So a crawl with a dead host ends.
     ///
-    /// The pause also puts off [`repeat_every`](crate::RunContext::repeat_every), so cap the backoff at the
-    /// period.
+    /// [`wait_settled`](crate::Queue::wait_settled) does not wait for the keys of a paused group.
     ///
     /// ```
     /// # use requeue::{Failure, Queue, ThreadPool};
@@ -90,7 +86,8 @@ impl Failure {
     ///     "dead" => Err(Failure::retry_group("connection refused")),
     ///     _ => Ok(()),
     /// })?;
-    /// let stats = pool.finish()?.stats;
+    /// assert!(pool.finish().unwrap_err().to_string().starts_with("100 key(s) failed"));
+    /// let stats = queue.stats();
     /// assert_eq!((stats.succeeded, stats.given_up), (100, 100));
     /// assert!(stats.retried <= 10); // A plain error would have been retried 300 times.
     /// # Ok::<(), requeue::BoxError>(())
@@ -111,8 +108,7 @@ impl Failure {
     /// Like [`postpone`](Self::postpone), and [pauses](crate::Groups::pause_for) the key's group for
     /// as long: see [`Task::postpone_group`](crate::Task::postpone_group).
     ///
-    /// It never gives up, so for a host that does not answer, use [`retry_group`](Self::retry_group). A
-    /// drain leaves a paused group's keys, however short the pause.
+    /// It never gives up, so for a host that does not answer, use [`retry_group`](Self::retry_group).
     ///
     /// ```
     /// # use std::time::Duration;

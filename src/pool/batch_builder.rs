@@ -5,7 +5,6 @@ use std::hash::Hash;
 use std::time::Duration;
 
 use super::batch_context::BatchContext;
-use super::batch_loop::run_batches;
 use super::builder::PoolBuilder;
 use super::error::PoolError;
 use super::handle::ThreadPool;
@@ -21,7 +20,7 @@ use crate::util::contain::Contained;
 /// [`run_rate`](crate::QueueBuilder::run_rate) and one run for
 /// [`run_timeout`](PoolBuilder::run_timeout). Stats, retries, hooks and tickets count keys.
 ///
-/// **In a mixed batch, a group's limits count keys too**, so `max_running(2)` allows two of its keys in
+/// In a mixed batch, a group's limits count keys too, so `max_running(2)` allows two of its keys in
 /// all batches together. Keys that a limit keeps out still count towards a full batch, so such a limit
 /// also defeats [`linger`](Self::linger). To limit calls, use `per_group`.
 ///
@@ -29,7 +28,20 @@ use crate::util::contain::Contained;
 /// or its panic. So a [`postpone_group`](Failure::postpone_group) that the handler returns pauses the
 /// groups of all those keys. A failure of the whole batch is logged once.
 ///
-/// [`bisect_if`](Self::bisect_if) finds the keys that spoil a batch, if the service does not say.
+/// # Halving
+///
+/// No key is given up for a failure that it shared. A batch of several keys is halved if its failure is
+/// permanent or a panic, would use up the retries of a key, or passes [`bisect_if`](Self::bisect_if). Its keys go
+/// back to the front of the queue, and are handed out in batches of half that size. One bad key in 512 takes 19
+/// calls on one worker, and 512 bad keys take 1,023.
+///
+/// - Each half is an ordinary hand-out. It obeys pauses, rates, turns and priorities, but does not linger.
+/// - Halving uses up no retry, and starts no cooldown. Each key gets one verdict, one count in the stats and one
+///   call of each hook.
+/// - A postponement, `retry_group`, and [`Stopped`](crate::Stopped) by anything but `run_timeout` are never halved.
+/// - So that a dead sink is spared, once 32 halves in a row have failed, used-up retries halve nothing until a
+///   call succeeds. Under `per_group`, each group has its own count.
+/// - With `max_retries(0)` only `bisect_if` halves, and with `stop_on_panic` no panic is halved.
 #[must_use = "a pool starts with `spawn` or `run`"]
 pub struct BatchBuilder<'a, K> {
     pool: PoolBuilder<'a, K>,
@@ -52,8 +64,8 @@ impl<'a, K: Hash + Eq + Clone + Debug + Send + Sync + 'static> PoolBuilder<'a, K
     ///     }
     ///     Ok(())
     /// })?;
-    /// let stats = pool.finish()?.stats;
-    /// assert_eq!((stats.succeeded, stats.given_up), (999, 1));
+    /// assert_eq!(pool.finish().unwrap_err().to_string(), "1 key(s) failed: 13: refused");
+    /// assert_eq!(queue.stats().succeeded, 999);
     /// # Ok::<(), requeue::BoxError>(())
     /// ```
     #[doc(alias = "bulk", alias = "chunks")]
@@ -132,48 +144,33 @@ impl<'a, K: Hash + Eq + Clone + Debug + Send + Sync + 'static> BatchBuilder<'a, 
         self
     }
 
-    /// Finds the keys that spoil a batch. If the handler returns a failure that passes `test`, for more
-    /// than one key, it is called again with each half, the first half first.
+    /// [Halves](Self#halving) a batch at once if the handler returns a failure that passes `test`, and not only
+    /// when the retries of its keys are used up. The test should pass only what a key can be to blame for. The
+    /// key that is found gets the failure, and so is retried unless that is permanent.
     ///
-    /// A key is decided by a call that succeeds, by [`BatchContext::fail`], or by a passing failure of a
-    /// call in which it was alone. It is then in no later call. **One bad key in 512 takes 19 calls, and
-    /// 512 bad keys take 1,023**, so the test should pass only what a key can be to blame for. The key
-    /// that is found gets the failure, and so is retried unless that is permanent.
-    ///
-    /// - The test sees a failure after [`permanent_if`](PoolBuilder::permanent_if). It is not asked about
-    ///   [`Stopped`](crate::Stopped), a panic, a postponement, `retry_group`, or a failure that passes
-    ///   [`reinit_if`](PoolBuilder::reinit_if). Those, and a failure that does not pass, end the halving
-    ///   and go to all undecided keys. At a halt, those keys get `Stopped`.
-    /// - So the failure of a key that is alone must pass too. To give that key an error in other words,
-    ///   use `fail`.
-    /// - Each call has its own [`BatchContext`] and its own `run_timeout`. `repeat_every` from any call
-    ///   stands, and `requeue_after` only from the one that succeeded.
-    /// - All the calls are one hand-out for `max_running` and the stats. But each first waits for a token
-    ///   of `run_rate` and, under [`per_group`](Self::per_group), of the group's `rate`. That token keeps
-    ///   its time if the rate changes meanwhile. With both rates, two halved batches of one group can call
-    ///   closer together than its rate says, which `max_running(1)` rules out.
-    /// - Of several tests, one must pass. A test that panics is logged, and says no.
-    ///
-    /// `failure.error().is::<T>()` is false for an error that went through anyhow: see
-    /// [`permanent_if`](PoolBuilder::permanent_if).
+    /// The test sees a failure after [`permanent_if`](PoolBuilder::permanent_if). It is not asked about a panic,
+    /// or a failure that is never halved, or one that passes [`reinit_if`](PoolBuilder::reinit_if) and is not
+    /// permanent. Of several tests, one must pass. A test that panics is logged, and says no.
     ///
     /// ```
-    /// use requeue::{Failure, Queue, ThreadPool};
+    /// use std::num::ParseIntError;
+    /// use requeue::{Queue, ThreadPool};
     ///
     /// let queue = Queue::new();
-    /// queue.add_all(0..512)?;
-    /// let pool = ThreadPool::builder(&queue).batches(512).bisect_if(Failure::is_permanent);
-    /// let pool = pool.spawn(|ids: &[u32], _| match ids.contains(&13) {
-    ///     true => Err(Failure::permanent("some row is malformed")),
-    ///     false => Ok(()),
+    /// queue.add_all(["1", "2", "three", "4"])?;
+    /// let pool = ThreadPool::builder(&queue).max_retries(0).batches(512);
+    /// let pool = pool.bisect_if(|failure| failure.find::<ParseIntError>().is_some());
+    /// let pool = pool.spawn(|rows: &[&str], _| {
+    ///     rows.iter().try_for_each(|row| row.parse::<u32>().map(drop))?;
+    ///     Ok(())
     /// })?;
-    /// let stats = pool.finish()?.stats;
-    /// assert_eq!((stats.succeeded, stats.given_up), (511, 1));
+    /// assert!(pool.finish().is_err());
+    /// assert_eq!((queue.stats().succeeded, queue.take_failed()[0].key), (3, "three"));
     /// # Ok::<(), requeue::BoxError>(())
     /// ```
     #[doc(alias = "split", alias = "halve", alias = "poison")]
     pub fn bisect_if(mut self, test: impl Fn(&Failure) -> bool + Send + Sync + 'a) -> Self {
-        self.pool.plan.policy.bisect_if.push(Contained::new(Box::new(test)));
+        self.pool.setup.policy.bisect_if.push(Contained::new(Box::new(test)));
         self
     }
 
@@ -199,7 +196,8 @@ impl<'a, K: Hash + Eq + Clone + Debug + Send + Sync + 'static> BatchBuilder<'a, 
     where
         H: Fn(&[K], &BatchContext<K>) -> Result<(), Failure> + Send + Sync,
     {
-        self.run_init(|_| Ok(()), move |(), keys, ctx| handler(keys, ctx))
+        Self { pool: self.pool.without_init(), ..self }
+            .run_init(|_| Ok(()), move |(), keys, ctx| handler(keys, ctx))
     }
 
     /// Like [`PoolBuilder::run_init`], for batches.
@@ -229,7 +227,7 @@ impl<'a, K: Hash + Eq + Clone + Debug + Send + Sync + 'static> BatchBuilder<'a, 
         H: Fn(&mut S, &[K], &BatchContext<K>) -> Result<(), Failure> + Send + Sync,
     {
         self.pool.run_workers(Some(self.batches), init, move |worker, state| {
-            run_batches(worker, |keys, ctx| handler(state, keys, ctx));
+            worker.serve(|keys, ctx| handler(state, keys, ctx));
         })
     }
 }
@@ -255,14 +253,15 @@ impl<K: Hash + Eq + Clone + Debug + Send + Sync + 'static> BatchBuilder<'static,
     where
         H: Fn(&[K], &BatchContext<K>) -> Result<(), Failure> + Send + Sync + 'static,
     {
-        self.spawn_init(|_| Ok(()), move |(), keys, ctx| handler(keys, ctx))
+        Self { pool: self.pool.without_init(), ..self }
+            .spawn_init(|_| Ok(()), move |(), keys, ctx| handler(keys, ctx))
     }
 
     /// Like [`PoolBuilder::spawn_init`], for batches.
     ///
     /// # Errors
     ///
-    /// As for [`PoolBuilder::spawn`].
+    /// As for [`PoolBuilder::spawn_init`].
     ///
     /// ```
     /// # use std::sync::mpsc;
@@ -282,7 +281,7 @@ impl<K: Hash + Eq + Clone + Debug + Send + Sync + 'static> BatchBuilder<'static,
         H: Fn(&mut S, &[K], &BatchContext<K>) -> Result<(), Failure> + Send + Sync + 'static,
     {
         self.pool.spawn_workers(Some(self.batches), init, move |worker, state| {
-            run_batches(worker, |keys, ctx| handler(state, keys, ctx));
+            worker.serve(|keys, ctx| handler(state, keys, ctx));
         })
     }
 }

@@ -3,21 +3,27 @@
 use std::collections::BTreeMap;
 use std::fmt;
 use std::panic::UnwindSafe;
+use std::sync::OnceLock;
 use std::time::{Duration, Instant};
 
 use super::context::{Asked, RunContext, Stopped};
-use crate::failure::Failure;
+use crate::failure::{Failure, StopReason};
 use crate::queue::Queue;
-use crate::state::Started;
+use crate::state::{RunInfo, Started};
 use crate::sync::Mutex;
+use crate::util::contain::Contained;
 
 /// A batch handler's view of its batch and its pool. An index is a place in the slice of keys.
 pub struct BatchContext<K> {
-    whole: RunContext<K>,
-    /// The first `len` are this batch's. The rest are kept for later ones.
-    keys: Vec<RunContext<K>>,
-    len: usize,
-    failures: Mutex<BTreeMap<usize, Failure>>,
+    /// In a pool of single keys, this is the key's own context, and the rest is not used.
+    pub(super) whole: RunContext<K>,
+    is_batch: bool,
+    /// `None` in a test.
+    started: Option<Started>,
+    runs: Vec<RunInfo>,
+    /// The context of each key. Most handlers ask for none, so they are made on demand.
+    each: OnceLock<Vec<RunContext<K>>>,
+    failures: Mutex<BTreeMap<usize, Contained<Failure>>>,
 }
 
 impl<K> BatchContext<K> {
@@ -39,8 +45,9 @@ impl<K> BatchContext<K> {
     /// assert!(matches!(ctx.take_failures()[..], [(1, _)]));
     /// ```
     pub fn for_test(queue: &Queue<K>, retries: &[u32]) -> Self {
-        let keys = retries.iter().map(|&retries| RunContext::for_test(queue, retries)).collect();
-        Self { keys, len: retries.len(), ..Self::new(queue, 0) }
+        let runs =
+            retries.iter().map(|&retries| RunInfo { retries, ..RunInfo::default() }).collect();
+        Self { runs, ..Self::new(queue, 0, true) }
     }
 
     /// Gives one key this failure, whatever the handler returns. Of several calls, the last holds.
@@ -51,7 +58,7 @@ impl<K> BatchContext<K> {
     #[track_caller]
     pub fn fail(&self, index: usize, failure: impl Into<Failure>) {
         self.assert_has(index);
-        let failure = failure.into();
+        let failure = Contained::new(failure.into());
         let earlier = self.failures.lock().insert(index, failure);
         // A failure is the user's, so it is made and dropped outside the lock.
         drop(earlier);
@@ -65,7 +72,12 @@ impl<K> BatchContext<K> {
     #[track_caller]
     pub fn context_of(&self, index: usize) -> &RunContext<K> {
         self.assert_has(index);
-        &self.keys[index]
+        let make = |(index, &run): (usize, &RunInfo)| {
+            let mut context = RunContext::new(self.queue(), self.worker(), run.retries);
+            context.begin(self.started.map(|started| (started, index, run)), self.whole.deadline());
+            context
+        };
+        &self.each.get_or_init(|| self.runs.iter().enumerate().map(make).collect())[index]
     }
 
     /// The pool's queue: see [`RunContext::queue`].
@@ -80,6 +92,8 @@ impl<K> BatchContext<K> {
 
     /// Whether the handler should return soon, because the pool is stopping now or the batch has timed
     /// out. The interruption of one key shows only in [its context](Self::context_of).
+    ///
+    /// Once this has said yes, the handler's `Ok` counts as [`Stopped`]: see [`RunContext::should_stop`].
     pub fn should_stop(&self) -> bool {
         self.whole.should_stop()
     }
@@ -111,44 +125,82 @@ impl<K> BatchContext<K> {
         self.whole.sleep(time)
     }
 
-    /// Takes back what [`fail`](Self::fail) was given, in the order of the keys. It is only for
-    /// [tests](Self::for_test): in a real handler it erases the marks, and those keys count as written.
+    /// Takes back what [`fail`](Self::fail) was given, in the order of the keys.
+    ///
+    /// # Panics
+    ///
+    /// Unless the context is from [`for_test`](Self::for_test). In a pool, those keys would count as written.
+    #[track_caller]
     pub fn take_failures(&self) -> Vec<(usize, Failure)> {
-        std::mem::take(&mut *self.failures.lock()).into_iter().collect()
+        assert!(self.started.is_none(), "`take_failures` is only for a context from `for_test`");
+        let failures = std::mem::take(&mut *self.failures.lock());
+        failures.into_iter().map(|(index, failure)| (index, failure.into_inner())).collect()
     }
 
-    pub(super) fn new(queue: &Queue<K>, worker: usize) -> Self {
-        let whole = RunContext::new(queue, worker);
-        Self { whole, keys: Vec::new(), len: 0, failures: Mutex::default() }
+    pub(super) fn new(queue: &Queue<K>, worker: usize, is_batch: bool) -> Self {
+        let (runs, each, failures) = Default::default();
+        Self {
+            whole: RunContext::new(queue, worker, 0),
+            is_batch,
+            started: None,
+            runs,
+            each,
+            failures,
+        }
     }
 
     /// Makes this the context of a new call.
-    pub(super) fn begin<'r>(
-        &mut self,
-        runs: impl ExactSizeIterator<Item = &'r Started<()>>,
-        deadline: Option<Instant>,
-    ) {
-        self.whole.set_deadline(deadline);
-        self.len = runs.len();
-        while self.keys.len() < self.len {
-            self.keys.push(RunContext::new(self.queue(), self.worker()));
+    #[inline]
+    pub(super) fn begin(&mut self, started: Started, runs: &[RunInfo], deadline: Option<Instant>) {
+        if self.is_batch {
+            (self.started, self.runs) = (Some(started), runs.to_vec());
         }
-        self.keys.iter_mut().zip(runs).for_each(|(context, run)| context.begin(run, deadline));
+        self.whole
+            .begin(runs.first().filter(|_| !self.is_batch).map(|&run| (started, 0, run)), deadline);
     }
 
-    /// What the handler has asked for each key.
-    pub(super) fn asked(&mut self) -> impl Iterator<Item = Asked> {
-        self.keys[..self.len].iter_mut().map(|context| *context.asked())
+    /// Lets go of what a batch needed.
+    pub(super) fn clear(&mut self) {
+        (self.runs, self.each) = Default::default();
     }
 
-    pub(super) fn shrink_to(&mut self, keys: usize) {
-        self.keys.truncate(keys);
-        self.keys.shrink_to(keys);
+    /// Whether the handler may have asked for anything, or been told to stop.
+    #[inline]
+    pub(super) fn is_touched(&mut self) -> bool {
+        self.whole.asked().is_some()
+            || (self.is_batch && (self.each.get().is_some() || !self.failures.get_mut().is_empty()))
+    }
+
+    /// Why the whole call was told to stop. A handler that learns of a halt or a timeout through one key's
+    /// context may have left the others undone too.
+    pub(super) fn told_to_stop(&mut self) -> Option<StopReason> {
+        let through_keys = self
+            .each
+            .get_mut()
+            .into_iter()
+            .flatten()
+            .filter_map(|context| context.asked().as_ref()?.told);
+        let mut through_keys = through_keys.filter(|&reason| reason != StopReason::Interrupted);
+        self.whole.asked().and_then(|asked| asked.told).or_else(|| through_keys.next())
+    }
+
+    pub(super) fn asked_for(&mut self, index: usize) -> Asked {
+        let context = if self.is_batch {
+            self.each.get_mut().and_then(|each| each.get_mut(index))
+        } else {
+            Some(&mut self.whole)
+        };
+        context.and_then(|context| *context.asked()).unwrap_or_default()
+    }
+
+    pub(super) fn take_marks(&mut self) -> BTreeMap<usize, Contained<Failure>> {
+        std::mem::take(self.failures.get_mut())
     }
 
     #[track_caller]
     fn assert_has(&self, index: usize) {
-        assert!(index < self.len, "there is no index {index} in a batch of {} key(s)", self.len);
+        let keys = self.runs.len();
+        assert!(index < keys, "there is no index {index} in a batch of {keys} key(s)");
     }
 }
 
@@ -157,7 +209,7 @@ impl<K> fmt::Debug for BatchContext<K> {
         f.debug_struct("BatchContext")
             .field("queue", &self.queue().name())
             .field("worker", &self.worker())
-            .field("keys", &self.len)
+            .field("keys", &self.runs.len())
             .finish_non_exhaustive()
     }
 }

@@ -9,12 +9,12 @@ use super::context::RunContext;
 use super::control::Control;
 use super::error::PoolError;
 use super::handle::{ThreadPool, validate_workers};
-use super::key_loop::run_keys;
+use super::policy::{MaxRetries, Policy};
 use super::report::{Report, Run};
 use super::routine::Routine;
 use super::shutdown::Shutdown;
-use super::supervisor::{Check, Plan, supervise};
-use super::worker::{Policy, Worker};
+use super::supervisor::{Check, Setup, supervise};
+use super::worker::Worker;
 use crate::failure::{BoxError, Failure};
 use crate::queue::{Batches, Dispatcher, Queue};
 use crate::signal::StopToken;
@@ -30,7 +30,8 @@ pub struct PoolBuilder<'a, K> {
     queue: Queue<K>,
     stop_on: Vec<StopToken>,
     grace_period: Option<Duration>,
-    pub(super) plan: Plan<'a, K>,
+    allow_failures: bool,
+    pub(super) setup: Setup<'a, K>,
 }
 
 impl<K: Hash + Eq + Clone + Debug + Send + Sync + 'static> ThreadPool<K> {
@@ -42,26 +43,25 @@ impl<K: Hash + Eq + Clone + Debug + Send + Sync + 'static> ThreadPool<K> {
 
 impl<'a, K: Hash + Eq + Clone + Debug + Send + Sync + 'static> PoolBuilder<'a, K> {
     fn new(queue: &Queue<K>) -> Self {
-        let plan = Plan {
-            workers: std::thread::available_parallelism().map_or(1, NonZeroUsize::get),
+        let setup = Setup {
+            workers: std::thread::available_parallelism().map_or(1, NonZeroUsize::get).max(4),
             stack_size: None,
             until_idle: false,
             checks: Vec::new(),
             routines: Vec::new(),
-            policy: Policy {
-                max_retries: Some(15),
-                permanent_if: Vec::new(),
-                reinit_if: Vec::new(),
-                bisect_if: Vec::new(),
-                run_timeout: None,
-                stop_on_panic: false,
-                on_finish: Vec::new(),
-            },
+            policy: Policy::new(),
         };
-        Self { queue: queue.clone(), stop_on: Vec::new(), grace_period: None, plan }
+        Self {
+            queue: queue.clone(),
+            stop_on: Vec::new(),
+            grace_period: None,
+            allow_failures: false,
+            setup,
+        }
     }
 
-    /// Sets the number of worker threads, from 1 to 10,000. The default is one for each core.
+    /// Sets the number of worker threads, from 1 to 10,000. The default is one for each core, and at
+    /// least four, since handlers wait.
     ///
     /// ```
     /// # use requeue::{Queue, ThreadPool};
@@ -76,7 +76,7 @@ impl<'a, K: Hash + Eq + Clone + Debug + Send + Sync + 'static> PoolBuilder<'a, K
     /// ```
     #[doc(alias = "num_threads", alias = "MaxConcurrentReconciles")]
     pub fn workers(mut self, workers: usize) -> Self {
-        self.plan.workers = workers;
+        self.setup.workers = workers;
         self
     }
 
@@ -94,28 +94,29 @@ impl<'a, K: Hash + Eq + Clone + Debug + Send + Sync + 'static> PoolBuilder<'a, K
     /// # Ok::<(), requeue::BoxError>(())
     /// ```
     pub fn stack_size(mut self, bytes: usize) -> Self {
-        self.plan.stack_size = Some(bytes);
+        self.setup.stack_size = Some(bytes);
         self
     }
 
     /// Gives a key up when it fails after this many retries. The default is 15, so 16 runs, and 0
     /// means no retry.
     ///
-    /// Giving up is logged, and told to [`on_finish`](Self::on_finish). With neither a logger nor a hook,
-    /// it shows only in the [`Stats`](crate::Stats).
+    /// A key that is given up is logged as an error, told to [`on_finish`](Self::on_finish), and
+    /// [kept](Queue::take_failed). Setting this also lets a service give up on a
+    /// [host that stays down](Failure::retry_group).
     ///
     /// ```
     /// # use requeue::{Queue, ThreadPool};
     /// let queue = Queue::new();
     /// let pool = ThreadPool::builder(&queue).max_retries(2).spawn(|_, _| Err("down".into()))?;
     /// queue.add("a")?;
-    /// let stats = pool.finish()?.stats;
-    /// assert_eq!((stats.started, stats.given_up), (3, 1));
+    /// assert_eq!(pool.finish().unwrap_err().to_string(), r#"1 key(s) failed: "a": down"#);
+    /// assert_eq!(queue.stats().started, 3);
     /// # Ok::<(), requeue::BoxError>(())
     /// ```
     #[doc(alias = "max_attempts")]
     pub fn max_retries(mut self, retries: u32) -> Self {
-        self.plan.policy.max_retries = Some(retries);
+        self.setup.policy.max_retries = MaxRetries::Set(retries);
         self
     }
 
@@ -134,7 +135,24 @@ impl<'a, K: Hash + Eq + Clone + Debug + Send + Sync + 'static> PoolBuilder<'a, K
     /// # Ok::<(), requeue::BoxError>(())
     /// ```
     pub fn retry_forever(mut self) -> Self {
-        self.plan.policy.max_retries = None;
+        self.setup.policy.max_retries = MaxRetries::Unlimited;
+        self
+    }
+
+    /// Makes a [job](ThreadPool#jobs-and-services) return its report although keys have failed, in place of a
+    /// [`KeysFailed`](crate::PoolErrorKind::KeysFailed) error.
+    ///
+    /// ```
+    /// # use requeue::{Failure, Queue, ThreadPool};
+    /// let queue = Queue::new();
+    /// queue.add("broken link")?;
+    /// let pool = ThreadPool::builder(&queue).allow_failures().until_idle();
+    /// let report = pool.run(|_, _| Err(Failure::permanent("404")))?;
+    /// assert_eq!((report.failed[0].key, report.is_complete()), ("broken link", false));
+    /// # Ok::<(), requeue::BoxError>(())
+    /// ```
+    pub fn allow_failures(mut self) -> Self {
+        self.allow_failures = true;
         self
     }
 
@@ -144,52 +162,38 @@ impl<'a, K: Hash + Eq + Clone + Debug + Send + Sync + 'static> PoolBuilder<'a, K
     /// It is not asked about [`Stopped`](crate::Stopped), a postponement or a panic. A test that panics
     /// is logged, and says no.
     ///
-    /// `failure.error().is::<T>()` is false for an error that went through `anyhow`. See
-    /// [`reinit_if`](Self::reinit_if) for a test that works there.
-    ///
     /// ```
     /// # use requeue::{Queue, ThreadPool};
     /// let queue = Queue::new();
     /// let pool = ThreadPool::builder(&queue)
-    ///     .permanent_if(|failure| failure.error().is::<std::num::ParseIntError>())
+    ///     .permanent_if(|failure| failure.find::<std::num::ParseIntError>().is_some())
     ///     .spawn(|text: &&str, _| {
     ///         println!("{}", text.parse::<u32>()?);
     ///         Ok(())
     ///     })?;
     /// queue.add("seventeen")?;
-    /// let stats = pool.finish()?.stats;
-    /// assert_eq!((stats.retried, stats.given_up), (0, 1));
+    /// assert!(pool.finish().is_err());
+    /// assert_eq!((queue.stats().retried, queue.stats().given_up), (0, 1));
     /// # Ok::<(), requeue::BoxError>(())
     /// ```
     pub fn permanent_if(mut self, test: impl Fn(&Failure) -> bool + Send + Sync + 'a) -> Self {
-        self.plan.policy.permanent_if.push(Contained::new(Box::new(test)));
+        self.setup.policy.permanent_if.push(Contained::new(Box::new(test)));
         self
     }
 
-    /// Replaces a worker's [state](Self::spawn_init), such as a connection that has died, after its handler
-    /// returns a failure that passes `test`. If there are several tests, any one will do.
+    /// Replaces a worker's [state](Self::spawn_init), such as a connection that has died, as soon as its handler
+    /// returns a failure that passes `test`. If there are several tests, any one will do. A service also does
+    /// that by itself, but only after a second of failures.
     ///
-    /// The worker drops its state, and runs `init` before it takes another key. The failure is the state's
-    /// fault, so the key waits for its backoff, but its retry count stays and it is not given up. **A key
-    /// that kills every connection needs [`Failure::permanent`]**, or it is tried for ever.
+    /// The worker drops its state, and runs `init` before it takes another key. If the state failed on its first
+    /// run, it waits as after a failed `init`. With this setting, a job too tries a failed `init` again.
+    ///
+    /// The failure is the state's fault, so the key waits for its backoff, but its retry count stays. A key gets
+    /// as many such free retries in a row as the pool has workers. So one that kills every connection is given
+    /// up in the end.
     ///
     /// The test is not asked about [`Stopped`](crate::Stopped), a panic, or a key that was marked by
     /// [`BatchContext::fail`](crate::BatchContext::fail). A test that panics is logged, and says no.
-    ///
-    /// # When `init` fails
-    ///
-    /// In such a pool, an `init` that fails or panics is logged as a warning, and tried again. The wait
-    /// doubles from 50 ms to 5 s of real time, and the worker takes no key meanwhile. The same wait comes
-    /// before replacing a state that failed on its first run. While every worker waits so, the
-    /// [status](ThreadPool::status) is `Starting`.
-    ///
-    /// The pool stops with an [`Init`](crate::PoolErrorKind::Init) error in two cases:
-    ///
-    /// - the error is [permanent](Failure::permanent), through [`into_error`](Failure::into_error);
-    /// - every worker's first `init` has failed, so that a wrong password is not waited for.
-    ///
-    /// A close ends the wait, and each worker tries once more if keys can still run. One that fails again
-    /// leaves. When no worker of any pool is left, the queue halts, and the report lists its keys.
     ///
     /// ```
     /// use std::io::{Error, ErrorKind};
@@ -202,7 +206,7 @@ impl<'a, K: Hash + Eq + Clone + Debug + Send + Sync + 'static> PoolBuilder<'a, K
     /// let report = ThreadPool::builder(&queue)
     ///     .workers(1)
     ///     .max_retries(0)
-    ///     .reinit_if(|failure| failure.error().downcast_ref().is_some_and(is_lost))
+    ///     .reinit_if(|failure| failure.find().is_some_and(is_lost))
     ///     .until_idle()
     ///     .run_init(
     ///         |_worker| Ok(4), // This connection dies after four writes.
@@ -214,35 +218,39 @@ impl<'a, K: Hash + Eq + Clone + Debug + Send + Sync + 'static> PoolBuilder<'a, K
     /// assert_eq!((report.stats.succeeded, report.stats.given_up), (10, 0));
     /// # Ok::<(), requeue::BoxError>(())
     /// ```
-    ///
-    /// # With `anyhow`
-    ///
-    /// `failure.error().is::<T>()` is false for an error that went through `anyhow`, which hides its
-    /// type. Give the error a context, and look for it among the sources:
-    ///
-    /// ```
-    /// use std::error::Error;
-    /// use anyhow::Context;
-    /// use requeue::Failure;
-    ///
-    /// fn is_io(failure: &Failure) -> bool {
-    ///     let first: &(dyn Error + 'static) = failure.error();
-    ///     std::iter::successors(Some(first), |&error| error.source()).any(|error| error.is::<std::io::Error>())
-    /// }
-    ///
-    /// let read = || std::fs::read("no such file");
-    /// assert!(is_io(&Failure::from(read().context("reading").unwrap_err())));
-    /// assert!(!is_io(&Failure::from(anyhow::Error::new(read().unwrap_err())))); // It has no context.
-    /// ```
     #[doc(alias = "reconnect")]
     pub fn reinit_if(mut self, test: impl Fn(&Failure) -> bool + Send + Sync + 'a) -> Self {
-        self.plan.policy.reinit_if.push(Contained::new(Box::new(test)));
+        self.setup.policy.reinit_if.push(Contained::new(Box::new(test)));
         self
     }
 
-    /// Makes [`RunContext::should_stop`] true once a run has taken this long.
+    /// Keeps a service from replacing a worker's [state](Self::spawn_init) that keeps failing. Use it if the
+    /// state holds something that must not be lost, such as a buffer. A panic and
+    /// [`reinit_if`](Self::reinit_if) still replace it.
     ///
-    /// A thread cannot be killed, so the handler has to look. What it returns still counts.
+    /// ```
+    /// # use std::sync::mpsc;
+    /// # use requeue::{Queue, ThreadPool};
+    /// let (queue, (totals, seen)) = (Queue::new(), mpsc::channel());
+    /// let _pool = ThreadPool::builder(&queue).workers(1).keep_state().spawn_init(
+    ///     |_worker| Ok(0),
+    ///     move |total, bytes: &u32, _| {
+    ///         *total += bytes;
+    ///         Ok(totals.send(*total)?)
+    ///     },
+    /// )?;
+    /// queue.add_all([1, 2])?;
+    /// assert_eq!((seen.recv()?, seen.recv()?), (1, 3));
+    /// # Ok::<(), requeue::BoxError>(())
+    /// ```
+    pub fn keep_state(mut self) -> Self {
+        self.setup.policy.keep_state = true;
+        self
+    }
+
+    /// Makes [`RunContext::should_stop`] true once a run has taken this long, and logs a warning with its key.
+    ///
+    /// A thread cannot be killed, so the handler has to look. If it never does, what it returns still counts.
     ///
     /// ```
     /// # use std::time::Duration;
@@ -253,12 +261,12 @@ impl<'a, K: Hash + Eq + Clone + Debug + Send + Sync + 'static> PoolBuilder<'a, K
     ///     .max_retries(0)
     ///     .spawn(|_, ctx| Ok(ctx.sleep(Duration::MAX)?))?;
     /// queue.add("endless")?;
-    /// assert_eq!(pool.finish()?.stats.given_up, 1);
+    /// assert!(pool.finish().unwrap_err().to_string().ends_with("it timed out"));
     /// # Ok::<(), requeue::BoxError>(())
     /// ```
     #[doc(alias = "ReconciliationTimeout")]
     pub fn run_timeout(mut self, timeout: Duration) -> Self {
-        self.plan.policy.run_timeout = Some(timeout);
+        self.setup.policy.run_timeout = Some(timeout);
         self
     }
 
@@ -283,7 +291,7 @@ impl<'a, K: Hash + Eq + Clone + Debug + Send + Sync + 'static> PoolBuilder<'a, K
         self
     }
 
-    /// Lets ready keys run for this long after a [`stop_on`](Self::stop_on) token fires, before
+    /// Lets the queue [drain](ThreadPool#a-drain) for up to this long after a [`stop_on`](Self::stop_on) token fires, before
     /// handlers are told to stop. It also bounds the drain of [`ThreadPool::shutdown_timeout`].
     ///
     /// It applies to every token. Where no further run may begin, as when a leader loses its lease,
@@ -325,7 +333,7 @@ impl<'a, K: Hash + Eq + Clone + Debug + Send + Sync + 'static> PoolBuilder<'a, K
     /// ```
     #[doc(alias = "RecoverPanic")]
     pub fn stop_on_panic(mut self) -> Self {
-        self.plan.policy.stop_on_panic = true;
+        self.setup.policy.stop_on_panic = true;
         self
     }
 
@@ -354,7 +362,7 @@ impl<'a, K: Hash + Eq + Clone + Debug + Send + Sync + 'static> PoolBuilder<'a, K
         name: impl Into<String>,
         ready: impl FnMut() -> bool + Send + 'a,
     ) -> Self {
-        self.plan.checks.push(Check { name: name.into(), ready: Contained::new(Box::new(ready)) });
+        self.setup.checks.push(Check { name: name.into(), ready: Contained::new(Box::new(ready)) });
         self
     }
 
@@ -379,9 +387,9 @@ impl<'a, K: Hash + Eq + Clone + Debug + Send + Sync + 'static> PoolBuilder<'a, K
     /// assert_eq!(dead_letters.recv()?, "7: no such user");
     /// # Ok::<(), requeue::BoxError>(())
     /// ```
-    #[doc(alias = "dead_letter", alias = "callback")]
+    #[doc(alias = "callback")]
     pub fn on_finish(mut self, hook: impl Fn(&Run<'_, K>) + Send + Sync + 'a) -> Self {
-        self.plan.policy.on_finish.push(Contained::new(Box::new(hook)));
+        self.setup.policy.on_finish.push(Contained::new(Box::new(hook)));
         self
     }
 
@@ -389,7 +397,8 @@ impl<'a, K: Hash + Eq + Clone + Debug + Send + Sync + 'static> PoolBuilder<'a, K
     /// joined with it.
     ///
     /// It should return when its token, the pool's [`stopping`](ThreadPool::stopping), fires. If it
-    /// fails or panics, the pool stops with its error, unless that is the queue's own `Closed`.
+    /// fails or panics, the pool stops with its error, unless that is the queue's own `Closed`. The
+    /// queue then keeps the key that it refused, so that the report lists it.
     ///
     /// A `Closed` does not say which queue it is from. So it counts as that of the queue that last gave
     /// the routine's own thread one, and as this queue's if none did.
@@ -468,7 +477,7 @@ impl<'a, K: Hash + Eq + Clone + Debug + Send + Sync + 'static> PoolBuilder<'a, K
     /// # Ok::<(), requeue::BoxError>(())
     /// ```
     pub fn until_idle(mut self) -> Self {
-        self.plan.until_idle = true;
+        self.setup.until_idle = true;
         self
     }
 
@@ -480,7 +489,8 @@ impl<'a, K: Hash + Eq + Clone + Debug + Send + Sync + 'static> PoolBuilder<'a, K
     ///
     /// # Errors
     ///
-    /// See [`PoolErrorKind`](crate::PoolErrorKind).
+    /// [`KeysFailed`](crate::PoolErrorKind::KeysFailed) if the work is over and keys were given up, unless the
+    /// pool [allows that](Self::allow_failures). For the others, see [`PoolErrorKind`](crate::PoolErrorKind).
     ///
     /// ```
     /// use std::sync::atomic::{AtomicU32, Ordering};
@@ -500,7 +510,7 @@ impl<'a, K: Hash + Eq + Clone + Debug + Send + Sync + 'static> PoolBuilder<'a, K
     where
         H: Fn(&K, &RunContext<K>) -> Result<(), Failure> + Send + Sync,
     {
-        self.run_init(|_| Ok(()), move |(), key, ctx| handler(key, ctx))
+        self.without_init().run_init(|_| Ok(()), move |(), key, ctx| handler(key, ctx))
     }
 
     /// Like [`run`](Self::run), with a state for each worker: see [`spawn_init`](Self::spawn_init).
@@ -526,7 +536,7 @@ impl<'a, K: Hash + Eq + Clone + Debug + Send + Sync + 'static> PoolBuilder<'a, K
         H: Fn(&mut S, &K, &RunContext<K>) -> Result<(), Failure> + Send + Sync,
     {
         self.run_workers(None, init, move |worker, state| {
-            run_keys(worker, |key, ctx| handler(state, key, ctx));
+            worker.serve(|keys, ctx| handler(state, &keys[0], &ctx.whole));
         })
     }
 
@@ -537,32 +547,44 @@ impl<'a, K: Hash + Eq + Clone + Debug + Send + Sync + 'static> PoolBuilder<'a, K
         serve: impl Fn(&mut Worker<'_, K>, &mut S) + Sync,
     ) -> Result<Report<K>, PoolError> {
         let (init, serve) = (Contained::new(init), Contained::new(serve));
-        let (control, plan) = self.prepare(batches)?;
-        supervise(&control, plan, init, serve, || {})?;
-        control.report(false)
+        let (control, setup) = self.prepare(batches)?;
+        supervise(&control, setup, init, serve, || {})?;
+        control.report_or_failed_keys()
     }
 
-    fn with(mut self, routine: Routine<'a>) -> Self {
-        self.plan.routines.push(routine);
+    pub(super) fn without_init(mut self) -> Self {
+        self.setup.policy.has_init = false;
         self
     }
 
-    fn prepare(self, batches: Option<Batches>) -> Result<(Control<K>, Plan<'a, K>), PoolError> {
+    fn with(mut self, routine: Routine<'a>) -> Self {
+        self.setup.routines.push(routine);
+        self
+    }
+
+    fn prepare(
+        mut self,
+        batches: Option<Batches>,
+    ) -> Result<(Control<K>, Setup<'a, K>), PoolError> {
         self.validate(batches).map_err(PoolError::setting)?;
-        let feeds = self.plan.routines.iter().filter(|routine| routine.is_feed).count();
+        self.setup.policy.takes_batches = batches.is_some();
+        let feeds = self.setup.routines.iter().filter(|routine| routine.is_feed).count();
         let dispatcher =
             Dispatcher::new(self.queue.clone(), batches).map_err(PoolError::setting)?;
         let shutdown = Shutdown::new(self.queue, self.stop_on, self.grace_period);
-        Ok((Control::new(dispatcher, shutdown, feeds, self.plan.checks.len()), self.plan))
+        Ok((
+            Control::new(dispatcher, shutdown, feeds, self.setup.checks.len(), self.allow_failures),
+            self.setup,
+        ))
     }
 
     fn validate(&self, batches: Option<Batches>) -> Result<(), InvalidSetting> {
-        validate_workers(self.plan.workers, "workers")?;
+        validate_workers(self.setup.workers, "workers")?;
         let has_room = batches.is_none_or(|batches| batches.max_keys > 0);
         require(has_room, "batches", "`max_keys` must be at least 1")?;
-        require(self.plan.stack_size != Some(0), "stack_size", "must be at least 1")?;
-        self.plan.checks.iter().try_for_each(|check| require_name(&check.name, "wait_for"))?;
-        self.plan.routines.iter().try_for_each(|routine| require_name(&routine.name, "routine"))
+        require(self.setup.stack_size != Some(0), "stack_size", "must be at least 1")?;
+        self.setup.checks.iter().try_for_each(|check| require_name(&check.name, "wait_for"))?;
+        self.setup.routines.iter().try_for_each(|routine| require_name(&routine.name, "routine"))
     }
 }
 
@@ -592,7 +614,7 @@ impl<K: Hash + Eq + Clone + Debug + Send + Sync + 'static> PoolBuilder<'static, 
     where
         H: Fn(&K, &RunContext<K>) -> Result<(), Failure> + Send + Sync + 'static,
     {
-        self.spawn_init(|_| Ok(()), move |(), key, ctx| handler(key, ctx))
+        self.without_init().spawn_init(|_| Ok(()), move |(), key, ctx| handler(key, ctx))
     }
 
     /// Like [`spawn`](Self::spawn), with a state for each worker, such as a connection.
@@ -601,16 +623,33 @@ impl<K: Hash + Eq + Clone + Debug + Send + Sync + 'static> PoolBuilder<'static, 
     /// be `Send`. It runs once the [checks](Self::wait_for) have passed, and again after a handler
     /// panics.
     ///
-    /// **A connection needs [`reinit_if`](Self::reinit_if).** Without it, a worker keeps a connection that
-    /// has died, and fails every key from then on.
+    /// This call returns once one worker has its state, unless the pool has checks.
     ///
-    /// This call does not wait for `init`. If that fails, the pool stops and closes its queue, so **your
-    /// next add says only that the queue is closed**. The cause is in the log, and is the error of the call
-    /// that ends the pool, such as [`join`](ThreadPool::join).
+    /// # A state that keeps failing
+    ///
+    /// When a worker's runs have asked for a retry three times in a row, over at least 1 s of real time, a
+    /// [service](ThreadPool#jobs-and-services) logs a warning, drops that state and runs `init`. Until one of the
+    /// worker's runs succeeds, that second doubles, up to 30 s. [`keep_state`](Self::keep_state) turns this off.
+    ///
+    /// A job keeps its states, since they may hold its results. There a dead connection ends in
+    /// [`KeysFailed`](crate::PoolErrorKind::KeysFailed), or is mended by [`reinit_if`](Self::reinit_if).
+    ///
+    /// # When `init` fails
+    ///
+    /// A service logs a warning, and tries again. The wait doubles from 50 ms to 5 s of real time, and the worker
+    /// takes no key meanwhile. While every worker waits so, the [status](ThreadPool::status) is `Starting`. A
+    /// worker for which a [drain](ThreadPool#a-drain) has no more time leaves. When no worker of any pool is left,
+    /// the queue halts, and the report lists its keys.
+    ///
+    /// The pool stops with an [`Init`](crate::PoolErrorKind::Init) error in these cases:
+    ///
+    /// - the error is [permanent](Failure::permanent), through [`into_error`](Failure::into_error);
+    /// - every worker's first `init` has failed, so that a wrong password is not waited for;
+    /// - the pool is a job, and has no `reinit_if`.
     ///
     /// # Errors
     ///
-    /// As for [`spawn`](Self::spawn).
+    /// As for [`spawn`](Self::spawn), and the `Init` error if no worker gets a state. The queue is closed then.
     ///
     /// ```
     /// use requeue::{Queue, ThreadPool};
@@ -634,7 +673,7 @@ impl<K: Hash + Eq + Clone + Debug + Send + Sync + 'static> PoolBuilder<'static, 
         H: Fn(&mut S, &K, &RunContext<K>) -> Result<(), Failure> + Send + Sync + 'static,
     {
         self.spawn_workers(None, init, move |worker, state| {
-            run_keys(worker, |key, ctx| handler(state, key, ctx));
+            worker.serve(|keys, ctx| handler(state, &keys[0], &ctx.whole));
         })
     }
 
@@ -646,11 +685,13 @@ impl<K: Hash + Eq + Clone + Debug + Send + Sync + 'static> PoolBuilder<'static, 
     ) -> Result<ThreadPool<K>, PoolError> {
         let (init, serve) = (Contained::new(init), Contained::new(serve));
         let rule = "is for `run`; a spawned pool would race the first add, so call `finish` on it";
-        require(!self.plan.until_idle, "until_idle", rule).map_err(PoolError::setting)?;
-        let (control, plan) = self.prepare(batches)?;
-        ThreadPool::start(control, move |control, started| {
-            supervise(control, plan, init, serve, started)
-        })
+        require(!self.setup.until_idle, "until_idle", rule).map_err(PoolError::setting)?;
+        let (control, setup) = self.prepare(batches)?;
+        let waits = setup.policy.has_init && setup.checks.is_empty();
+        let pool = ThreadPool::start(control, move |control, started| {
+            supervise(control, setup, init, serve, started)
+        })?;
+        if waits { pool.wait_for_state() } else { Ok(pool) }
     }
 }
 
@@ -658,8 +699,8 @@ impl<K> Debug for PoolBuilder<'_, K> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("PoolBuilder")
             .field("queue", &self.queue.name())
-            .field("workers", &self.plan.workers)
-            .field("max_retries", &self.plan.policy.max_retries)
+            .field("workers", &self.setup.workers)
+            .field("max_retries", &self.setup.policy.max_retries)
             .finish_non_exhaustive()
     }
 }

@@ -6,9 +6,8 @@ use std::time::{Duration, Instant};
 use crate::failure::StopReason;
 use crate::queue::{Queue, RunHandle};
 use crate::signal::StopToken;
-use crate::state::Started;
+use crate::state::{Periodic, RunInfo, Started};
 use crate::sync::Mutex;
-use crate::time::Time;
 
 /// A handler's view of its run and its pool.
 pub struct RunContext<K> {
@@ -17,22 +16,24 @@ pub struct RunContext<K> {
     retries: u32,
     priority: i32,
     deadline: Option<Instant>,
-    asked: Mutex<Asked>,
+    /// `None` until the handler asks for anything.
+    asked: Mutex<Option<Asked>>,
     /// `None` in a test, and for a batch as a whole.
     run: Option<RunHandle>,
 }
 
-/// What a handler has asked for its key, apart from its result.
+/// What has passed between a handler and its context.
 #[derive(Clone, Copy, Default)]
 pub(super) struct Asked {
-    pub requeue: Option<Duration>,
-    /// The period, and the time of the call.
-    pub repeat: Option<(Duration, Time)>,
+    pub periodic: Periodic,
+    /// Why it was last told to stop, if it was.
+    pub told: Option<StopReason>,
 }
 
 impl Asked {
-    pub fn repeat_at(&self) -> Option<Time> {
-        self.repeat.map(|(period, since)| since + period)
+    /// Whether the run has made room when its time was up, and asks to go on later. It has done its part then.
+    pub fn has_yielded(&self, told: StopReason) -> bool {
+        told == StopReason::Timeout && self.periodic.requeue.is_some()
     }
 }
 
@@ -55,10 +56,10 @@ impl<K> RunContext<K> {
     /// assert_eq!(ctx.requeue_requested(), Some(Duration::from_secs(60)));
     /// ```
     pub fn for_test(queue: &Queue<K>, retries: u32) -> Self {
-        Self { retries, ..Self::new(queue, 0) }
+        Self::new(queue, 0, retries)
     }
 
-    /// The pool's queue. Adds from the handler's own thread never wait for room, and are kept even
+    /// The pool's queue. Adds from the handler's own thread never wait for room, and are accepted even
     /// after a close. Neither holds for a thread that the handler starts, or for rayon's.
     pub fn queue(&self) -> &Queue<K> {
         &self.queue
@@ -80,37 +81,42 @@ impl<K> RunContext<K> {
         self.priority
     }
 
-    /// Runs the key again after `delay`, if the handler returns `Ok`. Of several calls, the soonest
-    /// holds.
+    /// Runs the key again, `delay` after the end of this run. Of several calls, the soonest holds.
     ///
-    /// **For periodic work, use [`repeat_every`](Self::repeat_every).** A run that fails makes no requeue, so
-    /// a key that is given up during an outage would never run again.
+    /// If the run fails, the backoff rules while the key is retried. If its retries are used up, it is given up
+    /// as usual, and a service still runs it again after `delay`. So a poller outlives any outage: see
+    /// [`repeat_every`](Self::repeat_every) for what ends it.
+    ///
+    /// This is also how a handler asks for its own key again. An add would replace a newer
+    /// [value](crate::Keyed).
     pub fn requeue_after(&self, delay: Duration) {
-        let requeue = &mut self.asked.lock().requeue;
+        let mut asked = self.asked.lock();
+        let requeue = &mut asked.get_or_insert_default().periodic.requeue;
         *requeue = Some(requeue.map_or(delay, |earlier| earlier.min(delay)));
     }
 
     /// The delay that [`requeue_after`](Self::requeue_after) has asked for.
     pub fn requeue_requested(&self) -> Option<Duration> {
-        self.asked.lock().requeue
+        self.asked.lock().as_ref()?.periodic.requeue
     }
 
-    /// Asks for one more run, `period` after this call, however this run ends.
+    /// Runs the key again in its next slot. The slots are `period` apart, and counted from the call that first
+    /// asked for this period. Lateness, retries and adds do not move them, and those that were missed are
+    /// skipped.
     ///
-    /// Call it first in every run, so that neither a `?` nor the run's own length moves the next one.
-    /// The key then runs on through any outage: if its retries are used up it is given up as usual, and
-    /// still runs again after the period. Only a [permanent](crate::Failure::permanent) failure or a
-    /// [removal](Queue::remove) ends it. So [`finish`](crate::ThreadPool::finish) never returns: stop such
-    /// a pool with a token or a shutdown.
+    /// Periodic work ends when a run succeeds without asking again, fails
+    /// [permanently](crate::Failure::permanent), or is [removed](Queue::remove). A run that fails before it asks
+    /// keeps what the key's last run asked for. There is no such run at first, nor after a
+    /// [`restore`](Queue::restore), so make this call the handler's first line.
     ///
-    /// - It is a timer at the run's priority. An add, a [`requeue_after`](Self::requeue_after) or a retry
+    /// - A slot is a timer at the run's priority. An add, a [`requeue_after`](Self::requeue_after) or a retry
     ///   that is due sooner runs the key sooner. Of several calls in one run, the last holds.
-    /// - A run that outlasts its period is followed by one run at once, and not by a burst.
-    /// - A timer that overtakes a retry uses none up. So with a short period a failing key is never given
+    /// - A slot that overtakes a retry uses none up. So with a short period a service never gives a failing key
     ///   up, and its [tickets](crate::Ticket) wait.
+    /// - In a [job](crate::ThreadPool#jobs-and-services), a failing key has only its retries, and does not come
+    ///   back once it is given up. One that succeeds and repeats keeps the job from ending.
     /// - A postponement, a cooldown, a pause and [`strict_backoff`](crate::QueueBuilder::strict_backoff) put
-    ///   it off. With that or with [`retry_group`](crate::Failure::retry_group), cap the
-    ///   [backoff](crate::QueueBuilder::backoff) at the period.
+    ///   it off.
     ///
     /// ```
     /// # use std::time::Duration;
@@ -131,21 +137,22 @@ impl<K> RunContext<K> {
     #[doc(alias = "interval", alias = "periodic", alias = "poll", alias = "cron")]
     pub fn repeat_every(&self, period: Duration) {
         let now = self.queue.now();
-        self.asked.lock().repeat = Some((period, now));
+        self.asked.lock().get_or_insert_default().periodic.repeat = Some((period, now));
     }
 
     /// The period that [`repeat_every`](Self::repeat_every) has asked for.
     pub fn repeat_requested(&self) -> Option<Duration> {
-        self.asked.lock().repeat.map(|(period, _)| period)
+        self.asked.lock().as_ref()?.periodic.repeat.map(|(period, _)| period)
     }
 
     /// Whether the handler should return soon, because the pool is stopping now, or the run has timed
     /// out or is [interrupted](crate::AddOptions::interrupt).
     ///
-    /// **Do not return `Ok` then**, since that reports the work as done. Use [`check`](Self::check).
+    /// Once this has said yes, the run has not succeeded: its `Ok` counts as [`Stopped`]. The exception is a run
+    /// that has timed out and asks for [`requeue_after`](Self::requeue_after), to do the rest later.
     #[doc(alias = "is_cancelled")]
     pub fn should_stop(&self) -> bool {
-        self.reason_to_stop().is_some()
+        self.check().is_err()
     }
 
     /// Fails if the handler [should stop](Self::should_stop). Write `ctx.check()?` between the steps of a
@@ -153,7 +160,8 @@ impl<K> RunContext<K> {
     ///
     /// # Errors
     ///
-    /// [`Stopped`]. After a timeout, it counts towards the retry limit like any other error.
+    /// [`Stopped`]. After a timeout, it counts towards the retry limit like any other error. After a halt
+    /// it does not, and the key is reported as ready.
     ///
     /// ```
     /// # use requeue::{Queue, RunContext};
@@ -164,7 +172,9 @@ impl<K> RunContext<K> {
     /// assert!(ctx.check().is_err());
     /// ```
     pub fn check(&self) -> Result<(), Stopped> {
-        self.reason_to_stop().map_or(Ok(()), |reason| Err(Stopped(reason)))
+        let Some(reason) = self.reason_to_stop() else { return Ok(()) };
+        self.asked.lock().get_or_insert_default().told = Some(reason);
+        Err(Stopped(reason))
     }
 
     /// Whether an add has [interrupted](crate::AddOptions::interrupt) this run, or its key was
@@ -210,24 +220,35 @@ impl<K> RunContext<K> {
         self.queue.halted()
     }
 
-    pub(super) fn new(queue: &Queue<K>, worker: usize) -> Self {
+    pub(super) fn new(queue: &Queue<K>, worker: usize, retries: u32) -> Self {
         let (queue, asked) = (queue.clone(), Mutex::default());
-        Self { queue, worker, retries: 0, priority: 0, deadline: None, asked, run: None }
+        Self { queue, worker, retries, priority: 0, deadline: None, asked, run: None }
     }
 
-    /// Makes this the context of a new run.
-    pub(super) fn begin<T>(&mut self, run: &Started<T>, deadline: Option<Instant>) {
-        (self.retries, self.priority, self.deadline) = (run.retries, run.priority, deadline);
-        self.run = Some(RunHandle::new(run));
-        *self.asked.get_mut() = Asked::default();
+    /// Makes this the context of a new call. That is of one key, if there is a `run`.
+    #[inline]
+    pub(super) fn begin(
+        &mut self,
+        run: Option<(Started, usize, RunInfo)>,
+        deadline: Option<Instant>,
+    ) {
+        if let Some((started, index, info)) = run {
+            (self.retries, self.priority) = (info.retries, info.priority);
+            self.run = Some(RunHandle::new(started, index as u32));
+        }
+        (self.deadline, *self.asked.get_mut()) = (deadline, None);
     }
 
-    pub(super) fn set_deadline(&mut self, deadline: Option<Instant>) {
-        self.deadline = deadline;
-    }
-
-    pub(super) fn asked(&mut self) -> &Asked {
+    #[inline]
+    pub(super) fn asked(&mut self) -> &Option<Asked> {
         self.asked.get_mut()
+    }
+
+    /// Whether an `Ok` from the handler would count as `Stopped`.
+    pub(super) fn counts_as_stopped(&self) -> bool {
+        self.asked
+            .lock()
+            .is_some_and(|asked| asked.told.is_some_and(|reason| !asked.has_yielded(reason)))
     }
 
     fn reason_to_stop(&self) -> Option<StopReason> {
@@ -261,10 +282,4 @@ impl<K> fmt::Debug for RunContext<K> {
 /// [`RunContext::is_interrupted`] and [`RunContext::deadline`].
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("the run was stopped")]
-pub struct Stopped(#[source] StopReason);
-
-impl Stopped {
-    pub(super) fn by_halt() -> Self {
-        Self(StopReason::Pool)
-    }
-}
+pub struct Stopped(#[source] pub(super) StopReason);

@@ -1,5 +1,6 @@
 //! What a pool's handle and threads share.
 
+use std::fmt::Debug;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 
@@ -7,11 +8,13 @@ use crossbeam_channel::{Receiver, Sender};
 
 use super::error::PoolError;
 use super::inits::Inits;
+use super::overdue::Deadlines;
 use super::report::{PoolStatus, Report};
 use super::shutdown::Shutdown;
 use crate::failure::Causes;
 use crate::queue::{Dispatcher, Queue};
 use crate::signal::StopToken;
+use crate::state::{Listing, State};
 use crate::sync::Mutex;
 use crate::util::contain::discard;
 use crate::util::logging::{Text, emit};
@@ -25,6 +28,8 @@ pub(super) enum Event {
     WorkerEnded(usize),
     RoutineEnded(usize),
     JoinerEnded,
+    /// A run has begun whose deadline nobody watches.
+    RunHasDeadline,
 }
 
 pub(super) struct Control<K> {
@@ -36,6 +41,11 @@ pub(super) struct Control<K> {
     pub feeds_left: AtomicUsize,
     pub checks_passed: AtomicBool,
     pub inits: Mutex<Inits>,
+    /// Fires when a worker first has its state.
+    pub has_state: StopToken,
+    pub deadlines: Mutex<Deadlines>,
+    is_job: AtomicBool,
+    allows_failures: bool,
     /// Fires when a spawned pool's supervisor has joined every other thread.
     pub ended: StopToken,
     events: Sender<Event>,
@@ -51,6 +61,7 @@ impl<K> Control<K> {
         shutdown: Shutdown<K>,
         feeds: usize,
         checks: usize,
+        allows_failures: bool,
     ) -> Self {
         let (events, inbox) = crossbeam_channel::unbounded();
         Self {
@@ -60,6 +71,10 @@ impl<K> Control<K> {
             feeds_left: AtomicUsize::new(feeds),
             checks_passed: AtomicBool::new(checks == 0),
             inits: Mutex::default(),
+            has_state: StopToken::new(),
+            deadlines: Mutex::default(),
+            is_job: AtomicBool::new(false),
+            allows_failures,
             ended: StopToken::new(),
             events,
             inbox: Mutex::new(Some(inbox)),
@@ -73,6 +88,15 @@ impl<K> Control<K> {
 
     pub fn workers(&self) -> usize {
         self.workers.load(Ordering::Relaxed)
+    }
+
+    pub fn is_job(&self) -> bool {
+        self.is_job.load(Ordering::Relaxed)
+    }
+
+    pub fn become_job(&self) {
+        self.is_job.store(true, Ordering::Relaxed);
+        self.dispatcher.with_state(State::become_job);
     }
 
     pub fn take_inbox(&self) -> Receiver<Event> {
@@ -125,9 +149,41 @@ impl<K> Control<K> {
         if let Some(error) = self.error.lock().take() {
             return Err(error);
         }
-        let (unfinished, stats) = catch(|| self.dispatcher.report())
-            .map_err(|panic| PoolError::panic("listing the unfinished keys", &panic))?;
-        let feed_cut_off = self.feeds_left.load(Ordering::Acquire) > 0;
-        Ok(Report { unfinished, stats, timed_out, feed_cut_off })
+        // Declared out here, so that after a panic the clones are dropped outside the lock.
+        let (mut listing, mut failed) = (Listing::new(), Vec::new());
+        let list = || {
+            self.dispatcher.report(|state, now| {
+                state.list(&mut listing, now);
+                failed.extend(state.failed.iter().cloned());
+                (state.stats(), state.failed.unlisted, state.failed.has_task_given_up)
+            })
+        };
+        let (stats, unlisted, has_task_given_up) =
+            catch(list).map_err(|panic| PoolError::panic("listing the unfinished keys", &panic))?;
+        let has_other_loss = has_task_given_up || self.feeds_left.load(Ordering::Acquire) > 0;
+        Ok(Report {
+            unfinished: listing.sorted(),
+            failed,
+            stats,
+            timed_out,
+            unlisted,
+            has_other_loss,
+        })
+    }
+
+    /// The [`report`](Self::report), unless a job has come to the end of its work and keys have failed.
+    pub fn report_or_failed_keys(&self) -> Result<Report<K>, PoolError>
+    where
+        K: Clone + Debug,
+    {
+        let report = self.report(false)?;
+        let has_failed = !report.failed.is_empty() || report.unlisted > 0;
+        let must_succeed = self.is_job() && !self.allows_failures;
+        if has_failed && must_succeed && self.dispatcher.with_state(|state| state.has_finished()) {
+            let error = PoolError::keys_failed(&report.failed, report.unlisted);
+            discard(report);
+            return Err(error);
+        }
+        Ok(report)
     }
 }

@@ -7,11 +7,11 @@ use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
 use super::control::{Control, Event};
-use super::error::PoolError;
+use super::error::{PoolError, PoolErrorKind};
 use super::report::{PoolStatus, Report};
 use crate::queue::Queue;
 use crate::signal::StopToken;
-use crate::time::Time;
+use crate::time::{Time, Timeout};
 use crate::util::limits::MAX_WORKERS;
 use crate::util::logging::{Text, emit};
 use crate::util::panic::catch;
@@ -23,6 +23,19 @@ const MOMENT: Duration = Duration::from_millis(20);
 
 /// Worker threads that run a [`Queue`]'s keys through a handler, and retry the failures.
 ///
+/// # Jobs and services
+///
+/// A pool is a *job* if it has [`until_idle`](crate::PoolBuilder::until_idle), a
+/// [feed](crate::PoolBuilder::feed) or [`collect`](crate::PoolBuilder::collect), or once
+/// [`finish`](Self::finish) or [`finish_timeout`](Self::finish_timeout) is called. Any other is a *service*.
+///
+/// | When | A job ends, and fails aloud | A service heals |
+/// |---|---|---|
+/// | keys are given up | it returns [`KeysFailed`](crate::PoolErrorKind::KeysFailed) | it logs and [keeps](Queue::take_failed) them |
+/// | a [periodic](crate::RunContext::repeat_every) key is given up | that is final | the key comes back |
+/// | a host [stays down](crate::Failure::retry_group) | its keys are given up | they wait for it |
+/// | a worker's [state](crate::PoolBuilder::spawn_init) keeps failing | it is kept | it is replaced |
+///
 /// # Ending
 ///
 /// Every way of ending closes the queue, and what is left is in the [`Report`].
@@ -30,20 +43,33 @@ const MOMENT: Duration = Duration::from_millis(20);
 /// | Ends by | Ready keys | Running handlers |
 /// |---|---|---|
 /// | [`finish`](Self::finish), [`until_idle`](crate::PoolBuilder::until_idle), or a [feed](crate::PoolBuilder::feed) | run, with retries and new adds, until idle | finish |
-/// | [`shutdown`](Self::shutdown), drop, [`Queue::close`] | run | finish |
+/// | [`shutdown`](Self::shutdown), drop, [`Queue::close`] | [drain](#a-drain) | finish |
 /// | [`shutdown_now`](Self::shutdown_now), drop in a panic, [`Queue::close_now`], an error | are left | are told to stop |
-/// | a [token](crate::PoolBuilder::stop_on) | run for the [grace period](crate::PoolBuilder::grace_period), if any | then are told to stop |
+/// | a [token](crate::PoolBuilder::stop_on) | drain for the [grace period](crate::PoolBuilder::grace_period), if any | then are told to stop |
 /// | [`finish_timeout`](Self::finish_timeout) | run, with retries and new adds, for most of the time | then are told to stop |
-/// | [`shutdown_timeout`](Self::shutdown_timeout) | run for most of the time | then are told to stop |
+/// | [`shutdown_timeout`](Self::shutdown_timeout) | drain for most of the time | then are told to stop |
 ///
-/// **Dropping a pool drains it**, which takes as long as the backlog does. To quit at once, call
-/// `shutdown_now`. `let _ = builder.spawn(..)?` drops the pool on the spot, and so closes the queue.
+/// So dropping a pool takes as long as its backlog does, and `let _ = builder.spawn(..)?` closes the queue on
+/// the spot. To quit at once, call `shutdown_now`.
 ///
 /// A handler that waits for room in another queue is not woken by any of these: close that queue too.
 ///
 /// Each of these joins every thread, unless it times out. On one of the pool's own threads that
 /// would deadlock, so there the shutdown only begins, and the error is
 /// [`WouldDeadlock`](crate::PoolErrorKind::WouldDeadlock).
+///
+/// # A drain
+///
+/// A drain finishes what is under way. It refuses outside adds, and leaves timers and repeats. But retries,
+/// postponements, timed pauses, reconnects and handlers' adds go on, until the grace period or the time of
+/// `shutdown_timeout` is over.
+///
+/// Without either, they go on for 2 s of real time. Those begin once as many runs have ended as keys were ready
+/// or running at the close, or once no key runs or is ready outside a pause.
+///
+/// - It waits for nothing that would come due later than that, nor for a manual clock. Then what is ready runs,
+///   and the rest is reported.
+/// - It gives no key up for its retries. One that has used them up is listed as unfinished.
 ///
 /// ```
 /// use requeue::{Queue, ThreadPool};
@@ -108,7 +134,9 @@ impl<K: Hash + Eq + Clone + Debug + Send + Sync + 'static> ThreadPool<K> {
     ///
     /// # Errors
     ///
-    /// The error that stopped the pool, if any: see [`PoolErrorKind`](crate::PoolErrorKind).
+    /// [`KeysFailed`](PoolErrorKind::KeysFailed) if the work is over and keys were given up, unless the pool
+    /// [allows that](crate::PoolBuilder::allow_failures). Or the error that stopped the pool: see
+    /// [`PoolErrorKind`].
     ///
     /// ```
     /// # use std::time::Duration;
@@ -120,6 +148,7 @@ impl<K: Hash + Eq + Clone + Debug + Send + Sync + 'static> ThreadPool<K> {
     /// # Ok::<(), requeue::BoxError>(())
     /// ```
     pub fn finish(self) -> Result<Report<K>, PoolError> {
+        self.control.become_job();
         self.control.send(Event::Finish);
         self.join()
     }
@@ -129,11 +158,12 @@ impl<K: Hash + Eq + Clone + Debug + Send + Sync + 'static> ThreadPool<K> {
     /// The queue stays open for nine tenths of it, unless it is idle sooner, so retries and new adds still
     /// run. Then handlers are told to stop, and those that hang are listed and detached, as by
     /// [`shutdown_timeout`](Self::shutdown_timeout). A token or a close ends it sooner, and the deadline
-    /// still holds. [`Report::is_complete`] says whether the time was enough.
+    /// still holds. [`Report::is_complete`] says whether all work was done, and keys that
+    /// failed are in the report.
     ///
     /// # Errors
     ///
-    /// As for [`finish`](Self::finish).
+    /// The error that stopped the pool, if any: see [`PoolErrorKind`].
     ///
     /// ```
     /// # use std::time::Duration;
@@ -146,15 +176,16 @@ impl<K: Hash + Eq + Clone + Debug + Send + Sync + 'static> ThreadPool<K> {
     /// # Ok::<(), requeue::BoxError>(())
     /// ```
     pub fn finish_timeout(self, timeout: Duration) -> Result<Report<K>, PoolError> {
+        self.control.become_job();
         self.end_within(timeout, timeout - timeout / 10, |control, _| control.send(Event::Finish))
     }
 
-    /// [Closes](Queue::close) the queue, and blocks until the ready keys have run. Delayed keys,
-    /// paused keys and retries are not waited for, but reported.
+    /// [Closes](Queue::close) the queue, and blocks until it has [drained](Self#a-drain). Timers, repeats,
+    /// paused keys and late retries are not waited for, but reported.
     ///
     /// # Errors
     ///
-    /// As for [`finish`](Self::finish).
+    /// The error that stopped the pool, if any: see [`PoolErrorKind`].
     ///
     /// ```
     /// # use std::time::Duration;
@@ -170,7 +201,7 @@ impl<K: Hash + Eq + Clone + Debug + Send + Sync + 'static> ThreadPool<K> {
     #[doc(alias = "ShutDownWithDrain", alias = "drain")]
     pub fn shutdown(self) -> Result<Report<K>, PoolError> {
         self.queue().close();
-        self.join()
+        self.join_and(|control| control.report(false))
     }
 
     /// Hands out no more keys, tells running handlers to [stop](crate::RunContext::should_stop), and blocks
@@ -178,7 +209,7 @@ impl<K: Hash + Eq + Clone + Debug + Send + Sync + 'static> ThreadPool<K> {
     ///
     /// # Errors
     ///
-    /// As for [`finish`](Self::finish).
+    /// The error that stopped the pool, if any: see [`PoolErrorKind`].
     ///
     /// ```
     /// # use std::time::Duration;
@@ -192,19 +223,19 @@ impl<K: Hash + Eq + Clone + Debug + Send + Sync + 'static> ThreadPool<K> {
     #[doc(alias = "cancel", alias = "abort")]
     pub fn shutdown_now(self) -> Result<Report<K>, PoolError> {
         self.queue().close_now();
-        self.join()
+        self.join_and(|control| control.report(false))
     }
 
     /// Like [`shutdown`](Self::shutdown), but returns within `timeout`.
     ///
-    /// Ready keys run for nine tenths of it, or for the [grace period](crate::PoolBuilder::grace_period) if
+    /// The queue drains for up to nine tenths of it, or for the [grace period](crate::PoolBuilder::grace_period) if
     /// that is shorter, and then handlers are told to stop. If some have not returned in time, the
     /// report has [`timed_out`](Report::timed_out) and lists their keys as running, and their
     /// threads are detached. Listing a large backlog for the report takes time on top.
     ///
     /// # Errors
     ///
-    /// As for [`finish`](Self::finish).
+    /// The error that stopped the pool, if any: see [`PoolErrorKind`].
     ///
     /// ```
     /// # use std::time::Duration;
@@ -227,7 +258,10 @@ impl<K: Hash + Eq + Clone + Debug + Send + Sync + 'static> ThreadPool<K> {
     pub fn shutdown_timeout(self, timeout: Duration) -> Result<Report<K>, PoolError> {
         let drain =
             (timeout - timeout / 10).min(self.control.shutdown.grace_period.unwrap_or(timeout));
-        self.end_within(timeout, drain, |control, time| control.dispatcher.close_within(time))
+        self.end_within(timeout, drain, |control, time| {
+            let deadline = Time::now() + time;
+            control.queue().drain_until(deadline, Timeout::At(deadline));
+        })
     }
 
     /// Calls `begin`, which must be back within the time that it is given. Then it halts the queue after
@@ -287,7 +321,7 @@ impl<K: Hash + Eq + Clone + Debug + Send + Sync + 'static> ThreadPool<K> {
     ///
     /// # Errors
     ///
-    /// As for [`finish`](Self::finish).
+    /// As for [`finish`](Self::finish), if the pool is a job. Otherwise the error that stopped it, if any.
     ///
     /// ```
     /// # use requeue::{Queue, ThreadPool};
@@ -297,12 +331,33 @@ impl<K: Hash + Eq + Clone + Debug + Send + Sync + 'static> ThreadPool<K> {
     /// assert_eq!(pool.join()?.stats.succeeded, 1);
     /// # Ok::<(), requeue::BoxError>(())
     /// ```
-    pub fn join(mut self) -> Result<Report<K>, PoolError> {
+    pub fn join(self) -> Result<Report<K>, PoolError> {
+        self.join_and(Control::report_or_failed_keys)
+    }
+
+    fn join_and(
+        mut self,
+        report: fn(&Control<K>) -> Result<Report<K>, PoolError>,
+    ) -> Result<Report<K>, PoolError> {
         if self.control.dispatcher.owns_thread() {
             return Err(PoolError::would_deadlock());
         }
         self.join_supervisor();
-        self.control.report(false)
+        report(&self.control)
+    }
+
+    /// Waits until one worker has its state. If none gets one, this ends the pool and returns the cause.
+    pub(super) fn wait_for_state(self) -> Result<Self, PoolError> {
+        let Control { has_state, ended, .. } = &*self.control;
+        crossbeam_channel::select! {
+            recv(has_state.receiver()) -> _ => {}
+            recv(self.queue().halted().receiver()) -> _ => {}
+            recv(ended.receiver()) -> _ => {}
+        }
+        if !has_state.is_stopped() && self.status() == PoolStatus::Failed(PoolErrorKind::Init) {
+            return Err(self.join().expect_err("the pool has failed"));
+        }
+        Ok(self)
     }
 
     /// Runs `supervise` on a thread of its own, and waits to hear whether the pool started.
@@ -395,6 +450,7 @@ impl<K> Drop for ThreadPool<K> {
         }
         if !self.control.dispatcher.owns_thread() {
             self.join_supervisor();
+            self.control.dispatcher.log_unreported();
         }
     }
 }

@@ -1,4 +1,4 @@
-//! Which workers of a pool with `reinit_if` are without a state, and how long they wait for one.
+//! Which workers are without a state, and how long they wait for one.
 
 use std::collections::BTreeSet;
 use std::time::Duration;
@@ -16,7 +16,7 @@ pub(super) fn wait_after(failures: u32) -> Duration {
 pub(super) struct Inits {
     /// The workers whose last try failed: its `init`, or the first run with its state.
     waiting: BTreeSet<usize>,
-    /// The workers whose try after the close failed. They are not replaced.
+    /// The workers for whose next try the drain had no time. They are not replaced.
     left: BTreeSet<usize>,
     has_any_succeeded: bool,
 }

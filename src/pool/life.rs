@@ -3,8 +3,9 @@
 use std::fmt::Debug;
 
 use super::error::{PoolError, PoolErrorKind};
+use super::health::Condition;
 use super::inits::wait_after;
-use super::worker::{StateIs, Worker};
+use super::worker::Worker;
 use crate::failure::{BoxError, Causes, is_permanent};
 use crate::util::contain::discard;
 use crate::util::logging::{Text, emit};
@@ -12,25 +13,26 @@ use crate::util::panic::catch;
 
 impl<K: Clone + Debug> Worker<'_, K> {
     /// Works until the queue is drained, this worker is surplus, or it cannot get a state.
-    ///
-    /// `serve` runs keys for as long as the worker [wants them](Self::wants_keys).
     pub fn work<S>(
         mut self,
         init: &impl Fn(usize) -> Result<S, BoxError>,
         serve: &impl Fn(&mut Self, &mut S),
     ) {
-        let (control, mut failures) = (self.control, 0_u32);
+        let (control, number) = (self.control, self.number);
+        let (mut failures, mut was_closed) = (0_u32, false);
+        let is_needed = || number < control.workers();
         control.dispatcher.as_worker(|| {
-            while self.is_needed() && !control.queue().halted().is_stopped() {
-                let is_last_try = control.queue().closed().is_stopped();
+            while is_needed() && !control.queue().halted().is_stopped() {
                 if self.try_a_state(init, serve) {
                     failures = 0;
                 } else {
-                    failures = failures.saturating_add(1);
-                    if is_last_try {
-                        return control.inits.lock().leave(self.number);
+                    // A drain is short, so the waits start again from the shortest.
+                    let has_just_closed = control.queue().closed().is_stopped()
+                        && !std::mem::replace(&mut was_closed, true);
+                    failures = if has_just_closed { 1 } else { failures.saturating_add(1) };
+                    if !control.dispatcher.rest(number, wait_after(failures), is_needed) {
+                        return control.inits.lock().leave(number);
                     }
-                    control.dispatcher.rest(self.number, wait_after(failures), || self.is_needed());
                 }
                 if control.dispatcher.is_drained() {
                     return;
@@ -56,20 +58,22 @@ impl<K: Clone + Debug> Worker<'_, K> {
             }
         };
         inits.lock().succeeded(self.number);
-        self.state = StateIs::New;
+        self.control.has_state.stop();
+        self.health.renew();
         serve(self, &mut state);
         discard(state);
-        if self.state == StateIs::DeadOnArrival {
+        let has_served = self.health.condition != Condition::DeadOnArrival;
+        if !has_served {
             inits.lock().failed(self.number);
         }
-        self.state != StateIs::DeadOnArrival
+        has_served
     }
 
-    /// Stops the pool, unless it has `reinit_if` and another try may help.
+    /// Stops the pool, unless it is a service or has `reinit_if`, and another try may help.
     fn init_failed(&self, error: BoxError) {
         let (control, worker) = (self.control, self.number);
-        let may_help =
-            !self.policy.reinit_if.is_empty() && !catch(|| is_permanent(&*error)).unwrap_or(false);
+        let tries_again = !control.is_job() || !self.policy.reinit_if.is_empty();
+        let may_help = tries_again && !catch(|| is_permanent(&*error)).unwrap_or(false);
         let mut inits = control.inits.lock();
         inits.failed(worker);
         let is_hopeless = !may_help || inits.have_all_failed(control.workers());

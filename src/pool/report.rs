@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::error::PoolErrorKind;
 use crate::failure::Failure;
-use crate::state::{KeyInfo, OutcomeKind, Stats};
+use crate::state::{Failed, KeyInfo, OutcomeKind, Stats};
 
 /// A run that has ended, as an [`on_finish`](crate::PoolBuilder::on_finish) hook sees it.
 #[derive(Debug)]
@@ -35,21 +35,22 @@ pub enum Outcome<'a> {
     Retrying(&'a Failure),
     /// It failed permanently, or with its retries used up.
     GaveUp(&'a Failure),
-    /// It failed while the queue was closed, so the key is kept for the [`Report`].
+    /// It failed too late for the [drain](crate::ThreadPool#a-drain) to try it again, so the key is kept for the [`Report`].
     Unfinished(&'a Failure),
     /// It put the key off until later.
     Postponed(&'a Failure),
     /// It would have been retried or postponed, had its key not been
     /// [removed](crate::Queue::remove) meanwhile.
     Removed(&'a Failure),
-    /// It failed after it was [interrupted](crate::AddOptions::interrupt), and the key will run again
-    /// as that add asked.
+    /// It failed after it was [interrupted](crate::AddOptions::interrupt), or removed and added again. The
+    /// key will run again as that add asked.
     Interrupted(&'a Failure),
 }
 
 impl<'a> Outcome<'a> {
-    pub(super) fn of(kind: OutcomeKind, failure: &'a Failure) -> Self {
-        match kind {
+    pub(super) fn of(kind: OutcomeKind, failure: &'a Failure) -> Option<Self> {
+        Some(match kind {
+            OutcomeKind::Halved => return None,
             OutcomeKind::Succeeded => Self::Succeeded,
             OutcomeKind::Permanent | OutcomeKind::RetriesUsedUp => Self::GaveUp(failure),
             OutcomeKind::Removed => Self::Removed(failure),
@@ -57,7 +58,7 @@ impl<'a> Outcome<'a> {
             OutcomeKind::Interrupted => Self::Interrupted(failure),
             OutcomeKind::Unfinished => Self::Unfinished(failure),
             OutcomeKind::Retrying => Self::Retrying(failure),
-        }
+        })
     }
 }
 
@@ -66,7 +67,7 @@ impl<'a> Outcome<'a> {
 #[non_exhaustive]
 pub enum PoolStatus {
     /// A [check](crate::PoolBuilder::wait_for) has not passed yet, or every worker waits to try its `init`
-    /// [again](crate::PoolBuilder::reinit_if).
+    /// [again](crate::PoolBuilder::spawn_init).
     Starting,
     /// Workers take keys, unless the queue is paused.
     Running,
@@ -90,19 +91,30 @@ pub struct Report<K> {
     ///
     /// After a timeout that includes every key that still runs, even one that was removed or cancelled.
     pub unfinished: Vec<KeyInfo<K>>,
+    /// The keys that a pool gave up, oldest first. The queue still has them, for
+    /// [`take_failed`](crate::Queue::take_failed).
+    pub failed: Vec<Failed<K>>,
     /// The queue's stats, of the same moment.
     pub stats: Stats,
     /// Whether [`shutdown_timeout`](crate::ThreadPool::shutdown_timeout) or
     /// [`finish_timeout`](crate::ThreadPool::finish_timeout) left threads running.
     pub timed_out: bool,
-    pub(super) feed_cut_off: bool,
+    /// How many more keys a pool gave up than `failed` has room for.
+    pub(super) unlisted: u64,
+    /// Whether a feed was cut off, or a `Task` gave its key up.
+    pub(super) has_other_loss: bool,
 }
 
 impl<K> Report<K> {
-    /// Whether all work was done: nothing is unfinished or was given up, and no
-    /// [feed](crate::PoolBuilder::feed) was cut off by a shutdown. A routine that hangs shows only in
+    /// Whether all work was done: nothing is unfinished or has failed, and no
+    /// [feed](crate::PoolBuilder::feed) was cut off by a shutdown.
+    ///
+    /// A failed key no longer counts once it is added again or [taken](crate::Queue::take_failed). A routine that hangs shows only in
     /// [`timed_out`](Self::timed_out).
     pub fn is_complete(&self) -> bool {
-        self.unfinished.is_empty() && self.stats.given_up == 0 && !self.feed_cut_off
+        self.unfinished.is_empty()
+            && self.failed.is_empty()
+            && self.unlisted == 0
+            && !self.has_other_loss
     }
 }

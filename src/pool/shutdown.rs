@@ -8,7 +8,7 @@ use std::time::Duration;
 use crate::queue::Queue;
 use crate::signal::{Reaction, StopToken};
 use crate::sync::Mutex;
-use crate::time::Time;
+use crate::time::{Time, Timeout};
 use crate::util::thread_name::thread_name;
 
 pub(super) struct Shutdown<K> {
@@ -58,8 +58,9 @@ impl<K> Shutdown<K> {
             return self.queue.close_now();
         }
         // The timer comes first, since closing takes a while if many keys are debounced.
-        let has_timer = self.halt_at(Time::now() + time).is_ok();
-        self.queue.close();
+        let deadline = Time::now() + time;
+        let has_timer = self.halt_at(deadline).is_ok();
+        self.queue.drain_until(deadline, Timeout::Never);
         if !has_timer {
             self.queue.close_now();
         }

@@ -1,6 +1,6 @@
 //! The `tracing` span around a run or a batch. It lasts until the result is dropped.
 
-pub(super) use self::spans::{enter_batch, enter_run};
+pub(super) use self::spans::enter;
 
 #[cfg(feature = "tracing")]
 mod spans {
@@ -10,36 +10,30 @@ mod spans {
     use tracing::{Dispatch, Id, Span, info_span};
 
     use crate::pool::announce::{Announcer, Subject};
+    use crate::queue::Taken;
     use crate::util::contain::{Contained, catch_and_log};
     use crate::util::logging::Text;
 
+    /// The span of a batch has its first key, and the highest retry count.
     #[inline(always)]
-    pub fn enter_run<K: Debug>(
+    pub fn enter<K: Debug>(
         at: &Announcer<'_, K>,
-        key: Option<&K>,
-        retries: u32,
-    ) -> impl Sized + use<K> {
-        enter(|| {
-            let (queue, key) = (Text(at.queue), Text(Subject::Key(key)));
-            info_span!(target: "requeue", "run", %queue, worker = at.worker, %key, retries)
-        })
-    }
-
-    /// The span has the first key, and the highest retry count.
-    pub fn enter_batch<K: Debug, R: Iterator<Item = u32>>(
-        at: &Announcer<'_, K>,
-        keys: &[K],
-        retries: R,
+        is_batch: bool,
+        taken: &Taken<K>,
     ) -> Option<Entered> {
-        enter(|| {
-            let (queue, key) = (Text(at.queue), Text(Subject::Key(keys.first())));
-            let (worker, keys, retries) = (at.worker, keys.len(), retries.max());
-            info_span!(target: "requeue", "batch", %queue, worker, %key, retries, keys)
+        if LevelFilter::current() < LevelFilter::INFO {
+            return None;
+        }
+        tell_subscriber(|| {
+            let (queue, worker, key) =
+                (Text(at.queue), at.worker, Text(Subject::Key(taken.keys.first())));
+            let retries = taken.runs.iter().map(|run| run.retries).max();
+            if is_batch {
+                info_span!(target: "requeue", "batch", %queue, worker, %key, retries, keys = taken.keys.len())
+            } else {
+                info_span!(target: "requeue", "run", %queue, worker, %key, retries)
+            }
         })
-    }
-
-    fn enter(span: impl FnOnce() -> Span) -> Option<Entered> {
-        if LevelFilter::current() < LevelFilter::INFO { None } else { tell_subscriber(span) }
     }
 
     /// A subscriber is user code, so its panics are contained.
@@ -71,15 +65,12 @@ mod spans {
 #[cfg(not(feature = "tracing"))]
 mod spans {
     use crate::pool::announce::Announcer;
+    use crate::queue::Taken;
 
     pub struct NoSpan;
 
     #[inline(always)]
-    pub fn enter_run<K>(_: &Announcer<'_, K>, _key: Option<&K>, _retries: u32) -> NoSpan {
-        NoSpan
-    }
-
-    pub fn enter_batch<K>(_: &Announcer<'_, K>, _: &[K], _: impl Iterator<Item = u32>) -> NoSpan {
+    pub fn enter<K>(_: &Announcer<'_, K>, _is_batch: bool, _: &Taken<K>) -> NoSpan {
         NoSpan
     }
 }

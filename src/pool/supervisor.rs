@@ -1,17 +1,20 @@
 //! A pool's life, from its first thread to its last.
 
 use std::fmt::Debug;
+use std::hash::Hash;
 use std::sync::atomic::Ordering;
 use std::thread;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use crossbeam_channel::{Receiver, select};
 
+use super::announce::Announcer;
 use super::control::{Control, Event};
 use super::error::{PoolError, PoolErrorKind};
+use super::policy::Policy;
 use super::routine::Routine;
 use super::threads::Threads;
-use super::worker::{Policy, Worker};
+use super::worker::Worker;
 use crate::failure::{BoxError, Causes};
 use crate::queue::CapacityLifted;
 use crate::state::Stats;
@@ -23,7 +26,7 @@ use crate::util::panic::catch;
 const CHECK_INTERVAL: Duration = Duration::from_millis(100);
 
 /// All that a builder has collected.
-pub(super) struct Plan<'a, K> {
+pub(super) struct Setup<'a, K> {
     pub workers: usize,
     pub stack_size: Option<usize>,
     pub until_idle: bool,
@@ -40,20 +43,23 @@ pub(super) struct Check<'a> {
 /// Runs a pool to its end, calling `started` once its threads exist.
 ///
 /// Returns an error only if it did not start. Later ones are left in `control`.
-pub(super) fn supervise<K: Clone + Debug + Send + 'static, S>(
+pub(super) fn supervise<K: Hash + Eq + Clone + Debug + Send + Sync + 'static, S>(
     control: &Control<K>,
-    plan: Plan<'_, K>,
+    setup: Setup<'_, K>,
     init: Contained<impl Fn(usize) -> Result<S, BoxError> + Sync>,
     serve: Contained<impl Fn(&mut Worker<'_, K>, &mut S) + Sync>,
     started: impl FnOnce(),
 ) -> Result<(), PoolError> {
-    let Plan { workers, stack_size, until_idle, checks, routines, policy } = plan;
+    let Setup { workers, stack_size, until_idle, checks, routines, policy } = setup;
     let work = |number| Worker::new(control, &policy, number).work(&*init, &*serve);
     thread::scope(|scope| {
         let mut threads = Threads::new(scope, control, stack_size, &work);
         threads.resize(workers)?;
         routines.into_iter().try_for_each(|routine| threads.add_routine(routine))?;
 
+        if until_idle || control.feeds_left.load(Ordering::Acquire) > 0 {
+            control.become_job();
+        }
         let _lifted = (!checks.is_empty()).then(|| control.dispatcher.lift_capacity());
         let _reaction = control.shutdown.obey_tokens();
         let queue = Text(control.queue().name());
@@ -62,7 +68,7 @@ pub(super) fn supervise<K: Clone + Debug + Send + 'static, S>(
 
         threads.release_routines();
         let checking = Some(Checking { checks, next: Time::ZERO, finish: until_idle, _lifted });
-        Supervisor { control, threads, checking }.run(control.take_inbox());
+        Supervisor { control, threads, checking, next_deadline: None }.run(control.take_inbox());
         control.shutdown.join_timers();
 
         let Stats { ready, delayed, running, succeeded, given_up, .. } = control.queue().stats();
@@ -75,12 +81,14 @@ pub(super) fn supervise<K: Clone + Debug + Send + 'static, S>(
     })
 }
 
-/// It keeps no deadline, since it asks checks, logs and joins, and any of those can block.
+/// It keeps no deadline of a shutdown, since it asks checks, logs and joins, and any of those can block.
 struct Supervisor<'scope, 'env, 'a, K> {
     control: &'scope Control<K>,
     threads: Threads<'scope, 'env, K>,
     /// `Some` while the workers are held back.
     checking: Option<Checking<'scope, 'a, K>>,
+    /// When a run may next outlast its `run_timeout`.
+    next_deadline: Option<Instant>,
 }
 
 struct Checking<'scope, 'a, K> {
@@ -92,7 +100,7 @@ struct Checking<'scope, 'a, K> {
     _lifted: Option<CapacityLifted<'scope, K>>,
 }
 
-impl<K: Send> Supervisor<'_, '_, '_, K> {
+impl<K: Hash + Eq + Clone + Debug + Send + Sync + 'static> Supervisor<'_, '_, '_, K> {
     /// Returns when every thread has been joined.
     fn run(mut self, inbox: Receiver<Event>) {
         loop {
@@ -101,9 +109,12 @@ impl<K: Send> Supervisor<'_, '_, '_, K> {
                 // Requests that come during the joins need no answer, and must not wait for them.
                 return drop(inbox);
             }
-            let event = match &self.checking {
-                None => inbox.recv().ok(),
-                Some(checking) => select! {
+            let event = match (&self.checking, self.next_deadline) {
+                (None, None) => inbox.recv().ok(),
+                (None, Some(deadline)) => {
+                    inbox.recv_deadline(deadline).ok().or(Some(Event::RunHasDeadline))
+                }
+                (Some(checking), _) => select! {
                     recv(inbox) -> event => event.ok(),
                     recv(self.control.queue().closed().receiver()) -> _ => None,
                     default(checking.next.since(Time::now())) => None,
@@ -120,6 +131,21 @@ impl<K: Send> Supervisor<'_, '_, '_, K> {
             Event::RoutineEnded(number) => self.threads.routine_ended(number),
             Event::JoinerEnded => self.threads.joiner_ended(),
             Event::WorkerEnded(number) => self.worker_ended(number),
+            Event::RunHasDeadline => self.log_overdue_runs(),
+        }
+    }
+
+    fn log_overdue_runs(&mut self) {
+        let (control, mut overdue) = (self.control, Vec::new());
+        // A worker takes this lock before it ends its run, so the run is still there.
+        self.next_deadline = control.deadlines.lock().take_overdue(|worker, handout| {
+            let first =
+                catch(|| control.dispatcher.with_state(|state| state.first_key_of(handout)));
+            overdue.push((worker, Contained::new(first.ok())));
+        });
+        for (worker, first) in overdue {
+            let (key, keys) = first.as_ref().map_or((None, 1), |(key, keys)| (Some(key), *keys));
+            Announcer { queue: control.queue().name(), worker, hooks: &[] }.log_overdue(key, keys);
         }
     }
 

@@ -1,6 +1,7 @@
 //! Starting and joining a pool's threads.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::hash::Hash;
 use std::sync::atomic::Ordering;
 use std::thread::{self, Scope, ScopedJoinHandle};
 
@@ -35,7 +36,7 @@ pub(super) struct Threads<'scope, 'env, K> {
     joiner: Option<Thread<'scope>>,
 }
 
-impl<'scope, 'env, K: Send> Threads<'scope, 'env, K> {
+impl<'scope, 'env, K: Hash + Eq + Clone + Send + Sync + 'static> Threads<'scope, 'env, K> {
     pub fn new(
         scope: &'scope Scope<'scope, 'env>,
         control: &'scope Control<K>,
@@ -141,7 +142,7 @@ impl<'scope, 'env, K: Send> Threads<'scope, 'env, K> {
     /// free to answer. So another thread joins them. If that one is refused, they wait for the next.
     fn join_in_background(&mut self) {
         let control = self.control;
-        if self.ended.is_empty() || self.joiner.is_some() || control.queue().closed().is_stopped() {
+        if self.ended.is_empty() || self.joiner.is_some() || control.dispatcher.is_drained() {
             return;
         }
         let (hand_over, handed) = crossbeam_channel::bounded::<Vec<Thread<'scope>>>(1);

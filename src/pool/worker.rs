@@ -1,194 +1,142 @@
-//! What a worker does about a run's result, whether for one key or for a batch.
+//! The worker loop: take a key or a batch, call the handler, give the verdicts.
 
 use std::fmt::Debug;
-use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use log::Level;
 
-use super::announce::{Announcer, EndedRun, Hook, Subject};
-use super::control::Control;
-use super::error::PoolError;
-use super::report::Outcome;
-use crate::failure::{Failure, StopReason, Verdict, own_link};
-use crate::state::{Ending, Failed, Incident, Judgement};
-use crate::util::contain::Contained;
-use crate::util::logging::{self, Text};
+use super::announce::{Announcer, Subject};
+use super::batch_context::BatchContext;
+use super::control::{Control, Event};
+use super::health::Health;
+use super::policy::Policy;
+use super::span;
+use crate::failure::Failure;
+use crate::queue::Taken;
+use crate::state::{HandoutId, RunResult, Started};
+use crate::util::logging;
 use crate::util::panic::{Panic, catch};
 
-pub(super) type Test<'a> = Contained<Box<dyn Fn(&Failure) -> bool + Send + Sync + 'a>>;
-
-/// What workers do about a run's result.
-pub(super) struct Policy<'a, K> {
-    pub max_retries: Option<u32>,
-    pub permanent_if: Vec<Test<'a>>,
-    pub reinit_if: Vec<Test<'a>>,
-    pub bisect_if: Vec<Test<'a>>,
-    pub run_timeout: Option<Duration>,
-    pub stop_on_panic: bool,
-    pub on_finish: Vec<Hook<'a, K>>,
-}
-
-/// The clock of one call of a handler.
-pub(super) struct Stopwatch {
-    /// `None` unless a hook or the debug log may ask for the time of a run that succeeds.
-    start: Option<Instant>,
-    pub deadline: Option<Instant>,
-}
-
-impl Stopwatch {
-    #[inline]
-    pub fn elapsed(&self) -> Option<Duration> {
-        self.start.map(|start| start.elapsed())
-    }
-
-    #[inline]
-    pub fn is_overdue(&self) -> bool {
-        self.deadline.is_some_and(|deadline| deadline <= Instant::now())
-    }
-}
-
-/// A failure that the policy has looked at.
-pub(super) struct Examined {
-    pub failure: Contained<Arc<Failure>>,
-    is_stopped: bool,
-    /// Whether it has passed a test of `reinit_if`.
-    is_free: bool,
-}
-
-/// What is known of a worker's state.
-#[derive(Clone, Copy, PartialEq)]
-pub(super) enum StateIs {
-    /// No run has ended with it yet.
-    New,
-    Used,
-    /// A panic may have left it half changed, or a failure has passed `reinit_if`.
-    Spoilt,
-    /// Its very first run failed so, as that of a connection which is made lazily does.
-    DeadOnArrival,
-}
+/// Between batches, a worker keeps room for no more keys than this.
+const KEPT: usize = 1024;
 
 pub(super) struct Worker<'w, K> {
     pub control: &'w Control<K>,
     pub number: usize,
     pub announcer: Announcer<'w, K>,
     pub policy: &'w Policy<'w, K>,
-    pub state: StateIs,
+    pub health: Health,
+    /// The keys that it has, and the results that it will end them with.
+    pub taken: Taken<K>,
+    pub results: Vec<RunResult<K>>,
+}
+
+/// A call of the handler that has returned.
+pub(super) struct Call {
+    pub handout: HandoutId,
+    pub result: Result<Result<(), Failure>, Panic>,
+    /// `None` if nobody is to be told of a success.
+    pub elapsed: Option<Duration>,
+    pub is_overdue: bool,
 }
 
 impl<'w, K: Clone + Debug> Worker<'w, K> {
     pub fn new(control: &'w Control<K>, policy: &'w Policy<'w, K>, number: usize) -> Self {
-        let (queue, hooks) = (control.queue().name(), &policy.on_finish);
-        let announcer = Announcer { queue, worker: number, hooks };
-        Self { control, number, announcer, policy, state: StateIs::New }
+        let announcer =
+            Announcer { queue: control.queue().name(), worker: number, hooks: &policy.on_finish };
+        let (health, taken, results) = (Health::default(), Taken::new(), Vec::new());
+        Self { control, number, announcer, policy, health, taken, results }
     }
 
-    /// Whether it is not surplus.
-    pub fn is_needed(&self) -> bool {
-        self.number < self.control.workers()
-    }
-
-    #[inline]
-    pub fn wants_keys(&self) -> bool {
-        self.is_needed() && matches!(self.state, StateIs::New | StateIs::Used)
-    }
-
-    /// Notes that a call of the handler, and all that follows from its result, is over.
-    pub fn end_call(&mut self) {
-        if self.state == StateIs::New {
-            self.state = StateIs::Used;
+    /// Runs keys until the queue is drained, this worker is surplus, or its state has to be replaced.
+    ///
+    /// A pool of single keys has batches of one.
+    pub fn serve(
+        &mut self,
+        mut handler: impl FnMut(&[K], &BatchContext<K>) -> Result<(), Failure>,
+    ) {
+        let (control, number) = (self.control, self.number);
+        let mut context = BatchContext::new(control.queue(), number, self.policy.takes_batches);
+        let mut ended = None;
+        loop {
+            let is_usable = self.health.is_usable();
+            let wanted = || is_usable && number < control.workers();
+            let Some(started) = control.dispatcher.exchange(
+                number,
+                ended,
+                &mut self.results,
+                wanted,
+                &mut self.taken,
+            ) else {
+                return;
+            };
+            ended = self.run(started, &mut context, &mut handler);
+            self.taken.clear();
+            if self.policy.takes_batches {
+                context.clear();
+                self.taken.keys.shrink_to(KEPT);
+                self.taken.runs.shrink_to(KEPT);
+            }
         }
     }
 
-    /// Reading the clock is a large part of a short run, so it is done only if someone may ask.
-    pub fn start_stopwatch(&self) -> Stopwatch {
+    /// Calls the handler, and tells the log and the hooks. Returns the hand-out that is now to be ended.
+    #[inline(always)]
+    fn run(
+        &mut self,
+        started: Started,
+        context: &mut BatchContext<K>,
+        handler: impl FnOnce(&[K], &BatchContext<K>) -> Result<(), Failure>,
+    ) -> Option<HandoutId> {
+        let (keys, handout) = (&self.taken.keys[..], started.handout);
+        let deadline = self.policy.run_timeout.and_then(|timeout| self.watch(handout, timeout));
+        context.begin(started, &self.taken.runs[..keys.len()], deadline);
+        let _span = span::enter(&self.announcer, self.policy.takes_batches, &self.taken);
+        // Reading the clock is a large part of a short run, so it is done only if someone may ask.
         let is_observed = !self.policy.on_finish.is_empty() || logging::enabled(Level::Debug);
-        let deadline = |timeout| Instant::now().checked_add(timeout);
-        Stopwatch {
-            start: is_observed.then(Instant::now),
-            deadline: self.policy.run_timeout.and_then(deadline),
+        let start = is_observed.then(Instant::now);
+
+        let result = if keys.is_empty() { Ok(Ok(())) } else { catch(|| handler(keys, context)) };
+
+        let elapsed = start.map(|start| start.elapsed());
+        let is_overdue = deadline.is_some_and(|deadline| self.stop_watching(deadline));
+        let is_plain = !(is_observed
+            || is_overdue
+            || context.is_touched()
+            || self.taken.clone_panic.is_some());
+        if is_plain && matches!(result, Ok(Ok(()))) {
+            self.health.succeeded();
+            return Some(handout);
+        }
+        self.conclude(Call { handout, result, elapsed, is_overdue }, context)
+    }
+
+    /// What a line about the whole call is about.
+    pub fn subject(&self) -> Subject<'_, K> {
+        let keys = &self.taken.keys;
+        if self.policy.takes_batches {
+            Subject::Batch(keys.len())
+        } else {
+            Subject::Key(keys.first())
         }
     }
 
-    /// Makes a failure of a panic that so many `runs` will get.
-    pub fn panicked(&mut self, subject: Subject<'_, K>, runs: usize, panic: Panic) -> Failure {
-        self.state = StateIs::Spoilt;
-        self.control.dispatcher.count(Incident::Panic(runs));
-        if self.policy.stop_on_panic {
-            self.control.fail(PoolError::panic(&format!("the run of {}", Text(subject)), &panic));
+    /// Returns the run's deadline, if an `Instant` can express it.
+    fn watch(&self, handout: HandoutId, timeout: Duration) -> Option<Instant> {
+        let deadline = Instant::now().checked_add(timeout)?;
+        if self.control.deadlines.lock().begin(self.number, deadline, handout) {
+            self.control.send(Event::RunHasDeadline);
         }
-        Failure::panic(panic)
+        Some(deadline)
     }
 
-    pub fn succeed(&self, run: &EndedRun<'_, K>, requeue: Option<Duration>) -> Ending {
-        if let Some(elapsed) = run.elapsed {
-            self.announcer.log_success(run, elapsed);
-            self.announcer.call_hooks(run, Outcome::Succeeded);
+    /// Returns whether the run is overdue.
+    fn stop_watching(&self, deadline: Instant) -> bool {
+        let is_unlogged = self.control.deadlines.lock().end(self.number);
+        let is_overdue = deadline <= Instant::now();
+        if is_overdue && is_unlogged {
+            self.announcer.log_overdue(self.taken.keys.first(), self.taken.runs.len());
         }
-        Ending::of(requeue.map_or(Verdict::Done, Verdict::RequeueAfter))
-    }
-
-    /// Logs the failure of one run, tells the hooks, and returns how the run ends.
-    #[cold]
-    pub fn fail(&self, run: &EndedRun<'_, K>, examined: &Examined) -> Ending {
-        let (judgement, ending) = self.judge(run, examined);
-        self.announcer.log_failure(run, &judgement, &examined.failure);
-        self.announcer.call_hooks(run, Outcome::of(judgement.outcome, &examined.failure));
-        ending
-    }
-
-    /// Makes a failure permanent if the policy says so.
-    pub fn examine(&self, subject: Subject<'_, K>, mut failure: Failure) -> Examined {
-        let is_stopped =
-            catch(|| own_link::<StopReason>(failure.error()).is_some()).unwrap_or(false);
-        let may_ask = !is_stopped && failure.verdict.is_plain_failure();
-        if may_ask && self.passes("permanent_if", &self.policy.permanent_if, subject, &failure) {
-            failure.verdict = Verdict::GiveUp;
-        }
-        Examined { failure: Contained::new(Arc::new(failure)), is_stopped, is_free: false }
-    }
-
-    /// The same for a failure that the handler returned, which may also condemn the worker's state.
-    pub fn examine_result(&mut self, subject: Subject<'_, K>, failure: Failure) -> Examined {
-        let mut examined = self.examine(subject, failure);
-        let may_ask = !examined.is_stopped && !examined.failure.is_panic();
-        if may_ask && self.passes("reinit_if", &self.policy.reinit_if, subject, &examined.failure) {
-            let is_first_run = self.state == StateIs::New;
-            self.state = if is_first_run { StateIs::DeadOnArrival } else { StateIs::Spoilt };
-            examined.is_free = true;
-        }
-        examined
-    }
-
-    /// Whether a failure that a batch handler returned may be the fault of some of its keys.
-    pub fn should_bisect(&self, subject: Subject<'_, K>, examined: &Examined) -> bool {
-        let failure = &examined.failure;
-        matches!(failure.verdict, Verdict::Retry | Verdict::RetryAfter(_) | Verdict::GiveUp)
-            && !(examined.is_stopped || examined.is_free)
-            && self.passes("bisect_if", &self.policy.bisect_if, subject, failure)
-    }
-
-    /// Whether a failure passes any of the tests of one setting. A test that panics says no.
-    fn passes(
-        &self,
-        setting: &str,
-        tests: &[Test<'_>],
-        subject: Subject<'_, K>,
-        failure: &Failure,
-    ) -> bool {
-        let log = |panic: &Panic| self.announcer.log_panic(setting, subject, panic);
-        tests.iter().any(|test| catch(|| test(failure)).inspect_err(log).unwrap_or(false))
-    }
-
-    pub fn judge(&self, run: &EndedRun<'_, K>, examined: &Examined) -> (Judgement, Ending) {
-        self.control.shutdown.catch_up();
-        let failed = Failed {
-            failure: &examined.failure,
-            is_stopped: examined.is_stopped,
-            is_free: examined.is_free,
-            retries: run.retries,
-            max_retries: self.policy.max_retries,
-        };
-        self.control.dispatcher.judge(run.id, &failed)
+        is_overdue
     }
 }

@@ -1,4 +1,4 @@
-//! Adding one key.
+//! Adding keys.
 
 use std::borrow::Borrow;
 use std::hash::Hash;
@@ -7,7 +7,7 @@ use std::time::Duration;
 use super::error::AddError;
 use super::handle::Queue;
 use super::identity::ThisThread;
-use super::lock::{Locked, WaitFor};
+use super::lock::WaitFor;
 use super::options::AddOptions;
 use super::ticket::Ticket;
 use crate::state::{AddRequest, Added, DelayReason, Id, KeyInfo, Label, Place, Refusal, State};
@@ -18,8 +18,11 @@ impl<K: Hash + Eq + Clone + Send + Sync + 'static> Queue<K> {
     /// Asks for a run of `key`, as soon as possible.
     ///
     /// A ready key keeps its place, a delayed one becomes ready, and a running one runs once more
-    /// afterwards. It does not shorten a [postponement](crate::Task::postpone), a
-    /// [cooldown](crate::QueueBuilder::cooldown) or a [strict](crate::QueueBuilder::strict_backoff) retry.
+    /// afterwards. A key that has just failed waits for its backoff or for one second, whichever is shorter.
+    /// An add does not shorten a [postponement](crate::Task::postpone), a
+    /// [`retry_after`](crate::Failure::retry_after) or a [cooldown](crate::QueueBuilder::cooldown).
+    ///
+    /// Of equal keys, the newest is the one that runs. So a key can [carry a value](crate::Keyed).
     ///
     /// The queue forgets a key that has finished, so a crawler needs its own set of seen pages.
     ///
@@ -45,6 +48,9 @@ impl<K: Hash + Eq + Clone + Send + Sync + 'static> Queue<K> {
 
     /// Like [`add`](Self::add), from a borrowed form of the key, which a merge does not copy.
     ///
+    /// So a held key stays as it is. Only under [`merge_with`](crate::QueueBuilder::merge_with), where every
+    /// add counts, is the key always copied.
+    ///
     /// # Errors
     ///
     /// As for [`add`](Self::add).
@@ -63,7 +69,8 @@ impl<K: Hash + Eq + Clone + Send + Sync + 'static> Queue<K> {
     {
         let hash = self.shared.hash(key);
         let mut locked = self.lock();
-        if let Some(id) = locked.state.find(hash, key).filter(|_| !locked.state.is_closed()) {
+        let may_merge = !locked.state.is_closed() && !self.shared.merges_values;
+        if let Some(id) = locked.state.find(hash, key).filter(|_| may_merge) {
             return Ok(locked.state.merge(id, &AddRequest::default(), &self.shared.clock.now()));
         }
         drop(locked);
@@ -155,6 +162,52 @@ impl<K: Hash + Eq + Clone + Send + Sync + 'static> Queue<K> {
         self.add_one(key, hash, &request, options.wait_for_room, |_, _, added| added)
     }
 
+    /// [Adds](Self::add) each key, and returns how many of them were [new](Added::New).
+    ///
+    /// It adds each key before it reads the next, so it suits a channel or an endless iterator. It blocks
+    /// where `add` would, and closing ends that wait.
+    ///
+    /// # Errors
+    ///
+    /// It stops at the first refusal, and hands that key back. To keep the later ones, pass the iterator
+    /// [by reference](Iterator::by_ref).
+    ///
+    /// ```
+    /// let queue = requeue::Queue::new();
+    /// assert_eq!(queue.add_all([1, 2, 1, 3])?, 3);
+    /// queue.close();
+    /// let mut keys = 4..7;
+    /// assert_eq!(queue.add_all(keys.by_ref()).unwrap_err().into_key(), 4);
+    /// assert_eq!(keys, 5..7);
+    /// # Ok::<(), requeue::BoxError>(())
+    /// ```
+    pub fn add_all(&self, keys: impl IntoIterator<Item = K>) -> Result<usize, AddError<K>> {
+        count_new(keys.into_iter().map(|key| self.add(key)))
+    }
+
+    /// Like [`add_all`](Self::add_all), with the same [`AddOptions`] for each key.
+    ///
+    /// # Errors
+    ///
+    /// As for [`add_all`](Self::add_all).
+    ///
+    /// ```
+    /// use std::time::Duration;
+    /// use requeue::{AddError, AddOptions, Queue};
+    ///
+    /// let queue = Queue::builder().capacity(2).build()?;
+    /// let options = AddOptions::new().priority(-1).wait_for_room(Duration::ZERO);
+    /// assert_eq!(queue.add_all_with(1..=4, options), Err(AddError::Full(3)));
+    /// # Ok::<(), requeue::BoxError>(())
+    /// ```
+    pub fn add_all_with(
+        &self,
+        keys: impl IntoIterator<Item = K>,
+        options: AddOptions,
+    ) -> Result<usize, AddError<K>> {
+        count_new(keys.into_iter().map(|key| self.add_with(key, options.clone())))
+    }
+
     /// Like [`add_with`](Self::add_with), and returns a [`Ticket`] to wait for the run that serves this
     /// add. A run that began earlier never answers it.
     ///
@@ -191,7 +244,8 @@ impl<K: Hash + Eq + Clone + Send + Sync + 'static> Queue<K> {
     /// A retry counts when it comes due, and adds do not overtake a postponement. Any other `due_in`
     /// is a timer. Without one the key is ready, and is not debounced. Its `state` is ignored. If the
     /// key is held, this merges like an add with that delay, and never makes the key later. So
-    /// restore before you add anything else, or a postponement is lost.
+    /// restore before you add anything else, or a postponement is lost. Of the two keys, the restored one
+    /// counts as the older.
     ///
     /// # Errors
     ///
@@ -218,12 +272,25 @@ impl<K: Hash + Eq + Clone + Send + Sync + 'static> Queue<K> {
             _ => DelayReason::Timer,
         };
         let (hash, delay) = (self.shared.hash(&key), Some((reason, due_in)));
-        let request =
-            AddRequest { delay, priority, retries, ignore_capacity: true, ..AddRequest::default() };
+        let request = AddRequest {
+            delay,
+            priority,
+            retries,
+            ignore_capacity: true,
+            is_restored: true,
+            ..AddRequest::default()
+        };
         self.add_one(key, hash, &request, None, |_, _, added| added)
     }
 
-    pub(super) fn request(&self, key: &K, hash: u32, options: &AddOptions) -> AddRequest {
+    /// Keeps a key that this queue has refused, so that it is reported.
+    pub(super) fn keep_refused(&self, key: K, request: AddRequest) {
+        let request = AddRequest { was_refused: true, ignore_capacity: true, ..request };
+        let hash = self.shared.hash(&key);
+        _ = self.add_one(key, hash, &request, None, |_, _, _| ());
+    }
+
+    fn request(&self, key: &K, hash: u32, options: &AddOptions) -> AddRequest {
         let AddOptions { after, priority, retries, reschedule, interrupt, ignore_capacity, .. } =
             *options;
         let delay = if options.rate_limited {
@@ -236,7 +303,15 @@ impl<K: Hash + Eq + Clone + Send + Sync + 'static> Queue<K> {
         } else {
             after.map(|delay| (DelayReason::Timer, delay))
         };
-        AddRequest { delay, priority, retries, reschedule, interrupt, ignore_capacity }
+        AddRequest {
+            delay,
+            priority,
+            retries,
+            reschedule,
+            interrupt,
+            ignore_capacity,
+            ..AddRequest::default()
+        }
     }
 
     /// Every add of one key. It returns what `then` makes of the add, in the same lock hold.
@@ -258,72 +333,50 @@ impl<K: Hash + Eq + Clone + Send + Sync + 'static> Queue<K> {
         result.expect("a labeller calls back")
     }
 
+    #[inline(always)]
     fn lock_and_add<T>(
         &self,
         key: K,
         hash: u32,
-        label: Option<&mut (dyn Label + 'static)>,
+        mut label: Option<&mut (dyn Label + 'static)>,
         request: &AddRequest,
         wait_for_room: Option<Duration>,
         then: impl Fn(&mut State<K>, Id, Added) -> T,
     ) -> Result<T, AddError<K>> {
-        // Declared after the key, so that a panic lets go of the lock before the key is dropped.
+        // Declared after the key, so that a panic in its `Eq` lets go of the lock before the key is dropped.
         let mut locked = self.lock();
-        match wait_for_place(&mut locked, &key, hash, label, request, wait_for_room) {
-            Ok(place) => {
-                let (id, added) = place_key(&mut locked, key, hash, place, request);
-                Ok(then(&mut locked.state, id, added))
+        let (by_worker, mut timeout) = (|| ThisThread::is_worker_of(self.shared.identity), None);
+        let place = loop {
+            let room =
+                match locked.state.admit(hash, &key, label.as_deref_mut(), request, by_worker) {
+                    Ok(place) => break place,
+                    Err(Refusal::NoRoom) => WaitFor::Room(hash),
+                    Err(Refusal::NoRoomIn(group)) => WaitFor::RoomIn(group, hash),
+                    Err(Refusal::AtLimit) => return Err(AddError::Full(key)),
+                    Err(Refusal::Closed) => {
+                        drop(locked);
+                        ThisThread::refused(self.shared.identity, &key, request);
+                        return Err(AddError::Closed(key));
+                    }
+                };
+            let timeout = *timeout.get_or_insert_with(|| Timeout::after(wait_for_room));
+            if timeout.has_passed() {
+                return Err(AddError::Full(key));
             }
-            Err(refusal) => Err(refusal.with_key(key)),
-        }
-    }
-}
-
-/// The first half of an add: it waits, and calls the `Eq` of the key and of its group. It borrows the
-/// key, so that a panic there does not drop it under the lock.
-#[inline(always)]
-pub(super) fn wait_for_place<K: Eq>(
-    locked: &mut Locked<'_, K>,
-    key: &K,
-    hash: u32,
-    mut label: Option<&mut (dyn Label + 'static)>,
-    request: &AddRequest,
-    wait_for_room: Option<Duration>,
-) -> Result<Place, AddError<()>> {
-    let (queue, mut timeout) = (locked.shared.identity, None);
-    let by_worker = || ThisThread::is_worker_of(queue);
-    loop {
-        let room = match locked.state.admit(hash, key, label.as_deref_mut(), request, by_worker) {
-            Ok(place) => return Ok(place),
-            Err(Refusal::Closed) => return Err(ThisThread::closed(queue, AddError::Closed(()))),
-            Err(Refusal::AtLimit) => return Err(AddError::Full(())),
-            Err(Refusal::NoRoom) => WaitFor::Room(hash),
-            Err(Refusal::NoRoomIn(group)) => WaitFor::RoomIn(group, hash),
+            locked.sleep(room, timeout);
         };
-        let timeout = *timeout.get_or_insert_with(|| Timeout::after(wait_for_room));
-        if timeout.has_passed() {
-            return Err(AddError::Full(()));
+        if let (Place::New { group, .. }, false) = (place, locked.waiters.is_empty()) {
+            // Producers that wait for room for this key can now merge into it.
+            let in_group = group.map(|group| WaitFor::RoomIn(group, hash));
+            for room in in_group.into_iter().chain([WaitFor::Room(hash)]) {
+                locked.waiters.wake_those_waiting_for(room, WakeUp::KeyIsHeld);
+            }
         }
-        locked.sleep(room, timeout);
+        let (id, added) = locked.state.add(hash, key, place, request, &self.shared.clock.now());
+        Ok(then(&mut locked.state, id, added))
     }
 }
 
-/// The second half of an add, which calls no user code.
-#[inline(always)]
-pub(super) fn place_key<K>(
-    locked: &mut Locked<'_, K>,
-    key: K,
-    hash: u32,
-    place: Place,
-    request: &AddRequest,
-) -> (Id, Added) {
-    if let (Place::New { group, .. }, false) = (place, locked.waiters.is_empty()) {
-        // Producers that wait for room for this key can now merge into it.
-        let in_group = group.map(|group| WaitFor::RoomIn(group, hash));
-        for room in in_group.into_iter().chain([WaitFor::Room(hash)]) {
-            locked.waiters.wake_those_waiting_for(room, WakeUp::KeyIsHeld);
-        }
-    }
-    let now = locked.shared.clock.now();
-    locked.state.add(hash, key, place, request, &now)
+fn count_new<E>(mut adds: impl Iterator<Item = Result<Added, E>>) -> Result<usize, E> {
+    adds.try_fold(0, |new, added| Ok(new + usize::from(added? == Added::New)))
 }

@@ -15,9 +15,10 @@ use super::identity::Identity;
 use super::label::{FairBy, Labeller};
 use super::lock::{Inner, Locked, Owner, Shared};
 use crate::signal::{Reaction, StopToken};
-use crate::state::{Debounce, GroupLimits, Settings, Stage, State};
+use crate::state::{GroupLimits, Merge, Settings, State};
 use crate::sync::{Condvar, Mutex};
-use crate::time::{Backoff, Clock, ManualClock, Rate};
+use crate::time::{Backoff, Clock, ManualClock, Rate, Timeout};
+use crate::util::contain::Contained;
 use crate::util::setting::{InvalidSetting, require, require_name};
 
 impl<K: Hash + Eq + Clone + Send + Sync + 'static> Queue<K> {
@@ -65,6 +66,7 @@ pub struct QueueBuilder<K> {
     backoff: Backoff,
     settings: Settings,
     labeller: Option<Box<dyn Labeller<K>>>,
+    merge: Option<Merge<K>>,
 }
 
 impl<K: Hash + Eq + Clone + Send + Sync + 'static> QueueBuilder<K> {
@@ -73,8 +75,9 @@ impl<K: Hash + Eq + Clone + Send + Sync + 'static> QueueBuilder<K> {
             name: "requeue".to_owned(),
             clock: Clock::Real,
             backoff: Backoff::default(),
-            settings: Settings::default(),
+            settings: Settings { keep_failed: 10_000, ..Settings::default() },
             labeller: None,
+            merge: None,
         }
     }
 
@@ -93,8 +96,8 @@ impl<K: Hash + Eq + Clone + Send + Sync + 'static> QueueBuilder<K> {
 
     /// Sets the delay of retries and rate-limited adds. The default doubles from 5 ms to 81.92 s.
     ///
-    /// **Any add overtakes a backoff**, so 100 adds make 100 calls to a service that is down. Against that,
-    /// use [`Failure::retry_group`](crate::Failure::retry_group) or [`strict_backoff`](Self::strict_backoff).
+    /// An add shortens a backoff to one second, so a real change is seen soon and a failing key cannot spin.
+    /// With [`strict_backoff`](Self::strict_backoff) it waits for the whole backoff.
     ///
     /// ```
     /// # use std::time::Duration;
@@ -236,7 +239,7 @@ impl<K: Hash + Eq + Clone + Send + Sync + 'static> QueueBuilder<K> {
     /// ```
     #[doc(alias = "coalesce")]
     pub fn debounce(mut self, quiet: Duration, max_wait: Duration) -> Self {
-        self.settings.debounce = Some(Debounce { quiet, max_wait });
+        self.settings.debounce = (quiet, max_wait);
         self
     }
 
@@ -300,13 +303,12 @@ impl<K: Hash + Eq + Clone + Send + Sync + 'static> QueueBuilder<K> {
         self
     }
 
-    /// Makes each failure count, even when the handler's own write triggers an add.
+    /// Makes a key that has failed wait for its whole backoff, and not for one second at most, when it is
+    /// added. So each failure counts, even when the handler's own write triggers an add.
     ///
-    /// An add, made during the failing run or after it, then merges into the retry and does not hasten
-    /// it. Nor does a timer, a debounce or a close: only a
-    /// [`reschedule`](crate::AddOptions::reschedule) does, also one made during the failing run.
-    /// An add made during a run that is given up is postponed for the backoff's first delay, unless
-    /// it asked for a later time.
+    /// Nor does a timer or a close hasten the retry: only a [`reschedule`](crate::AddOptions::reschedule)
+    /// does, also one made during the failing run. A key that is given up and stays held waits for the
+    /// backoff's first delay.
     ///
     /// A key that succeeds, has left the queue or interrupts itself is as prompt as ever. Against
     /// those loops, use a [`cooldown`](Self::cooldown) too.
@@ -334,8 +336,8 @@ impl<K: Hash + Eq + Clone + Send + Sync + 'static> QueueBuilder<K> {
     /// if the key left the queue in between. Zero is no cooldown.
     ///
     /// The first add runs at once. Adds in the gap merge into one run at its end, and the key is
-    /// delayed meanwhile. A retry comes due as usual, and then waits out the gap. From a close on
-    /// there is no cooldown, so a drain includes the last edit.
+    /// delayed meanwhile. A retry comes due as usual, and then waits out the gap. A close ends the
+    /// wait, so a drain includes the last edit.
     ///
     /// A key that is only cooling is in no count, snapshot, capacity or wait. So such keys take memory
     /// of their own: the pace of keys times the gap. Each is dropped within a
@@ -357,7 +359,7 @@ impl<K: Hash + Eq + Clone + Send + Sync + 'static> QueueBuilder<K> {
     /// ```
     #[doc(alias = "throttle", alias = "min_interval")]
     pub fn cooldown(mut self, gap: Duration) -> Self {
-        self.settings.cooldown = Some(gap);
+        self.settings.cooldown = Some(gap).filter(|gap| !gap.is_zero());
         self
     }
 
@@ -385,6 +387,55 @@ impl<K: Hash + Eq + Clone + Send + Sync + 'static> QueueBuilder<K> {
         self
     }
 
+    /// Sets how many of the keys that a pool gave up are [kept](Queue::take_failed), with their failures. The
+    /// default is the latest 10,000, and 0 keeps none.
+    ///
+    /// A key that falls off the end still makes a [`Report`](crate::Report) incomplete, and a job fail.
+    ///
+    /// ```
+    /// # use requeue::{Failure, Queue, ThreadPool};
+    /// let queue = Queue::builder().keep_failed(2).build()?;
+    /// queue.add_all(1..=5)?;
+    /// let pool = ThreadPool::builder(&queue).workers(1).spawn(|_, _| Err(Failure::permanent("no")))?;
+    /// assert!(pool.finish().unwrap_err().to_string().starts_with("5 key(s) failed"));
+    /// assert!(queue.take_failed().iter().map(|failed| failed.key).eq([4, 5]));
+    /// # Ok::<(), requeue::BoxError>(())
+    /// ```
+    #[doc(alias = "dead_letter")]
+    pub fn keep_failed(mut self, keys: usize) -> Self {
+        self.settings.keep_failed = keys;
+        self
+    }
+
+    /// Combines equal keys, in place of keeping the newest: a sum, a union or a list. `merge` is given the
+    /// older key and the newer, and must leave the older equal to what it was. See [`Keyed`](crate::Keyed).
+    ///
+    /// What is added is seen by exactly one run that succeeds or is given up, or is in the report, or is
+    /// removed.
+    ///
+    /// - What comes during a run starts afresh. It is merged with that run's own if the run is tried again.
+    /// - A repeat or a requeue shows the same value again, unless an add comes, which replaces it.
+    /// - Every key that a pool gives up is [listed](Queue::take_failed), and no later add takes it off.
+    ///
+    /// `merge` runs under the queue's lock, and so does the `Drop` of what it drops. Neither may call the
+    /// queue. If it panics, an add passes the panic on. At a run's end it is logged, and the older key stays.
+    ///
+    /// ```
+    /// use requeue::{Keyed, Queue};
+    ///
+    /// let hits = Queue::<Keyed<&str, u64>>::builder()
+    ///     .merge_with(|older, newer| older.value += newer.value)
+    ///     .build()?;
+    /// hits.add_all([1, 2, 3].map(|count| Keyed::new("/home", count)))?;
+    /// assert_eq!(hits.try_take()?.key().value, 6);
+    /// # Ok::<(), requeue::BoxError>(())
+    /// ```
+    #[doc(alias = "combine", alias = "accumulate")]
+    pub fn merge_with(mut self, merge: impl Fn(&mut K, K) + Send + Sync + 'static) -> Self {
+        self.merge = Some(Contained::new(Box::new(merge)));
+        self
+    }
+
     /// Builds the queue and starts its delay thread.
     ///
     /// # Errors
@@ -408,18 +459,22 @@ impl<K: Hash + Eq + Clone + Send + Sync + 'static> QueueBuilder<K> {
                 backoff: self.backoff.on(&self.clock),
                 clock: self.clock,
                 strict_backoff: self.settings.strict_backoff,
+                merges_values: self.merge.is_some(),
                 hasher: ahash::RandomState::new(),
                 labeller: self.labeller,
                 _reactions: [
-                    close_on(&closed, Stage::Closed, shared),
-                    close_on(&halted, Stage::Halted, shared),
+                    on_stop(&closed, shared, |locked| locked.close(Timeout::Never)),
+                    on_stop(&halted, shared, |locked| locked.halt()),
                 ],
                 closed,
                 halted,
                 interruptions: AtomicU64::new(0),
                 delay_thread: Condvar::default(),
                 final_reading: OnceLock::new(),
-                inner: CachePadded::new(Mutex::new(Inner::new(State::new(self.settings)))),
+                inner: CachePadded::new(Mutex::new(Inner::new(State::new(
+                    self.settings,
+                    self.merge,
+                )))),
             }
         });
         let owner = Arc::new(Owner::start(&shared).map_err(BuildError::spawn)?);
@@ -464,8 +519,7 @@ impl<K: Hash + Eq + Clone + Send + Sync + 'static> QueueBuilder<K> {
         require(capacity != Some(0), "capacity", "must be at least 1")?;
         let serves_oldest = self.settings.serve_oldest_every;
         require(serves_oldest != Some(0), "serve_oldest_every", "must be at least 1")?;
-        let ordered = debounce.is_none_or(|debounce| debounce.quiet <= debounce.max_wait);
-        require(ordered, "debounce", "quiet must not be above max_wait")?;
+        require(debounce.0 <= debounce.1, "debounce", "quiet must not be above max_wait")?;
         let applies = group_limits.is_none() || self.settings.has_groups;
         require(applies, "group_limits", "needs groups, from `fair_by` or `build_grouped`")?;
         let validate =
@@ -474,16 +528,16 @@ impl<K: Hash + Eq + Clone + Send + Sync + 'static> QueueBuilder<K> {
     }
 }
 
-/// Makes firing one of a queue's own tokens move the queue on to `stage`.
-fn close_on<K: Send + 'static>(
+/// Makes firing one of a queue's own tokens close the queue.
+fn on_stop<K: Send + 'static>(
     token: &StopToken,
-    stage: Stage,
     shared: &Weak<Shared<K>>,
+    close: fn(&mut Locked<'_, K>),
 ) -> Arc<Reaction> {
     let shared = shared.clone();
     let reaction: Arc<Reaction> = Arc::new(move || {
         if let Some(shared) = shared.upgrade() {
-            Locked::new(&shared).close(stage);
+            close(&mut Locked::new(&shared));
         }
     });
     token.on_stop(&reaction);

@@ -4,15 +4,17 @@ use std::borrow::Borrow;
 use std::hash::Hash;
 
 use super::handle::Queue;
-use crate::state::{GateChange, Id, State};
+use crate::state::{Id, State};
 use crate::time::Now;
 
 impl<K: Hash + Eq + Clone + Send + Sync + 'static> Queue<K> {
     /// Forgets a key, and returns whether it was held.
     ///
-    /// A running key finishes its run, but does not come back, whatever its verdict, unless it is
-    /// added again. Such an add undoes the removal, so the retry count stays. To end that
-    /// run early too, use [`cancel`](Self::cancel).
+    /// A running key finishes its run, but does not come back, whatever its verdict. To end that run early
+    /// too, use [`cancel`](Self::cancel).
+    ///
+    /// If the key is added again before that run ends, it counts as a new key. It waits for the run, but
+    /// its retry count is zero, and it does not wait for that run's retry. A postponement still holds.
     ///
     /// ```
     /// # use requeue::Queue;
@@ -33,9 +35,6 @@ impl<K: Hash + Eq + Clone + Send + Sync + 'static> Queue<K> {
 
     /// [Removes](Self::remove) a key and [interrupts](crate::AddOptions::interrupt) its run, if it has
     /// one. Returns whether it was held.
-    ///
-    /// If the key is added again before that run ends, it counts as a new key. It waits for the run, but
-    /// its retry count is zero, and it does not wait for that run's retry. A postponement still holds.
     ///
     /// ```
     /// let queue = requeue::Queue::new();
@@ -80,11 +79,11 @@ impl<K: Hash + Eq + Clone + Send + Sync + 'static> Queue<K> {
 
 impl<K> Queue<K> {
     /// Ends the [lingering](crate::BatchBuilder::linger) of the keys that are ready now, or are due again
-    /// after their current run. Later keys linger as usual.
+    /// after their current run. Their retries do not linger either. Later keys linger as usual.
     ///
     /// It does not block, and changes no delay, debounce, limit or pause. To wait for the write, use the
-    /// tickets of [`add_tracked`](Self::add_tracked), or [`wait_idle`](Self::wait_idle) and then look at
-    /// [`given_up`](crate::Stats::given_up). [`track`](Self::track) misses keys that were given up already.
+    /// tickets of [`add_tracked`](Self::add_tracked), or [`wait_idle`](Self::wait_idle) and then
+    /// [`take_failed`](Self::take_failed).
     ///
     /// ```
     /// # use std::time::Duration;
@@ -94,7 +93,7 @@ impl<K> Queue<K> {
     /// queue.add("row")?;
     /// queue.flush();
     /// queue.wait_idle()?;
-    /// assert_eq!(queue.stats().given_up, 0);
+    /// assert!(queue.take_failed().is_empty());
     /// # Ok::<(), requeue::BoxError>(())
     /// ```
     pub fn flush(&self) {
@@ -117,14 +116,15 @@ impl<K> Queue<K> {
     /// # Ok::<(), requeue::BoxError>(())
     /// ```
     pub fn pause(&self) {
-        self.lock().state.change_gate(None, GateChange::Pause(None), &self.shared.clock.now());
+        self.lock().state.pause(None, None, &self.shared.clock.now());
     }
 
     /// Ends the queue's pause, unless it is closed. The pauses of groups are independent of it.
     ///
-    /// In a queue without groups, it also ends a streak of [`retry_group`](crate::Failure::retry_group).
+    /// In a queue without groups, it also ends a streak of [`retry_group`](crate::Failure::retry_group). It never
+    /// cuts a [`postpone_group`](crate::Failure::postpone_group) short.
     pub fn resume(&self) {
-        self.lock().state.change_gate(None, GateChange::Resume, &self.shared.clock.now());
+        self.lock().state.resume(None, &self.shared.clock.now());
     }
 
     /// Whether the queue is paused: by [`pause`](Self::pause), or, if it has no groups, by

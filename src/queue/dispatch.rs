@@ -1,25 +1,63 @@
 //! All that a pool needs of a queue beyond the public API.
 
-use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::hash::Hash;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
-use super::batches::Batches;
+use super::error::{AddError, EnqueueError};
 use super::handle::Queue;
 use super::identity::{Identity, ThisThread};
-use super::lock::{Locked, RunHandle, WaitFor};
+use super::lock::{Batches, Locked, RunHandle, WaitFor, ask_backoff};
 use super::take::Taker;
-use crate::failure::Verdict;
+use crate::failure::{BoxError, QueueClosed, find, own_link};
 use crate::signal::StopToken;
 use crate::state::{
-    Ending, Failed, GateChange, Incident, Judgement, KeyInfo, Linger, Listing, RunId, Stage,
-    Started, Stats,
+    AddRequest, BatchSize, Doom, HandoutId, Incident, Linger, RetryPolicy, RunInfo, RunResult,
+    Stage, Started, State,
 };
-use crate::time::{Time, Timeout};
+use crate::time::{Now, Time, Timeout};
+use crate::util::contain::{catch_and_log, discard};
 use crate::util::setting::{InvalidSetting, require};
 
-/// A run whose key is the panic of its `Clone`, if that panicked.
-pub(crate) type Handout<K> = Started<std::thread::Result<K>>;
+/// The keys of a worker's hand-out. It is used again for the next one.
+pub(crate) struct Taken<K> {
+    pub keys: Vec<K>,
+    /// One for each key, and one more if there is a `clone_panic`.
+    pub runs: Vec<RunInfo>,
+    /// A key whose `Clone` panics ends its batch, so that the others keep their indexes.
+    pub clone_panic: Option<Box<dyn std::any::Any + Send>>,
+}
+
+impl<K> Taken<K> {
+    pub fn new() -> Self {
+        Self { keys: Vec::new(), runs: Vec::new(), clone_panic: None }
+    }
+
+    #[inline]
+    fn receive(&mut self, key: &K, run: RunInfo) -> bool
+    where
+        K: Clone,
+    {
+        self.runs.push(run);
+        match std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| key.clone())) {
+            Ok(key) => self.keys.push(key),
+            Err(panic) => self.clone_panic = Some(panic),
+        }
+        self.clone_panic.is_none()
+    }
+
+    #[inline]
+    pub fn clear(&mut self) {
+        self.keys.drain(..).for_each(discard);
+        self.runs.clear();
+    }
+}
+
+impl<K> Drop for Taken<K> {
+    fn drop(&mut self) {
+        self.clear();
+    }
+}
 
 /// One pool's way to its queue.
 pub(crate) struct Dispatcher<K> {
@@ -61,88 +99,103 @@ impl<K> Dispatcher<K> {
         &self.queue
     }
 
-    /// Ends a worker's last runs, and gives its next key or batch to `receive`. That is one lock hold,
-    /// unless it has to wait.
+    /// Ends a worker's last hand-out with these `results`, and takes its next key or batch. That is one lock
+    /// hold, unless it has to wait.
     ///
-    /// It gives nothing once the queue is drained or keys are no longer `wanted`, which is asked under
+    /// It takes nothing once the queue is drained or keys are no longer `wanted`, which is asked under
     /// the lock. Call [`recall_workers`](Self::recall_workers) after its answer changes.
+    #[inline(always)]
     pub fn exchange(
         &self,
         worker: usize,
-        ended: impl AsRef<[(RunId, Ending)]>,
+        ended: Option<HandoutId>,
+        results: &mut Vec<RunResult<K>>,
         wanted: impl Fn() -> bool,
-        receive: impl FnMut(Handout<K>),
-    ) where
+        taken: &mut Taken<K>,
+    ) -> Option<Started>
+    where
         K: Clone,
     {
+        let size =
+            self.batches.map_or(BatchSize::ONE, |Batches { max_keys, per_group, .. }| BatchSize {
+                max_keys,
+                per_group,
+            });
+        // Under `per_group` it is the groups that linger, not the workers.
+        let linger = self.linger.as_ref().filter(|_| !size.per_group);
         let taker = Taker {
             wait_for: WaitFor::Keys(self.pool, worker),
-            max_keys: self.batches.map_or(1, |batches| batches.max_keys),
-            per_group: self.is_per_group(),
-            // Under `per_group` it is the groups that linger, not the workers.
-            linger: self.linger.as_ref().filter(|_| !self.is_per_group()),
+            size,
+            linger,
             timeout: Timeout::Never,
         };
-        let try_clone = |key: &K| catch_unwind(AssertUnwindSafe(|| key.clone()));
         let mut locked = self.queue.lock();
-        locked.state.finish(ended.as_ref(), &self.queue.shared.clock.now());
-        // Before it may sleep, so that an idle worker keeps nothing of a large batch.
-        drop(ended);
-        if let (Ok(keys), Some(_)) =
-            (taker.take(&mut locked, wanted, try_clone, receive), self.batches)
-        {
-            locked.state.count(Incident::Batch(keys));
-        }
-    }
-
-    /// Learns what is to become of the key of a failed run, and how to end that run.
-    pub fn judge(&self, run: RunId, failed: &Failed<'_>) -> (Judgement, Ending) {
-        let (shared, verdict) = (&self.queue.shared, failed.failure.verdict);
-        let mut locked = self.lock_obeying_tokens();
-        let judgement = locked.state.judge_ahead(run, failed, &shared.clock.now());
-        let group_failures = locked.state.group_failures(run);
-        drop(locked);
-        if judgement.is_excused {
-            return (judgement, Ending::of(verdict));
-        }
-        let mut ending = shared.ending(verdict, failed.retries, judgement.outcome.is_given_up());
-        (ending.is_stopped, ending.is_free) = (failed.is_stopped, failed.is_free);
-        if verdict == Verdict::RetryGroup {
-            ending.group_backoff = shared.backoff.delay(group_failures);
-        }
-        (judgement, ending)
-    }
-
-    /// Blocks a worker for `time`, in real time, or until the queue closes or the worker is no longer
-    /// `wanted`. That is asked as by [`exchange`](Self::exchange).
-    pub fn rest(&self, worker: usize, time: Duration, wanted: impl Fn() -> bool) {
-        let (timeout, mut locked) = (Timeout::after(Some(time)), self.queue.lock());
-        while wanted() && !locked.state.is_closed() && !timeout.has_passed() {
-            locked.sleep(WaitFor::Rest(self.pool, worker), timeout);
-        }
-    }
-
-    /// Blocks until the rates allow one more call for the batch that has this run. Returns false if the
-    /// queue halts first.
-    pub fn wait_for_tokens(&self, run: RunId) -> bool {
-        let (clock, mut locked) = (&self.queue.shared.clock, self.lock_obeying_tokens());
-        let group = locked.state.group_of_run(run).filter(|_| self.is_per_group());
-        let wait_until = |locked: &mut Locked<'_, K>, at: Time| {
-            while clock.now().get() < at && locked.state.stage() != Stage::Halted {
-                locked.sleep(WaitFor::Token(at), Timeout::Never);
+        if let Some(handout) = ended {
+            locked.state.finish(handout, results, &self.queue.shared.clock.now());
+            if !results.is_empty() {
+                // The state has taken all user code out of them. An idle worker keeps nothing of a large batch.
+                *results = Vec::new();
             }
-        };
-        // The group's comes first, or a slow group would keep the queue's token from all the others.
-        if group.is_some() {
-            let at = locked.state.book_token(group, &clock.now());
-            wait_until(&mut locked, at);
         }
-        let at = locked.state.book_token(None, &clock.now());
-        if group.is_some() {
-            locked.state.change_gate(group, GateChange::TokenUsedAt(at), &clock.now());
+        let started = taker.take(&mut locked, wanted, |key, run| taken.receive(key, run)).ok()?;
+        if self.batches.is_some() {
+            locked.state.count(Incident::Batch(taken.runs.len()));
         }
-        wait_until(&mut locked, at);
-        locked.state.stage() != Stage::Halted
+        Some(started)
+    }
+
+    /// Like [`exchange`](Self::exchange), for the keys that are given up with a probe. It does not wait.
+    pub fn exchange_for_doomed(
+        &self,
+        ended: Option<HandoutId>,
+        mut results: Vec<RunResult<K>>,
+        doom: Doom,
+        taken: &mut Taken<K>,
+    ) -> Option<Started>
+    where
+        K: Clone,
+    {
+        let (mut locked, now) = (self.lock_obeying_tokens(), self.queue.shared.clock.now());
+        ended.into_iter().for_each(|handout| locked.state.finish(handout, &mut results, &now));
+        locked.state.start_doomed(doom, |key, run| taken.receive(key, run), &now)
+    }
+
+    /// Fills in the delays of failed runs. This calls the backoff.
+    pub fn ask_backoff(&self, handout: HandoutId, results: &mut [RunResult<K>]) {
+        ask_backoff(&self.queue.shared, handout, results);
+    }
+
+    /// Learns what is to become of the keys of failed runs. Returns how long the hand-out has lasted, and the
+    /// hash of its first key.
+    pub fn judge(
+        &self,
+        handout: HandoutId,
+        results: &mut [RunResult<K>],
+        policy: &RetryPolicy,
+    ) -> (Duration, u32) {
+        self.ask_backoff(handout, results);
+        let (mut locked, now) = (self.lock_obeying_tokens(), self.queue.shared.clock.now());
+        locked.state.judge(handout, results, policy, &now);
+        (locked.state.running_for(handout, &now), locked.state.hash_of_first_key(handout))
+    }
+
+    /// Blocks a worker that has no state for `time`, in real time, or until the queue closes or the worker is
+    /// no longer `wanted`. That is asked as by [`exchange`](Self::exchange).
+    ///
+    /// Returns false if the drain is over by then, so that there is no time for another `init`.
+    pub fn rest(&self, worker: usize, time: Duration, wanted: impl Fn() -> bool) -> bool {
+        let (end, mut locked) = (Time::now() + time, self.queue.lock());
+        let stage = locked.state.stage();
+        locked.state.lack_worker();
+        if stage > Stage::Draining
+            || (stage == Stage::Draining && locked.state.drain_deadline() < end)
+        {
+            return false;
+        }
+        while wanted() && locked.state.stage() == stage && !Timeout::At(end).has_passed() {
+            locked.sleep(WaitFor::Rest(self.pool, worker), Timeout::At(end));
+        }
+        true
     }
 
     /// Says that all this pool's workers have left a drain. If that is so for every pool, nobody will run
@@ -177,9 +230,36 @@ impl<K> Dispatcher<K> {
         ThisThread::edit(|thread| thread.works_for = Identity::NONE);
     }
 
-    /// Whether the last `Closed` error that this thread got was another queue's.
-    pub fn was_another_queue_closed(&self) -> bool {
-        ![Identity::NONE, self.queue.shared.identity].contains(&ThisThread::get().closed_by)
+    /// Runs a routine, and returns its error unless that is this queue's `Closed` and the pool `is_stopping`.
+    /// The queue then keeps the key that it refused.
+    pub fn as_routine(
+        &self,
+        routine: impl FnOnce() -> Result<(), BoxError>,
+        is_stopping: impl FnOnce() -> bool,
+    ) -> Result<(), BoxError>
+    where
+        K: Hash + Eq + Clone + Send + Sync + 'static,
+    {
+        let queue = self.queue.shared.identity;
+        ThisThread::edit(|thread| thread.routine_of = queue);
+        let result = routine();
+        let refused = ThisThread::take_refused::<K>();
+        let Err(error) = result else { return Ok(()) };
+        // A `Closed` does not say which queue it is from, so the one that last gave this thread one counts.
+        let is_ours = [Identity::NONE, queue].contains(&ThisThread::get().closed_by);
+        let is_closed =
+            catch_and_log("the source of an error", || own_link::<QueueClosed>(&*error).is_some());
+        if !(is_ours && is_closed == Some(true) && is_stopping()) {
+            return Err(error);
+        }
+        catch_and_log("keeping a refused key", || {
+            let refused = refused.map(|(key, request)| (key.into_inner(), request));
+            // If another thread got the error, only the error has the key.
+            let in_error = || Some((key_in::<K>(&error)?.clone(), AddRequest::default()));
+            refused.or_else(in_error).map(|(key, request)| self.queue.keep_refused(key, request))
+        });
+        discard(error);
+        Ok(())
     }
 
     /// Makes the sleeping workers from this number on ask again whether they want keys.
@@ -187,9 +267,9 @@ impl<K> Dispatcher<K> {
         self.queue.lock().waiters.wake_surplus_workers(self.pool, from);
     }
 
-    /// Like `Queue::close`, for a caller that halts the queue after `time`, and must be back by then.
-    pub fn close_within(&self, time: Duration) {
-        self.queue.lock().close_within(Stage::Closed, Timeout::after(Some(time)));
+    /// Calls `look` under the lock.
+    pub fn with_state<T>(&self, look: impl FnOnce(&mut State<K>) -> T) -> T {
+        look(&mut self.queue.lock().state)
     }
 
     pub fn close_when_idle(&self) {
@@ -206,26 +286,25 @@ impl<K> Dispatcher<K> {
 
     /// Lets every add ignore the capacity until the result is dropped.
     pub fn lift_capacity(&self) -> CapacityLifted<'_, K> {
-        self.queue.lock().state.lift_capacity();
+        self.queue.lock().state.capacity_lifts += 1;
         CapacityLifted(&self.queue)
     }
 
-    /// The snapshot and stats of one moment. Its keys count as reported from now on.
-    pub fn report(&self) -> (Vec<KeyInfo<K>>, Stats)
-    where
-        K: Clone,
-    {
-        let mut listing = Listing::new();
+    /// Calls `list` under the lock. The held keys count as reported from then on.
+    pub fn report<T>(&self, list: impl FnOnce(&State<K>, &Now<'_>) -> T) -> T {
         let mut locked = self.queue.lock();
-        locked.state.list(&mut listing, &self.queue.shared.clock.now());
-        let stats = locked.state.stats();
-        locked.added_at_report = stats.added;
-        drop(locked);
-        (listing.sorted(), stats)
+        let listed = list(&locked.state, &self.queue.shared.clock.now());
+        locked.mark_as_reported();
+        listed
     }
 
-    fn is_per_group(&self) -> bool {
-        self.batches.is_some_and(|batches| batches.per_group)
+    /// Logs the keys that a pool which has ended leaves behind, if no report has listed them.
+    pub fn log_unreported(&self) {
+        let mut locked = self.queue.lock();
+        // Another pool may still be at work on them.
+        let keys = if locked.pools == 1 { locked.mark_as_reported() } else { 0 };
+        drop(locked);
+        self.queue.shared.log_unreported("its pool was dropped", keys);
     }
 
     /// User code can see a token fire before the firing thread has closed the queue. What it does
@@ -233,17 +312,29 @@ impl<K> Dispatcher<K> {
     fn lock_obeying_tokens(&self) -> Locked<'_, K> {
         let mut locked = self.queue.lock();
         if self.queue.halted().is_stopped() {
-            locked.close(Stage::Halted);
+            locked.halt();
         } else if self.queue.closed().is_stopped() {
-            locked.close(Stage::Closed);
+            locked.close(Timeout::Never);
         }
         locked
     }
 }
 
+/// The key that an error hands back. This calls user code.
+fn key_in<K: 'static>(error: &BoxError) -> Option<&K> {
+    let in_enqueue = || match find(&**error)? {
+        EnqueueError::Add(refusal) => Some(refusal),
+        _ => None,
+    };
+    match find(&**error).or_else(in_enqueue)? {
+        AddError::Closed(key) => Some(key),
+        _ => None,
+    }
+}
+
 fn halt_if_unattended<K>(locked: &mut Locked<'_, K>) {
     if locked.pools > 0 && locked.pools == locked.pools_without_workers {
-        locked.close(Stage::Halted);
+        locked.halt();
     }
 }
 
@@ -264,11 +355,11 @@ pub(crate) struct CapacityLifted<'a, K>(&'a Queue<K>);
 
 impl<K> Drop for CapacityLifted<'_, K> {
     fn drop(&mut self) {
-        self.0.lock().state.lower_capacity();
+        self.0.lock().state.capacity_lifts -= 1;
     }
 }
 
-/// For a handler's context, which a test can have without a pool.
+/// For a pool's tokens, and for a handler's context, which a test can have without a pool.
 impl<K> Queue<K> {
     /// Fires when the queue closes in any way. Firing it is [`close`](Self::close).
     pub(crate) fn closed(&self) -> &StopToken {
@@ -278,6 +369,13 @@ impl<K> Queue<K> {
     /// Fires when the queue stops handing out keys. Firing it is [`close_now`](Self::close_now).
     pub(crate) fn halted(&self) -> &StopToken {
         &self.shared.halted
+    }
+
+    /// Like [`close`](Self::close), for a caller that halts the queue at `deadline`. It returns by `timeout`.
+    pub(crate) fn drain_until(&self, deadline: Time, timeout: Timeout) {
+        let mut locked = self.lock();
+        locked.state.limit_drain(deadline);
+        locked.close(timeout);
     }
 
     pub(crate) fn now(&self) -> Time {

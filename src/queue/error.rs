@@ -23,19 +23,10 @@ pub enum AddError<K> {
 }
 
 impl<K> AddError<K> {
-    /// The key that was refused, or after [`add_all`](crate::Queue::add_all) the keys.
+    /// The key that was refused.
     pub fn into_key(self) -> K {
         let (Self::Closed(key) | Self::Full(key)) = self;
         key
-    }
-}
-
-impl AddError<()> {
-    pub(super) fn with_key<K>(self, key: K) -> AddError<K> {
-        match self {
-            Self::Closed(()) => AddError::Closed(key),
-            Self::Full(()) => AddError::Full(key),
-        }
     }
 }
 

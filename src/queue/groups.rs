@@ -11,8 +11,8 @@ use super::error::BuildError;
 use super::handle::Queue;
 use super::label::{Hashed, hash_with, value_of};
 use super::lock::Locked;
-use crate::state::{GateChange, GroupChange, GroupId, GroupLimits, GroupStats};
-use crate::time::Clock;
+use crate::state::{GroupId, GroupLimits, GroupStats, State};
+use crate::time::Now;
 use crate::util::limits::KEYS_PER_LOCK;
 
 /// Limits, pauses and shows the groups of a queue, from
@@ -75,7 +75,7 @@ impl<G: Hash + Eq + Clone + Send + Sync + 'static, K> Groups<G, K> {
         Q::Owned: Into<G>,
     {
         limits.validate().map_err(BuildError::setting)?;
-        self.change(group.to_owned().into(), GroupChange::SetLimits(limits));
+        self.change(group.to_owned().into(), |state, id, now| state.set_limits(id, limits, now));
         Ok(())
     }
 
@@ -90,11 +90,11 @@ impl<G: Hash + Eq + Clone + Send + Sync + 'static, K> Groups<G, K> {
         Q: Hash + Eq + ToOwned + ?Sized,
         Q::Owned: Into<G>,
     {
-        self.change(group.to_owned().into(), GroupChange::Gate(GateChange::Pause(None)));
+        self.change(group.to_owned().into(), |state, id, now| state.pause(Some(id), None, now));
     }
 
-    /// Like [`pause`](Self::pause), but it ends by itself after `time`, unless the queue is closed by
-    /// then. Of two pauses, the longer holds. A pause of zero is none.
+    /// Like [`pause`](Self::pause), but it ends by itself after `time`, unless the queue is closed and
+    /// its drain is over by then. Of two pauses, the longer holds. A pause of zero is none.
     ///
     /// ```
     /// # use std::time::Duration;
@@ -114,12 +114,16 @@ impl<G: Hash + Eq + Clone + Send + Sync + 'static, K> Groups<G, K> {
         Q: Hash + Eq + ToOwned + ?Sized,
         Q::Owned: Into<G>,
     {
-        self.change(group.to_owned().into(), GroupChange::Gate(GateChange::Pause(Some(time))));
+        self.change(group.to_owned().into(), |state, id, now| {
+            state.pause(Some(id), Some(time), now)
+        });
     }
 
-    /// Ends a group's pause of any kind, and its streak of [`retry_group`](crate::Failure::retry_group),
-    /// unless the queue is closed. A pause of the [whole queue](Queue::pause) is independent of it, and a
-    /// key that was postponed stays so.
+    /// Ends what [`pause`](Self::pause) and [`pause_for`](Self::pause_for) began, and a streak of
+    /// [`retry_group`](crate::Failure::retry_group), unless the queue is closed.
+    ///
+    /// It never cuts a [`postpone_group`](crate::Failure::postpone_group) short. A pause of the
+    /// [whole queue](Queue::pause) is independent of it.
     pub fn resume<Q>(&self, group: &Q)
     where
         G: Borrow<Q>,
@@ -127,12 +131,10 @@ impl<G: Hash + Eq + Clone + Send + Sync + 'static, K> Groups<G, K> {
     {
         if let (mut locked, Some(id)) = self.find(group) {
             let clock = &self.queue.shared.clock;
-            locked.state.change_gate(Some(id), GateChange::Resume, &clock.now());
+            locked.state.resume(Some(id), &clock.now());
             // Its retries may have waited only because it was skipped. If there are many, the delay
             // thread goes on with them, but a manual clock has none.
-            while locked.state.expire(KEYS_PER_LOCK, &clock.now())
-                && matches!(clock, Clock::Manual(_))
-            {
+            while locked.state.expire(KEYS_PER_LOCK, &clock.now()) && clock.is_manual() {
                 locked.let_others_in();
             }
         }
@@ -172,9 +174,11 @@ impl<G: Hash + Eq + Clone + Send + Sync + 'static, K> Groups<G, K> {
         (locked, id)
     }
 
-    fn change(&self, group: G, change: GroupChange) {
+    fn change(&self, group: G, change: impl FnOnce(&mut State<K>, GroupId, &Now<'_>)) {
         let mut label = Hashed::new(group, &self.hasher);
-        self.queue.lock().state.change_labelled(&mut label, change, &self.queue.shared.clock.now());
+        let mut locked = self.queue.lock();
+        let id = locked.state.group_to_change(&mut label);
+        change(&mut locked.state, id, &self.queue.shared.clock.now());
     }
 }
 

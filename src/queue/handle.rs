@@ -5,14 +5,15 @@ use std::panic::{RefUnwindSafe, UnwindSafe};
 use std::sync::Arc;
 
 use super::lock::{Locked, Owner, Shared};
-use crate::state::{Stage, Stats};
+use crate::state::Stats;
+use crate::time::Timeout;
 
 /// A set of keys that need attention, each handed to one thread at a time.
 ///
 /// This is a handle: clones are cheap and share one queue. Run the keys on a
 /// [`ThreadPool`](crate::ThreadPool), or [`take`](Self::take) them in a loop of your own. When the
 /// last handle drops, the delay thread is joined, and keys that no [`Report`](crate::Report) listed
-/// are counted in a warning.
+/// are counted in an error in the log.
 ///
 /// The `Eq` and `Clone` of a key run under the queue's lock, so they must not call the queue. `Clone`
 /// runs once for each hand-out: `Arc<str>` is a cheaper key than a long `String`.
@@ -73,12 +74,12 @@ impl<K> Queue<K> {
 
     /// Refuses further adds, and lets what is ready drain. It does not block.
     ///
-    /// Ready keys still run, as do debounced keys, keys that wait for their cooldown, and re-runs that
-    /// are already due. Limits and rates still apply, and no pause ends but one of
-    /// [`retry_group`](crate::Failure::retry_group). Nothing else becomes ready:
-    /// paused and delayed keys, and retries and requeues asked for from now on, stay in the
-    /// [`snapshot`](Self::snapshot). A pool's worker may still add, and a new key of its is kept as
-    /// delayed.
+    /// Ready keys still run, as do re-runs that are already due, and keys that were added and wait for the
+    /// debounce, a cooldown or the second after a failure. Limits and rates still apply. Timers, repeats and
+    /// paused keys stay in the [`snapshot`](Self::snapshot).
+    ///
+    /// A pool also [finishes what is under way](crate::ThreadPool#a-drain). Without a pool, retries and
+    /// postponements are left too, and no pause ends but one of [`retry_group`](crate::Failure::retry_group).
     ///
     /// Debounced keys are made ready a few hundred at a time, and workers run the first meanwhile. Open
     /// tickets, and delays that are overdue, are looked at in one hold of the lock.
@@ -94,7 +95,7 @@ impl<K> Queue<K> {
     /// ```
     #[doc(alias = "ShutDown")]
     pub fn close(&self) {
-        self.lock().close(Stage::Closed);
+        self.lock().close(Timeout::Never);
     }
 
     /// Refuses further adds, and hands out nothing more. It does not block.
@@ -114,7 +115,7 @@ impl<K> Queue<K> {
     /// ```
     #[doc(alias = "halt")]
     pub fn close_now(&self) {
-        self.lock().close(Stage::Halted);
+        self.lock().halt();
     }
 
     /// Whether the queue has been closed, in either way.
@@ -123,6 +124,7 @@ impl<K> Queue<K> {
         self.lock().state.is_closed()
     }
 
+    #[inline]
     pub(super) fn lock(&self) -> Locked<'_, K> {
         Locked::new(&self.shared)
     }

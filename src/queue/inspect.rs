@@ -5,7 +5,7 @@ use std::hash::Hash;
 
 use super::handle::Queue;
 use super::ticket::Ticket;
-use crate::state::{KeyInfo, Listing};
+use crate::state::{Failed, KeyInfo, Listing};
 
 impl<K: Hash + Eq + Clone + Send + Sync + 'static> Queue<K> {
     /// Lists every held key: running ones, then ready ones oldest first, then delayed ones soonest
@@ -44,6 +44,30 @@ impl<K: Hash + Eq + Clone + Send + Sync + 'static> Queue<K> {
         let mut listing = Listing::new();
         self.lock().state.list_running(&mut listing, &self.shared.clock.now());
         listing.sorted()
+    }
+
+    /// Takes the keys that left the queue because a pool gave them up, oldest first, each with its failure.
+    ///
+    /// The queue keeps [the latest](crate::QueueBuilder::keep_failed). They are not held, and count for no
+    /// capacity. An add of an equal key takes one off the list too. Keys that are taken off no longer make a
+    /// [`Report`](crate::Report) incomplete.
+    ///
+    /// ```
+    /// # use requeue::{Failure, Queue, ThreadPool};
+    /// let queue = Queue::new();
+    /// let _pool = ThreadPool::builder(&queue).spawn(|_, _| Err(Failure::permanent("disk full")))?;
+    /// queue.add("backup")?;
+    /// queue.wait_idle()?;
+    ///
+    /// let failed = queue.take_failed();
+    /// assert_eq!(failed[0].failure.to_string(), "disk full");
+    /// queue.add_all(failed.into_iter().map(|failed| failed.key))?; // Try them again.
+    /// # Ok::<(), requeue::BoxError>(())
+    /// ```
+    #[doc(alias = "dead_letter", alias = "errors")]
+    pub fn take_failed(&self) -> Vec<Failed<K>> {
+        let failed = self.lock().state.failed.take_all();
+        failed.collect()
     }
 
     /// Describes one key, if it is held, in constant time.
@@ -89,8 +113,8 @@ impl<K: Hash + Eq + Clone + Send + Sync + 'static> Queue<K> {
     /// retries. An add with a delay does not count until it is due. Otherwise the next run answers. All
     /// else is as for [`add_tracked`](Self::add_tracked).
     ///
-    /// It returns `None` if the key is not held, or is running but was removed. **That does not say that
-    /// the key succeeded**: it may have been given up, or never added.
+    /// It returns `None` if the key is not held, or is running but was removed. Such a key may have
+    /// succeeded, [failed](Self::take_failed) or never been added.
     ///
     /// ```
     /// let queue = requeue::Queue::new();

@@ -9,7 +9,6 @@ use crate::util::contain::Contained;
 pub(crate) trait Labeller<K>: Send + Sync {
     /// Gives the key back to `then`, with its label. So the label can stay on the stack.
     fn with_label(&self, key: K, then: &mut dyn FnMut(K, &mut (dyn Label + 'static)));
-    fn boxed_label(&self, key: &K) -> Box<dyn Label>;
 }
 
 pub(super) struct FairBy<F> {
@@ -25,10 +24,6 @@ where
     fn with_label(&self, key: K, then: &mut dyn FnMut(K, &mut (dyn Label + 'static))) {
         let mut label = Hashed::new((self.group_of)(&key), &self.hasher);
         then(key, &mut label);
-    }
-
-    fn boxed_label(&self, key: &K) -> Box<dyn Label> {
-        Box::new(Hashed::new((self.group_of)(key), &self.hasher))
     }
 }
 

@@ -4,8 +4,6 @@
 //! and the metrics through `monitor`.
 
 mod add;
-mod add_all;
-mod batches;
 mod builder;
 mod control;
 mod dispatch;
@@ -25,14 +23,13 @@ mod task;
 mod ticket;
 mod wait;
 
-pub(crate) use self::batches::Batches;
 pub use self::builder::QueueBuilder;
-pub(crate) use self::dispatch::{CapacityLifted, Dispatcher, Handout};
+pub(crate) use self::dispatch::{CapacityLifted, Dispatcher, Taken};
 pub use self::enqueuer::Enqueuer;
 pub use self::error::{AddError, BuildError, EnqueueError, TakeError, WaitError};
 pub use self::groups::Groups;
 pub use self::handle::Queue;
-pub(crate) use self::lock::RunHandle;
+pub(crate) use self::lock::{Batches, RunHandle};
 #[cfg(feature = "prometheus")]
 pub(crate) use self::monitor::{Monitor, Source};
 pub use self::options::AddOptions;

@@ -89,7 +89,8 @@ impl AddOptions {
 
     /// Replaces the key's due time with this add's, even if that is later.
     ///
-    /// It replaces a pending retry or postponement too, and with a delay it takes back a key that
+    /// It replaces a pending retry or postponement too, and one made during a run holds against that run's
+    /// retry. With a delay it takes back a key that
     /// is already ready. It does not shorten a [cooldown](crate::QueueBuilder::cooldown).
     ///
     /// ```

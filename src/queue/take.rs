@@ -9,7 +9,7 @@ use super::handle::Queue;
 use super::identity::{Identity, ThisThread};
 use super::lock::{Locked, WaitFor};
 use super::task::Task;
-use crate::state::{Linger, Started};
+use crate::state::{BatchSize, Linger, RunInfo, Started};
 use crate::time::Timeout;
 
 impl<K: Hash + Eq + Clone + Send + Sync + 'static> Queue<K> {
@@ -35,8 +35,7 @@ impl<K: Hash + Eq + Clone + Send + Sync + 'static> Queue<K> {
     #[doc(alias = "Get")]
     #[inline]
     pub fn take(&self) -> Option<Task<K>> {
-        let started = self.start(Timeout::Never).ok()?;
-        Some(Task::new(Arc::clone(&self.shared), started))
+        self.start(Timeout::Never).ok()
     }
 
     /// Like [`take`](Self::take), but never blocks.
@@ -65,48 +64,49 @@ impl<K: Hash + Eq + Clone + Send + Sync + 'static> Queue<K> {
     /// # Ok::<(), requeue::BoxError>(())
     /// ```
     pub fn take_timeout(&self, timeout: Duration) -> Result<Task<K>, TakeError> {
-        let started = self.start(Timeout::after(Some(timeout))).map_err(|error| match error {
+        self.start(Timeout::after(Some(timeout))).map_err(|error| match error {
             TakeError::Closed => ThisThread::closed(self.shared.identity, error),
             TakeError::Empty => error,
-        })?;
-        Ok(Task::new(Arc::clone(&self.shared), started))
+        })
     }
 
     #[inline]
-    fn start(&self, timeout: Timeout) -> Result<Started<K>, TakeError> {
+    fn start(&self, timeout: Timeout) -> Result<Task<K>, TakeError> {
         let wait_for = WaitFor::Keys(Identity::NONE, 0);
-        let taker = Taker { wait_for, max_keys: 1, per_group: false, linger: None, timeout };
-        let mut started = None;
-        taker.take(&mut self.lock(), || true, K::clone, |run| started = Some(run))?;
-        Ok(started.expect("a key was taken"))
+        let taker = Taker { wait_for, size: BatchSize::ONE, linger: None, timeout };
+        let mut taken = None;
+        let receive = |key: &K, info| {
+            taken = Some((key.clone(), info));
+            false
+        };
+        let started = taker.take(&mut self.lock(), || true, receive)?;
+        let (key, info) = taken.expect("a key was taken");
+        Ok(Task::new(Arc::clone(&self.shared), key, info, started))
     }
 }
 
 /// A caller of `take`, or a worker of a pool.
 pub(super) struct Taker<'a> {
     pub wait_for: WaitFor,
-    pub max_keys: usize,
-    pub per_group: bool,
+    pub size: BatchSize,
     pub linger: Option<&'a Linger>,
     pub timeout: Timeout,
 }
 
 impl Taker<'_> {
-    /// Waits for at least one key, for as long as keys are `wanted`. Returns how many it got.
-    #[inline]
-    pub fn take<K, T>(
+    /// Waits for a hand-out, for as long as keys are `wanted`.
+    #[inline(always)]
+    pub fn take<K>(
         &self,
         locked: &mut Locked<'_, K>,
         wanted: impl Fn() -> bool,
-        copy: impl Fn(&K) -> T,
-        mut receive: impl FnMut(Started<T>),
-    ) -> Result<usize, TakeError> {
+        mut receive: impl FnMut(&K, RunInfo) -> bool,
+    ) -> Result<Started, TakeError> {
         while wanted() {
             let (now, state) = (locked.shared.clock.now(), &mut locked.state);
             if self.linger.is_none_or(|linger| state.batch_due_at(linger) <= now.get()) {
-                let count = state.start(self.max_keys, self.per_group, &copy, &mut receive, &now);
-                if count > 0 {
-                    return Ok(count);
+                if let Some(started) = state.start(self.size, &mut receive, &now) {
+                    return Ok(started);
                 }
             }
             if state.is_drained() {

@@ -5,9 +5,9 @@ use std::panic::{RefUnwindSafe, UnwindSafe};
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::lock::{Locked, RunHandle, Shared};
+use super::lock::{Locked, RunHandle, Shared, ask_backoff};
 use crate::failure::Verdict;
-use crate::state::{Ending, Incident, Started};
+use crate::state::{Incident, Periodic, RetryPolicy, RunInfo, RunResult, Started};
 use crate::util::contain::Contained;
 use crate::util::logging::{Text, emit};
 
@@ -44,9 +44,9 @@ pub struct Task<K> {
 }
 
 impl<K> Task<K> {
-    pub(super) fn new(queue: Arc<Shared<K>>, started: Started<K>) -> Self {
-        let run = RunHandle::new(&started);
-        let Started { key, retries, priority, .. } = started;
+    #[inline]
+    pub(super) fn new(queue: Arc<Shared<K>>, key: K, info: RunInfo, started: Started) -> Self {
+        let (RunInfo { retries, priority, .. }, run) = (info, RunHandle::new(started, 0));
         Self { key: Contained::new(key), queue, run, has_verdict: false, retries, priority }
     }
 
@@ -81,12 +81,17 @@ impl<K> Task<K> {
     #[doc(alias = "Forget")]
     #[inline]
     pub fn done(mut self) {
-        self.end(Verdict::Done);
+        self.has_verdict = true;
+        Locked::new(&self.queue).state.finish(
+            self.run.id.handout,
+            &mut [],
+            &self.queue.clock.now(),
+        );
     }
 
     /// Success, and the key runs again after `delay`. Resets the retry count.
     pub fn requeue_after(mut self, delay: Duration) {
-        self.end(Verdict::RequeueAfter(delay));
+        self.end_with(Verdict::Done, Periodic { requeue: Some(delay), repeat: None });
     }
 
     /// Failure. The key runs again after its backoff.
@@ -94,9 +99,7 @@ impl<K> Task<K> {
         self.end(Verdict::Retry);
     }
 
-    /// Failure. The key runs again after `delay`, instead of its backoff.
-    ///
-    /// An add can overtake it, so for HTTP's `Retry-After` use [`postpone`](Self::postpone).
+    /// Failure. The key runs again after `delay`, instead of its backoff, and no add makes that sooner.
     pub fn retry_after(mut self, delay: Duration) {
         self.end(Verdict::RetryAfter(delay));
     }
@@ -121,15 +124,13 @@ impl<K> Task<K> {
     /// # Ok::<(), requeue::BoxError>(())
     /// ```
     pub fn retry_group(mut self) {
-        let failures = Locked::new(&self.queue).state.group_failures(self.run.id);
-        let ending = self.queue.ending(Verdict::RetryGroup, self.retries, false);
-        self.finish(Ending { group_backoff: self.queue.backoff.delay(failures), ..ending });
+        self.end(Verdict::RetryGroup);
     }
 
     /// Failure, for good. Resets the retry count.
     ///
     /// It is counted in [`Stats::given_up`](crate::Stats::given_up). Only you know the cause, so
-    /// logging it is up to you.
+    /// logging and keeping the key are up to you.
     pub fn give_up(mut self) {
         self.end(Verdict::GiveUp);
     }
@@ -169,15 +170,19 @@ impl<K> Task<K> {
         self.end(Verdict::PostponeGroup(delay));
     }
 
-    #[inline(always)]
     fn end(&mut self, verdict: Verdict) {
-        self.finish(self.queue.ending(verdict, self.retries, verdict == Verdict::GiveUp));
+        self.end_with(verdict, Periodic::default());
     }
 
-    #[inline(always)]
-    fn finish(&mut self, ending: Ending) {
+    fn end_with(&mut self, verdict: Verdict, periodic: Periodic) {
+        let (handout, queue) = (self.run.id.handout, &self.queue);
+        let mut results = [RunResult::new(0, verdict, self.retries)];
+        results[0].periodic = periodic;
+        ask_backoff(queue, handout, &mut results);
         self.has_verdict = true;
-        Locked::new(&self.queue).state.finish(&[(self.run.id, ending)], &self.queue.clock.now());
+        let (mut locked, now) = (Locked::new(queue), queue.clock.now());
+        locked.state.judge(handout, &mut results, &RetryPolicy::default(), &now);
+        locked.state.finish(handout, &mut results, &now);
     }
 }
 

@@ -104,6 +104,7 @@ impl<K> Queue<K> {
         let times_held = locked.waiters.times_held(goal);
         while !goal.holds(&locked.state) && locked.waiters.times_held(goal) == times_held {
             if locked.state.is_over() {
+                drop(locked);
                 return Err(ThisThread::closed(self.shared.identity, WaitError::Closed));
             }
             if timeout.has_passed() {

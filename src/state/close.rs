@@ -1,31 +1,78 @@
-//! Closing the queue, and the conditions that threads wait for.
+//! Closing the queue, a pool's drain, and the conditions that threads wait for.
+
+use std::time::Duration;
 
 use super::State;
-use super::phase::Phase;
-use super::ready::GateChange;
-use super::rules::Plan;
+use super::key::GroupId;
+use super::ready::{Move, Urgency};
+use super::schedule::AtClose;
 use super::store::Id;
-use super::transition::Cause;
-use crate::time::Now;
+use super::tickets::TicketError;
+use crate::time::{Now, Time};
 use crate::util::limits::KEYS_PER_LOCK;
+
+/// How long a drain that has no deadline goes on, once the keys from before the close have had their run.
+const DRAIN_TIME: Duration = Duration::from_secs(2);
 
 /// How far a queue has closed. It never goes back.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Stage {
     Open,
-    /// No request comes due, but what is ready still runs.
+    /// Outside adds are refused and timers are left, but a pool finishes what is under way.
+    Draining,
+    /// Nothing comes due and no pause ends, but what is ready still runs.
     Closed,
     /// Nothing is handed out.
     Halted,
 }
 
+pub(super) struct Closing {
+    stage: Stage,
+    /// Whether one of the pools is a job, so that the work has to end.
+    pub is_job: bool,
+    when_idle: bool,
+    /// Whether it closed because it was idle.
+    has_finished: bool,
+    /// How many keys the close has yet to make ready.
+    unreleased: usize,
+    /// The number of the first hand-out after the close.
+    first_handout: u64,
+    /// When so many runs have ended, the keys from before the close have had theirs.
+    runs_to_end: u64,
+    /// The end of the drain, in real time: as a caller set it, or else by `DRAIN_TIME`.
+    deadline: Option<Time>,
+    default_deadline: Option<Time>,
+}
+
+impl Closing {
+    pub fn new() -> Self {
+        Self {
+            stage: Stage::Open,
+            is_job: false,
+            when_idle: false,
+            has_finished: false,
+            unreleased: 0,
+            first_handout: 0,
+            runs_to_end: 0,
+            deadline: None,
+            default_deadline: None,
+        }
+    }
+}
+
 impl<K> State<K> {
+    #[inline]
     pub fn stage(&self) -> Stage {
-        self.stage
+        self.closing.stage
     }
 
+    #[inline]
     pub fn is_closed(&self) -> bool {
-        self.stage != Stage::Open
+        self.stage() != Stage::Open
+    }
+
+    pub fn has_finished(&self) -> bool {
+        self.closing.has_finished
     }
 
     pub fn is_idle(&self) -> bool {
@@ -33,85 +80,193 @@ impl<K> State<K> {
     }
 
     pub fn is_settled(&self) -> bool {
-        self.ready.tally().running == 0 && !self.has_key_to_run()
+        self.ready.tally.running == 0 && !self.has_key_to_run()
     }
 
     /// Whether no key will ever be handed out again.
     pub fn is_drained(&self) -> bool {
-        match self.stage {
-            Stage::Open => false,
-            Stage::Closed => !self.has_key_to_run(),
-            Stage::Halted => true,
-        }
+        self.stage() == Stage::Halted || (self.stage() == Stage::Closed && !self.has_key_to_run())
     }
 
     /// Whether nothing runs, and nothing ever will.
     pub fn is_over(&self) -> bool {
-        self.is_drained() && self.ready.tally().running == 0
+        self.is_drained() && self.ready.tally.running == 0
     }
 
-    /// Moves on to `stage`, unless the queue is there already.
+    /// Moves on to a later `stage`. The caller goes on to [`release_some`](Self::release_some).
     pub fn close(&mut self, stage: Stage, now: &Now<'_>) {
-        if stage <= self.stage {
-            return;
-        }
-        if !self.is_closed() {
+        if self.stage() < Stage::Closed {
             self.expire(usize::MAX, now);
+        }
+        if self.stage() == Stage::Open && stage != Stage::Draining {
+            self.end_breaker_pauses(now);
         }
         self.enter(stage, now);
     }
 
     /// Like [`close`](Self::close), but leaves overdue delays as they are.
     pub fn enter(&mut self, stage: Stage, now: &Now<'_>) {
-        self.stage = stage;
-        self.stop_groups_lingering(now);
-        for gate in self.ready.close(now) {
-            self.change_gate(gate, GateChange::Close, now);
+        let (unreleased, tally) = (self.timers.heap(AtClose::Runs).len(), self.ready.tally);
+        let closing = &mut self.closing;
+        (closing.stage, closing.first_handout) = (stage, self.runs.handouts);
+        closing.unreleased = if stage == Stage::Halted { 0 } else { unreleased };
+        closing.runs_to_end =
+            self.meter.runs_ended() + u64::from(tally.ready + tally.running) + unreleased as u64;
+        if stage > Stage::Draining {
+            self.ready.closed_at = self.ready.closed_at.min(now.get());
         }
-        self.close_tickets(None);
+        self.timers.has_changed = true;
+        self.stop_groups_lingering(now);
+        self.refuse_late_tickets(None);
     }
 
-    /// Makes some of the keys due that wait for a debounce or a cooldown, and returns whether there are
-    /// more. They wait only to spare runs, and a drain has to include the last edit.
-    ///
-    /// Whoever closes the queue calls this until it is done. Those keys count as due meanwhile.
-    pub fn release_for_drain(&mut self, now: &Now<'_>) -> bool {
-        for _ in 0..KEYS_PER_LOCK {
-            let Some(id) = self.next_to_release() else { break };
-            self.apply(id, Plan::Due, Cause::Time, now);
+    /// With no pool to wait for a host, each group that is down gets one more try.
+    fn end_breaker_pauses(&mut self, now: &Now<'_>) {
+        let groups: Vec<_> = self.ready.groups.timers().groups().map(Some).chain([None]).collect();
+        for group in groups {
+            if self.is_probing(group) {
+                self.change_gate(group, now, |gate| gate.breaker.paused_until = Time::ZERO);
+            }
         }
-        self.next_to_release().is_some()
+    }
+
+    /// Makes some of the keys due that were added and wait only to spare runs, and returns whether there are
+    /// more. A drain has to include the last edit.
+    pub fn release_some(&mut self, now: &Now<'_>) -> bool {
+        for _ in 0..self.closing.unreleased.min(KEYS_PER_LOCK) {
+            self.closing.unreleased -= 1;
+            let Some(id) = self.timers.heap(AtClose::Runs).first().map(|first| first.id) else {
+                continue;
+            };
+            self.timers.cooldowns_mut().forget(id);
+            self.come_due(
+                id,
+                self.timers.get(id),
+                self.keys.phase(id).is_running(),
+                Move::default(),
+                now,
+            );
+        }
+        self.closing.unreleased > 0
+    }
+
+    pub fn become_job(&mut self) {
+        self.closing.is_job = true;
     }
 
     /// Closes the queue in the step that leaves it idle, which may be this one.
     pub fn close_when_idle(&mut self, now: &Now<'_>) {
-        self.close_when_idle = true;
+        self.closing.when_idle = true;
         self.stop_groups_lingering(now);
         self.close_if_finished(now);
     }
 
     #[inline]
     pub(super) fn close_if_finished(&mut self, now: &Now<'_>) {
-        if self.close_when_idle && self.is_idle() && !self.is_closed() {
+        if self.closing.when_idle && self.is_idle() && !self.is_closed() {
+            self.closing.has_finished = true;
             self.enter(Stage::Closed, now);
         }
     }
 
-    /// Whether a closed queue will still start a run of the key.
-    pub(super) fn runs_in_drain(&self, id: Id) -> bool {
-        let is_paused = || self.is_paused() || self.ready.is_group_paused(self.keys.group(id));
-        self.counts_as_due(id, self.keys.phase(id)) && !is_paused() && self.stage != Stage::Halted
+    pub(super) fn expects_more_keys(&self) -> bool {
+        !self.closing.when_idle && !self.is_closed()
     }
 
-    pub(super) fn counts_as_due(&self, id: Id, phase: Phase) -> bool {
-        phase.is_due() || (self.stage == Stage::Closed && self.timers.is_sparing(id))
+    /// A run that was under way at the close has none, so that an add during it runs at once. Later runs
+    /// do, or a handler that adds its own key would spin until the drain is over.
+    pub(super) fn begins_cooldown(&self, handout: u64) -> bool {
+        self.stage() <= Stage::Draining && handout >= self.closing.first_handout
     }
 
-    fn next_to_release(&self) -> Option<Id> {
-        self.timers.first_sparing().filter(|_| self.stage == Stage::Closed)
+    /// Gives the drain a deadline in real time, in place of its own. Of several, the first holds.
+    pub fn limit_drain(&mut self, deadline: Time) {
+        self.closing.deadline =
+            Some(self.closing.deadline.map_or(deadline, |old| old.min(deadline)));
+        self.timers.has_changed = true;
+    }
+
+    /// When the drain ends at the latest, in real time.
+    pub fn drain_deadline(&self) -> Time {
+        self.closing.deadline.or(self.closing.default_deadline).unwrap_or(Time::NEVER)
+    }
+
+    /// Says that a worker has no state. If no other is at work either, the ready keys cannot start.
+    pub fn lack_worker(&mut self) {
+        if self.stage() == Stage::Draining && self.ready.tally.running == 0 {
+            self.begin_drain_time();
+        }
+    }
+
+    /// Ends the drain if its time is up, or nothing is left to wait for. Each unlock calls this meanwhile.
+    pub fn review_drain(&mut self, now: &Now<'_>) {
+        let is_settled = self.is_settled();
+        if is_settled || self.meter.runs_ended() >= self.closing.runs_to_end {
+            self.begin_drain_time();
+        }
+        let is_done = is_settled && !self.drain_waits_for(self.next_under_way(), now);
+        if self.closing.unreleased == 0 && (is_done || self.drain_deadline() <= Time::now()) {
+            self.enter(Stage::Closed, now);
+            while self.release_some(now) {}
+        }
+    }
+
+    /// Whether the drain lasts until this time of the queue's clock. It does not wait for a manual one.
+    pub(super) fn drain_waits_for(&self, at: Time, now: &Now<'_>) -> bool {
+        at != Time::NEVER && at <= if now.is_manual() { now.get() } else { self.drain_deadline() }
+    }
+
+    fn begin_drain_time(&mut self) {
+        self.closing.default_deadline.get_or_insert_with(|| Time::now() + DRAIN_TIME);
+        self.timers.has_changed = true;
+    }
+
+    /// The next time at which a key that is under way may be able to start.
+    fn next_under_way(&self) -> Time {
+        let first = |kind| self.timers.heap(kind).first().map(|first| first.at);
+        let token = self.timers.next_token().map(|(at, _)| at);
+        let group = self.ready.groups.timers().next(Urgency::Prompt).map(|(at, _)| at);
+        let due =
+            (self.ready.tally.due > self.ready.groups.sums().paused_keys).then_some(Time::ZERO);
+        let next = [first(AtClose::Runs), first(AtClose::GoesOn), token, group, due]
+            .into_iter()
+            .flatten()
+            .min();
+        next.map_or(Time::NEVER, |next| next.max(self.ready.gate.pause_end(Time::NEVER)))
     }
 
     fn has_key_to_run(&self) -> bool {
-        self.ready.has_unpaused_key_due() || self.next_to_release().is_some()
+        self.ready.has_unpaused_key_due() || self.closing.unreleased > 0
+    }
+
+    /// In a closed queue, answers the tickets that wait for a run which cannot come: those of one group, or
+    /// else all.
+    pub(super) fn refuse_late_tickets(&mut self, group: Option<GroupId>) {
+        self.tickets.keys(group).into_iter().for_each(|id| self.refuse_ticket_if_too_late(id));
+    }
+
+    pub(super) fn refuse_ticket_if_too_late(&mut self, id: Id) {
+        if self.is_closed() && !self.may_still_run(id) {
+            self.tickets.refuse_waiting(self.keys.key_ref(id), TicketError::Closed, |ticket| {
+                self.outbox.wake(ticket)
+            });
+        }
+    }
+
+    fn may_still_run(&self, id: Id) -> bool {
+        let is_coming = match self.timers.at_close(id) {
+            Some(AtClose::Runs) => true,
+            Some(AtClose::GoesOn) => self.stage() == Stage::Draining,
+            _ => self.keys.phase(id).is_due(),
+        };
+        let is_paused =
+            self.is_paused_for_good(None) || self.is_paused_for_good(self.keys.group(id));
+        is_coming && !is_paused && self.stage() != Stage::Halted
+    }
+
+    /// Whether a group, or else the queue, is closed and has a pause that will not end.
+    pub(super) fn is_paused_for_good(&self, group: Option<GroupId>) -> bool {
+        let gate = self.ready.gate_of(group).filter(|_| self.is_closed());
+        gate.is_some_and(|gate| gate.pause_end(self.ready.closed_at) == Time::NEVER)
     }
 }

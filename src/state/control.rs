@@ -1,54 +1,67 @@
 //! Changing one held key, one group, or the pause of the whole queue.
 
+use std::time::Duration;
+
 use super::State;
-use super::keys::GroupId;
-use super::phase::Phase;
-use super::ready::{GateChange, GroupChange, Label, StoredLabel};
-use super::rules::Plan;
-use super::runs::RunId;
+use super::key::{GroupId, NextRun, Phase};
+use super::limits::GroupLimits;
+use super::ready::{Gate, Group, Label, Move, Order, StoredLabel};
+use super::runs::{RunId, RunNote};
 use super::store::Id;
-use super::transition::Cause;
-use crate::time::{Now, Time};
+use super::tickets::TicketError;
+use crate::time::Now;
 
 impl<K> State<K> {
     /// Forgets a waiting key, or marks a running one not to come back.
     pub fn remove(&mut self, id: Id, now: &Now<'_>) {
-        if let Some(run) = self.run_of(id) {
-            let record = &mut self.runs[run];
-            (record.has_chosen_priority, record.is_stale, record.rescheduled) =
-                (false, false, None);
+        let (key, phase) = (self.keys.key_ref(id), self.keys.phase(id));
+        self.meter.stats.removed += 1;
+        self.timers.cancel(id);
+        self.tickets.refuse_waiting(key, TicketError::Removed, |ticket| self.outbox.wake(ticket));
+        if phase.is_running() {
+            let note = self.runs.note(id, self.keys.data(id));
+            *note = RunNote {
+                was_removed: true,
+                is_priority_open: true,
+                is_stale: false,
+                rescheduled: None,
+                ..*note
+            };
+            self.values.remove(id, &mut self.outbox);
+            self.set_phase(id, Phase::Running(NextRun::Removed), Move::default(), now);
+        } else {
+            self.leave(key, phase, Move::default(), now);
         }
-        self.apply(id, Plan::Leave, Cause::Remove, now);
     }
 
     /// Removes a key, and tells its run to stop if it has one.
     pub fn cancel(&mut self, id: Id, now: &Now<'_>) {
-        if let Some(run) = self.run_of(id) {
-            self.runs[run].is_cancelled = true;
-            self.interrupt(run);
+        if self.keys.phase(id).is_running() {
+            self.interrupt(id);
         }
         self.remove(id, now);
     }
 
-    pub(super) fn interrupt(&mut self, run: RunId) {
-        if self.runs.interrupt(run) {
-            self.outbox.interrupted.push(run);
+    pub(super) fn interrupt(&mut self, id: Id) {
+        if !std::mem::replace(&mut self.runs.note(id, self.keys.data(id)).is_interrupted, true) {
+            self.runs.interruptions += 1;
+            self.outbox.cleanup().interrupted.push(self.runs.of_key(id));
         }
     }
 
     /// How many runs have ever been interrupted.
     pub fn interruptions(&self) -> u64 {
-        self.runs.interruptions()
+        self.runs.interruptions
     }
 
     pub fn is_interrupted(&self, run: RunId) -> bool {
-        self.runs[run].is_interrupted
+        self.runs.read_note(self.runs.key_of(run)).is_some_and(|note| note.is_interrupted)
     }
 
     pub fn set_priority(&mut self, id: Id, priority: i32, now: &Now<'_>) {
-        if let Some(run) = self.run_of(id) {
-            let record = &mut self.runs[run];
-            (record.retry_priority, record.has_chosen_priority) = (priority, true);
+        if self.keys.phase(id).is_running() {
+            let note = self.runs.note(id, self.keys.data(id));
+            (note.chosen_priority, note.is_priority_open) = (Some(priority), false);
         }
         self.change_priority(id, priority, now);
     }
@@ -59,49 +72,70 @@ impl<K> State<K> {
         self.keys.edit_data(id, |data| data.priority = priority);
         if priority != key.priority && self.keys.phase(id) == Phase::Ready {
             let event = self.ready.change_lane(key, priority, now);
-            self.follow_group(event);
+            self.follow_group(event, now);
         }
-    }
-
-    pub(super) fn run_of(&self, id: Id) -> Option<RunId> {
-        self.keys.phase(id).is_running().then(|| self.runs.of_key(id))
     }
 
     /// This calls `matches`, which is user code.
     pub fn find_group(&self, hash: u32, matches: impl Fn(&StoredLabel) -> bool) -> Option<GroupId> {
-        self.ready.groups().find(hash, matches)
+        self.ready.groups.find(hash, matches)
     }
 
-    /// Changes a group that need not be known yet. This calls its `Eq` first.
-    pub fn change_labelled(&mut self, label: &mut dyn Label, change: GroupChange, now: &Now<'_>) {
-        let group = self.ready.find_group(label).unwrap_or_else(|| self.ready.make_group(label));
-        self.meter.group_changed();
-        self.change_group(group, change, now);
+    /// A group that need not be known yet, which the caller goes on to change. This calls its `Eq`.
+    pub fn group_to_change(&mut self, label: &mut dyn Label) -> GroupId {
+        self.unpaid_calls += 1;
+        self.ready.find_group(label).unwrap_or_else(|| self.ready.make_group(label))
     }
 
-    pub fn change_group(&mut self, group: GroupId, change: GroupChange, now: &Now<'_>) {
-        let event = self.ready.change_group(group, change, now);
-        self.follow_group(event);
+    pub fn set_limits(&mut self, group: GroupId, limits: GroupLimits, now: &Now<'_>) {
+        let event = self.ready.set_limits(group, limits, now);
+        self.follow_group(event, now);
     }
 
-    pub fn group_of_run(&self, run: RunId) -> Option<GroupId> {
-        self.keys.group(self.runs[run].key)
-    }
-
-    /// Takes the next token of a group, or else of the whole queue, and returns when it may be used.
-    pub fn book_token(&mut self, group: Option<GroupId>, now: &Now<'_>) -> Time {
-        let at = self.ready.next_token(group).max(now.get());
-        self.change_gate(group, GateChange::BookToken, now);
-        at
+    /// A group knows of its sleeping producers, so that it keeps its id and says when it has room.
+    pub fn count_waiting_producers(&mut self, group: GroupId, more: i32, now: &Now<'_>) {
+        self.change_group(group, now, |group, _| {
+            *group.waiting_producers() = group.waiting_producers().wrapping_add_signed(more);
+        });
     }
 
     pub fn is_paused(&self) -> bool {
-        self.ready.is_paused()
+        self.ready.gate.is_paused()
+    }
+
+    /// Pauses a group, or else the whole queue: for so long, or until it is resumed.
+    pub fn pause(&mut self, group: Option<GroupId>, time: Option<Duration>, now: &Now<'_>) {
+        self.change_gate(group, now, |gate| gate.pause(time, now.get()));
+    }
+
+    pub fn resume(&mut self, group: Option<GroupId>, now: &Now<'_>) {
+        if !self.is_closed() {
+            self.change_gate(group, now, Gate::resume);
+        }
+    }
+
+    pub(super) fn change_group(
+        &mut self,
+        group: GroupId,
+        now: &Now<'_>,
+        change: impl FnOnce(&mut Group, &mut Order),
+    ) {
+        let event = self.ready.change_group(group, now, change);
+        self.follow_group(event, now);
     }
 
     /// Changes the gate of a group, or else of the whole queue.
-    pub fn change_gate(&mut self, group: Option<GroupId>, change: GateChange, now: &Now<'_>) {
-        let event = self.ready.change_gate(group, change, now);
-        self.follow_group(event);
+    pub(super) fn change_gate(
+        &mut self,
+        group: Option<GroupId>,
+        now: &Now<'_>,
+        change: impl FnOnce(&mut Gate),
+    ) {
+        let was_paused_for_good = self.is_paused_for_good(group);
+        let event = self.ready.change_gate(group, now, change);
+        self.follow_group(event, now);
+        if self.is_paused_for_good(group) && !was_paused_for_good {
+            self.refuse_late_tickets(group);
+        }
     }
 }

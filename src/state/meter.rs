@@ -5,8 +5,8 @@
 
 use std::time::Duration;
 
-use super::phase::Tally;
-use super::rules::{Added, OutcomeKind};
+use super::key::Tally;
+use super::runs::OutcomeKind;
 use super::store::{ByKey, Column, Id, columns};
 use crate::time::{Now, Time};
 
@@ -37,7 +37,7 @@ pub struct Stats {
     pub added: u64,
     /// Adds that returned [`Added::Merged`](crate::Added::Merged).
     pub merged: u64,
-    /// Runs begun.
+    /// Runs begun. All the calls that [halving](crate::BatchBuilder#halving) takes are one run of a key.
     pub started: u64,
     /// Runs that succeeded, with or without a requeue.
     pub succeeded: u64,
@@ -118,9 +118,8 @@ columns! {
 #[derive(Default)]
 pub(super) struct Meter {
     /// Only the counters. The gauges come from a tally.
-    stats: Stats,
+    pub stats: Stats,
     counts: Counts,
-    group_changes: u64,
     /// Whether the queue times waits, or is watched.
     is_timing: bool,
     columns: Columns,
@@ -137,13 +136,9 @@ impl Meter {
         self.is_timing
     }
 
-    pub fn runs_started(&self) -> u64 {
-        self.stats.started
-    }
-
-    /// How many adds, runs and changes of groups there have been.
-    pub fn calls(&self) -> u64 {
-        self.stats.added + self.stats.merged + self.stats.started + self.group_changes
+    pub fn runs_ended(&self) -> u64 {
+        let Stats { succeeded, retried, given_up, postponed, cancelled, .. } = self.stats;
+        succeeded + retried + given_up + postponed + cancelled
     }
 
     pub fn stats(&self, tally: Tally) -> Stats {
@@ -169,21 +164,6 @@ impl Meter {
         self.columns.due_since.value(id).map(|since| now.get().since(Time::ZERO + since))
     }
 
-    pub fn added(&mut self, added: Added) {
-        match added {
-            Added::New => self.stats.added += 1,
-            Added::Merged => self.stats.merged += 1,
-        }
-    }
-
-    pub fn group_changed(&mut self) {
-        self.group_changes += 1;
-    }
-
-    pub fn removed(&mut self) {
-        self.stats.removed += 1;
-    }
-
     #[inline]
     pub fn became_due(&mut self, id: Id, now: &Now<'_>) {
         self.counts.became_due += 1;
@@ -193,9 +173,9 @@ impl Meter {
     }
 
     #[inline]
-    pub fn started(&mut self, id: Id, now: &Now<'_>) {
+    pub fn started(&mut self, waited: Option<Duration>) {
         self.stats.started += 1;
-        if let (Some(waited), Some(histograms)) = (self.waited(id, now), &mut self.histograms) {
+        if let (Some(waited), Some(histograms)) = (waited, &mut self.histograms) {
             histograms.waited.observe_time(waited);
         }
     }
@@ -212,6 +192,7 @@ impl Meter {
             OutcomeKind::Removed | OutcomeKind::Interrupted => self.stats.cancelled += 1,
             OutcomeKind::Retrying | OutcomeKind::Unfinished => self.stats.retried += 1,
             OutcomeKind::Postponed => self.stats.postponed += 1,
+            OutcomeKind::Halved => return,
         }
         if let Some(histograms) = &mut self.histograms {
             histograms.worked.observe_time(now.get().since(since));

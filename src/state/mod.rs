@@ -1,45 +1,48 @@
 //! The state machine: every rule about keys, with no lock or thread.
 //!
-//! [`State`] is made of parts, each of which owns its data. Its operations ask a [rule](rules) for a
-//! plan, and [`transition`] carries that out in all the parts.
+//! [`State`] is made of parts, each of which owns its data. Its operations change the parts, and move a key
+//! from one phase to another only through [`move_key`](State::move_key).
 //!
-//! The only user code that operations call is `Eq` and `Clone`, and always before they change
-//! anything. What must be dropped or woken afterwards, they leave in the [`Outbox`].
+//! The only user code that operations call is `Eq`, `Clone` and `merge_with`. What must be dropped or woken
+//! afterwards, they leave in the [`Outbox`].
 
 // The parts, and what they are built from.
-mod keys;
+mod failed;
+mod key;
+mod limits;
 mod meter;
 mod outbox;
-mod phase;
 mod ready;
 mod runs;
+mod schedule;
+mod settings;
 mod store;
 mod tickets;
 mod timers;
-
-// The rules, and the one place that carries them out.
-mod rules;
-mod transition;
+mod values;
 
 // The operations.
 mod add;
-mod breaker;
 mod close;
-mod compact;
 mod control;
-mod finish;
+mod judge;
 mod linger;
-mod start;
+mod run;
 mod time;
 mod view;
 
-use std::time::Duration;
+use std::collections::BTreeMap;
 
-pub(crate) use self::add::{Place, Refusal};
+pub use self::add::Added;
+pub(crate) use self::add::{AddRequest, Place, Refusal};
+use self::close::Closing;
 pub(crate) use self::close::Stage;
-pub(crate) use self::finish::{Failed, Judgement};
-pub(crate) use self::keys::GroupId;
-use self::keys::Keys;
+pub use self::failed::Failed;
+use self::failed::FailedKeys;
+pub(crate) use self::judge::{Halving, RetryPolicy};
+pub(crate) use self::key::GroupId;
+use self::key::{History, KeyRef, Keys, Phase};
+pub use self::limits::GroupLimits;
 use self::meter::Meter;
 pub use self::meter::Stats;
 #[cfg(feature = "prometheus")]
@@ -47,43 +50,26 @@ pub(crate) use self::meter::{BATCH_BUCKETS, Histogram, TIME_BUCKETS};
 pub(crate) use self::meter::{Incident, Reading};
 pub(crate) use self::outbox::Cleanup;
 use self::outbox::Outbox;
-use self::ready::Ready;
-pub(crate) use self::ready::{GateChange, GroupChange, Label, Linger, StoredLabel};
-pub use self::ready::{GroupLimits, GroupStats};
-pub(crate) use self::rules::{AddRequest, Ending, OutcomeKind};
-pub use self::rules::{Added, DelayReason};
-pub(crate) use self::runs::RunId;
+pub use self::ready::GroupStats;
+use self::ready::{GroupEvent, Move, Ready};
+pub(crate) use self::ready::{Label, Linger, StoredLabel};
+pub(crate) use self::run::{BatchSize, Started};
 use self::runs::Runs;
-pub(crate) use self::start::Started;
+pub(crate) use self::runs::{Doom, HandoutId, OutcomeKind, RunId, RunInfo, RunResult};
+pub use self::schedule::DelayReason;
+pub(crate) use self::schedule::Periodic;
+pub(crate) use self::settings::Settings;
 pub(crate) use self::store::Id;
-use self::store::Table;
+use self::store::{ByKey, Table};
 pub use self::tickets::TicketError;
 pub(crate) use self::tickets::TicketLatch;
 use self::tickets::Tickets;
 use self::timers::Timers;
+pub(crate) use self::values::Merge;
+use self::values::Values;
 pub(crate) use self::view::Listing;
 pub use self::view::{KeyInfo, KeyState};
-use crate::time::Rate;
-
-#[derive(Clone, Copy, Debug, Default)]
-pub(crate) struct Settings {
-    pub capacity: Option<usize>,
-    pub retry_rate: Option<Rate>,
-    pub run_rate: Option<Rate>,
-    pub debounce: Option<Debounce>,
-    pub serve_oldest_every: Option<u32>,
-    pub has_groups: bool,
-    pub group_limits: Option<GroupLimits>,
-    pub strict_backoff: bool,
-    pub cooldown: Option<Duration>,
-    pub time_waits: bool,
-}
-
-#[derive(Clone, Copy, Debug, Default)]
-pub(crate) struct Debounce {
-    pub quiet: Duration,
-    pub max_wait: Duration,
-}
+use crate::time::{Now, Time};
 
 pub(crate) struct State<K> {
     keys: Keys<K>,
@@ -91,59 +77,143 @@ pub(crate) struct State<K> {
     runs: Runs,
     timers: Timers,
     tickets: Tickets,
+    values: Values<K>,
+    pub failed: FailedKeys<K>,
     meter: Meter,
-    outbox: Outbox<K>,
-    stage: Stage,
-    close_when_idle: bool,
+    pub outbox: Outbox<K>,
+    closing: Closing,
+    /// How many halves in a row have failed: of each group under `per_group`, or else of the queue.
+    failed_halves: BTreeMap<Option<GroupId>, u32>,
     /// How many pools wait for their checks. The capacity does not apply meanwhile.
-    capacity_lifts: usize,
-    /// See [`keep_up`](Self::keep_up).
-    calls_paid_for: u64,
+    pub capacity_lifts: usize,
+    /// The last answer of [`next_deadline`](Self::next_deadline).
+    deadline: Time,
+    /// Adds, runs and changes of groups since the last [`keep_up`](Self::keep_up).
+    unpaid_calls: usize,
     settings: Settings,
 }
 
 impl<K> State<K> {
-    pub fn new(mut settings: Settings) -> Self {
-        settings.debounce = settings.debounce.filter(|debounce| !debounce.quiet.is_zero());
-        settings.cooldown = settings.cooldown.filter(|gap| !gap.is_zero());
-        let max_wait = settings.debounce.unwrap_or_default().max_wait;
+    pub fn new(settings: Settings, merge: Option<Merge<K>>) -> Self {
         Self {
             keys: Keys::new(settings.has_groups),
             ready: Ready::new(&settings),
             runs: Runs::default(),
-            timers: Timers::new(settings.retry_rate, settings.has_groups, max_wait),
+            timers: Timers::new(settings.retry_rate),
             tickets: Tickets::default(),
+            values: Values::new(merge),
+            failed: FailedKeys::new(settings.keep_failed),
             meter: Meter::new(settings.time_waits),
             outbox: Outbox::new(),
-            stage: Stage::Open,
-            close_when_idle: false,
+            closing: Closing::new(),
+            failed_halves: BTreeMap::new(),
             capacity_lifts: 0,
-            calls_paid_for: 0,
+            deadline: Time::NEVER,
+            unpaid_calls: 0,
             settings,
         }
     }
 
     /// How many keys are held.
     pub fn len(&self) -> usize {
-        self.ready.tally().held as usize
-    }
-
-    /// Whether an operation has left anything for the lock's guard.
-    pub fn has_outbox(&self) -> bool {
-        !self.outbox.is_empty()
-    }
-
-    /// A run that has just been interrupted, and whose handler may be asleep.
-    pub fn pop_interrupted(&mut self) -> Option<RunId> {
-        self.outbox.interrupted.pop()
-    }
-
-    pub fn take_cleanup(&mut self) -> Option<Cleanup<K>> {
-        self.outbox.take_cleanup()
+        self.ready.tally.held as usize
     }
 
     /// Takes the keys out of a state that is about to be dropped.
     pub fn take_keys(&mut self) -> impl Iterator<Item = K> {
         std::mem::replace(&mut *self.keys, Table::new()).into_keys()
+    }
+
+    /// Moves a key to another phase, and tells the lanes, its group and the meter.
+    #[inline(always)]
+    fn move_key(&mut self, key: KeyRef, (from, to): (Phase, Phase), how: Move, now: &Now<'_>) {
+        debug_assert_eq!(self.keys.phase(key.id), from);
+        self.keys[key.id].status.phase = to;
+        let event = self.ready.shift(key, (from, to), how, now);
+        self.follow_group(event, now);
+        if to.is_due() && !from.is_due() && !how.to_front {
+            self.meter.became_due(key.id, now);
+        }
+    }
+
+    /// [`move_key`](Self::move_key), for a key that stays held and may have run before.
+    fn set_phase(&mut self, id: Id, to: Phase, how: Move, now: &Now<'_>) {
+        let from = self.keys.phase(id);
+        if from != to {
+            let History { first_age, largest_batch, .. } = self.keys.history(id);
+            let is_urgent = largest_batch.is_some()
+                || first_age.is_some_and(|age| self.ready.order.is_flushed(age));
+            if from.is_running() && to.is_running() && to.is_due() {
+                self.runs.note(id, self.keys.data(id)).next_age = Some(self.ready.order.next_age());
+            }
+            self.move_key(self.keys.key_ref(id), (from, to), Move { is_urgent, ..how }, now);
+        }
+        self.refuse_ticket_if_too_late(id);
+    }
+
+    /// Lets go of a key. Other keys may have new ids afterwards.
+    #[inline(always)]
+    fn leave(&mut self, key: KeyRef, from: Phase, how: Move, now: &Now<'_>) {
+        self.keys.set_history(key.id, History::default());
+        self.move_key(key, (from, Phase::NotHeld), how, now);
+        if self.timers.cooldowns().end_of(key.id).is_none() {
+            self.forget(key.id);
+        }
+        self.close_if_finished(now);
+    }
+
+    /// Passes on what a change of a group means for the other parts.
+    #[inline]
+    fn follow_group(&mut self, event: GroupEvent, now: &Now<'_>) {
+        match event {
+            GroupEvent::None => {}
+            GroupEvent::Paused(group) => self.timers.turns_mut().skip(group),
+            GroupEvent::Resumed(group) => self.timers.turns_mut().stop_skipping(group, now.get()),
+            GroupEvent::Forgotten(group, label) => {
+                self.failed_halves.remove(&Some(group));
+                self.outbox.cleanup().labels.push(label);
+            }
+        }
+    }
+
+    /// Drops the entry of a key that is not held. Other keys may have new ids afterwards.
+    #[inline(always)]
+    fn forget(&mut self, id: Id) {
+        let key = self.keys.remove(id);
+        self.outbox.drop_key(key);
+        if self.keys.needs_compacting() {
+            self.compact_a_little();
+        }
+    }
+
+    /// Gives memory back after a burst, by moving the keys that are left to the lowest ids.
+    #[cold]
+    fn compact_a_little(&mut self) {
+        for (from, to) in self.keys.compact() {
+            self.columns().into_iter().for_each(|columns| columns.renumber(from, to));
+            let phase = self.keys.phase(to);
+            match phase {
+                Phase::Ready => self.ready.relink(from, self.keys.key_ref(to)),
+                Phase::Running(_) => self.runs.relink(to),
+                Phase::NotHeld | Phase::Delayed => {}
+            }
+            if phase.is_held() {
+                self.tickets.relink(from, self.keys.key_ref(to));
+            }
+        }
+        let end = self.keys.end();
+        self.columns().into_iter().for_each(|columns| columns.truncate(end));
+    }
+
+    fn columns(&mut self) -> [&mut dyn ByKey; 6] {
+        let Self { keys, ready, runs, timers, values, meter, .. } = self;
+        [
+            keys.columns(),
+            ready.order.columns(),
+            runs.columns(),
+            timers.columns(),
+            values.columns(),
+            meter.columns(),
+        ]
     }
 }

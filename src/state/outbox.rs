@@ -1,65 +1,69 @@
 //! What an operation leaves for the lock's guard to do.
 
+use std::sync::Arc;
+
 use super::ready::StoredLabel;
 use super::runs::RunId;
 use super::tickets::TicketLatch;
+use crate::failure::Failure;
 use crate::util::contain::discard;
+use crate::util::logging::{Text, emit};
+use crate::util::panic::Panic;
 
-pub(super) struct Outbox<K> {
-    /// Runs that have just been interrupted, and whose handlers may be asleep.
-    pub interrupted: Vec<RunId>,
-    cleanup: Option<Cleanup<K>>,
+pub(crate) struct Outbox<K> {
+    /// A key to drop. Most operations leave this and nothing else, which keeps their unlock short.
+    pub key: Option<K>,
+    pub cleanup: Option<Cleanup<K>>,
 }
 
-/// What cannot be done under the lock: users' values to drop, and tickets whose waiters to wake.
+/// What cannot be done under the lock: users' values to drop, waiters to wake, and lines to log.
 pub(crate) struct Cleanup<K> {
-    /// Most operations leave one key at most, which then needs no allocation.
-    last_key: Option<K>,
-    earlier_keys: Vec<K>,
-    labels: Vec<StoredLabel>,
-    tickets: Vec<TicketLatch>,
+    /// Runs that have just been interrupted, and whose handlers may be asleep.
+    pub interrupted: Vec<RunId>,
+    pub(super) keys: Vec<K>,
+    pub(super) failures: Vec<Arc<Failure>>,
+    pub(super) labels: Vec<StoredLabel>,
+    pub(super) tickets: Vec<TicketLatch>,
+    pub(super) merge_panics: Vec<Box<dyn std::any::Any + Send>>,
 }
 
 impl<K> Outbox<K> {
-    pub fn new() -> Self {
-        Self { interrupted: Vec::new(), cleanup: None }
+    pub(super) fn new() -> Self {
+        Self { key: None, cleanup: None }
     }
 
-    pub fn is_empty(&self) -> bool {
-        self.interrupted.is_empty() && self.cleanup.is_none()
-    }
-
-    pub fn drop_key(&mut self, key: K) {
+    #[inline]
+    pub(super) fn drop_key(&mut self, key: K) {
         if std::mem::needs_drop::<K>() {
-            let cleanup = self.cleanup();
-            cleanup.earlier_keys.extend(cleanup.last_key.replace(key));
+            if let Some(earlier) = self.key.replace(key) {
+                self.cleanup().keys.push(earlier);
+            }
         }
     }
 
-    pub fn drop_label(&mut self, label: StoredLabel) {
-        self.cleanup().labels.push(label);
-    }
-
-    pub fn wake_ticket(&mut self, ticket: TicketLatch) {
+    pub(super) fn wake(&mut self, ticket: TicketLatch) {
         self.cleanup().tickets.push(ticket);
     }
 
-    pub fn take_cleanup(&mut self) -> Option<Cleanup<K>> {
-        self.cleanup.take()
-    }
-
-    fn cleanup(&mut self) -> &mut Cleanup<K> {
-        let (earlier_keys, labels, tickets) = Default::default();
-        self.cleanup.get_or_insert(Cleanup { last_key: None, earlier_keys, labels, tickets })
+    pub(super) fn cleanup(&mut self) -> &mut Cleanup<K> {
+        self.cleanup.get_or_insert_with(|| {
+            let (interrupted, keys, failures, labels, tickets, merge_panics) = Default::default();
+            Cleanup { interrupted, keys, failures, labels, tickets, merge_panics }
+        })
     }
 }
 
 impl<K> Cleanup<K> {
     /// Call this outside the lock. It runs user code, and contains its panics.
-    pub fn run(self) {
+    pub fn run(self, queue: &str) {
         self.tickets.iter().for_each(|ticket| ticket.wake());
+        for panic in self.merge_panics {
+            let (queue, panic) = (Text(queue), Text(Panic::from(panic)));
+            emit!(Error, queue:%; "{queue}: merge_with {panic}, so what was added during a run is lost");
+        }
         self.tickets.into_iter().for_each(discard);
-        self.earlier_keys.into_iter().chain(self.last_key).for_each(discard);
+        self.keys.into_iter().for_each(discard);
+        self.failures.into_iter().for_each(discard);
         self.labels.into_iter().for_each(discard);
     }
 }

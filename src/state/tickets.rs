@@ -5,8 +5,8 @@ use std::error::Error;
 use std::fmt;
 use std::sync::Arc;
 
-use super::keys::{GroupId, KeyRef};
-use super::rules::OutcomeKind;
+use super::key::{GroupId, KeyRef};
+use super::runs::OutcomeKind;
 use super::store::Id;
 use crate::failure::{Failure, QueueClosed};
 use crate::signal::Latch;
@@ -20,8 +20,6 @@ struct OfKey {
     waiting: Vec<TicketLatch>,
     /// Those that the run in progress will answer, unless it has to be repeated.
     running: Vec<TicketLatch>,
-    /// Why that run is being given up.
-    failure: Option<Arc<Failure>>,
 }
 
 /// A ticket's answer is set at once, so that whoever sees its cause in the queue also sees the answer.
@@ -33,10 +31,6 @@ pub(super) struct Tickets {
 }
 
 impl Tickets {
-    pub fn is_empty(&self) -> bool {
-        self.by_key.is_empty()
-    }
-
     /// The keys that have tickets: those of one group, or else all.
     pub fn keys(&self, group: Option<GroupId>) -> Vec<Id> {
         let last = (group.or(Some(GroupId::MAX)), Id::MAX);
@@ -53,6 +47,7 @@ impl Tickets {
         share(&mut self.by_key.entry((key.group, key.id)).or_default().running)
     }
 
+    #[inline]
     pub fn run_began(&mut self, key: KeyRef) {
         if let Some(tickets) = self.of(key) {
             debug_assert!(tickets.running.is_empty());
@@ -60,22 +55,20 @@ impl Tickets {
         }
     }
 
-    /// Keeps the failure of a run that is being given up.
-    ///
-    /// The run gets a ticket if it has none, since somebody may still ask for one while the hooks run.
-    /// That ticket also carries the failure out of the lock, to be dropped there.
-    pub fn keep_failure(&mut self, key: KeyRef, failure: &Arc<Failure>) {
-        let tickets = self.by_key.entry((key.group, key.id)).or_default();
-        share(&mut tickets.running);
-        tickets.failure = Some(Arc::clone(failure));
-    }
-
-    pub fn run_ended(&mut self, key: KeyRef, outcome: OutcomeKind, wake: impl FnMut(TicketLatch)) {
+    /// `failure` is why a pool gave the key up.
+    #[inline]
+    pub fn run_ended(
+        &mut self,
+        key: KeyRef,
+        outcome: OutcomeKind,
+        failure: Option<&Arc<Failure>>,
+        wake: impl FnMut(TicketLatch),
+    ) {
         let Some(tickets) = self.of(key) else { return };
         let result = match outcome {
             OutcomeKind::Succeeded => Ok(()),
             OutcomeKind::Removed => Err(TicketError::Removed),
-            _ if outcome.is_given_up() => Err(TicketError::GaveUp(tickets.failure.take())),
+            _ if outcome.is_given_up() => Err(TicketError::GaveUp(failure.cloned())),
             _ => return tickets.wait_for_another_run(),
         };
         answer(&mut tickets.running, &result, wake);
@@ -101,8 +94,9 @@ impl Tickets {
         }
     }
 
+    #[inline]
     fn of(&mut self, key: KeyRef) -> Option<&mut OfKey> {
-        self.by_key.get_mut(&(key.group, key.id))
+        if self.by_key.is_empty() { None } else { self.by_key.get_mut(&(key.group, key.id)) }
     }
 
     fn forget_if_answered(&mut self, key: KeyRef) {

@@ -3,11 +3,11 @@
 use std::time::Duration;
 
 use super::State;
-use super::keys::{GroupId, KeyData};
+use super::key::{GroupId, KeyData, Phase};
 use super::meter::{Incident, Reading, Stats};
-use super::phase::Phase;
 use super::ready::{GroupStats, StoredLabel};
-use super::rules::DelayReason;
+use super::runs::HandoutId;
+use super::schedule::DelayReason;
 use super::store::Id;
 use crate::time::{Now, Time};
 
@@ -78,7 +78,7 @@ impl<K> KeyInfo<K> {
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum SortKey {
-    Running(u64),
+    Running(u64, u32),
     Ready(u64),
     Delayed(Time, u64),
 }
@@ -99,17 +99,17 @@ impl<K> Listing<K> {
 
 impl<K> State<K> {
     pub fn stats(&self) -> Stats {
-        self.meter.stats(self.ready.tally())
+        self.meter.stats(self.ready.tally)
     }
 
     pub fn group_stats(&self, group: GroupId, now: &Now<'_>) -> GroupStats {
-        self.ready.group_stats(group, now)
+        self.ready.groups[group].stats(self.ready.closed_at, now)
     }
 
     /// The groups that have keys or are paused.
     pub fn list_groups(&self, now: &Now<'_>) -> impl Iterator<Item = (&StoredLabel, GroupStats)> {
         let groups =
-            self.ready.groups().iter().map(|(id, group)| (&group.label, self.group_stats(id, now)));
+            self.ready.groups.iter().map(|(id, group)| (&group.label, self.group_stats(id, now)));
         groups.filter(|(_, stats)| *stats != GroupStats::default())
     }
 
@@ -119,14 +119,14 @@ impl<K> State<K> {
 
     /// Reads the meter. The first reading starts the histograms.
     pub fn reading(&mut self, now: &Now<'_>) -> Reading {
-        let ages = || self.runs.iter().map(|run| now.get().since(run.since));
+        let ages = || self.runs.iter().map(|(_, handout)| now.get().since(handout.since));
         Reading {
-            interrupted: self.runs.interruptions(),
+            interrupted: self.runs.interruptions,
             is_paused: self.is_paused(),
-            paused_groups: self.ready.groups().sums().paused_groups as usize,
+            paused_groups: self.ready.groups.sums().paused_groups as usize,
             running_for: ages().fold(Duration::ZERO, Duration::saturating_add),
             longest_running_for: ages().max().unwrap_or_default(),
-            ..self.meter.read(self.ready.tally())
+            ..self.meter.read(self.ready.tally)
         }
     }
 }
@@ -145,24 +145,41 @@ impl<K: Clone> State<K> {
     }
 
     pub fn list_running(&self, Listing(listing): &mut Listing<K>, now: &Now<'_>) {
-        listing.extend(self.runs.iter().map(|run| self.describe(run.key, now)));
+        listing.extend(self.runs.iter().map(|(id, _)| self.describe(id, now)));
+    }
+
+    /// The first key of a hand-out, and how many it has.
+    pub fn first_key_of(&self, handout: HandoutId) -> (K, usize) {
+        let record = &self.runs[handout];
+        (self.keys[record.key(0)].key.clone(), record.len() as usize)
     }
 
     fn describe(&self, id: Id, now: &Now<'_>) -> (SortKey, KeyInfo<K>) {
-        let KeyData { priority, retries } = self.keys.data(id);
-        let info = KeyInfo { retries, priority, ..KeyInfo::new(self.keys[id].key.clone()) };
-        if self.keys.phase(id) == Phase::Ready {
-            (SortKey::Ready(self.ready.age(id)), info)
-        } else if let Some(run) = self.run_of(id) {
-            let run = &self.runs[run];
-            let (priority, running_for) = (run.priority, now.get().since(run.since));
-            let info = KeyInfo { state: KeyState::Running, priority, running_for, ..info };
-            (SortKey::Running(run.number), info)
-        } else {
-            let due = self.timers.soonest(id).expect("a delayed key has a request");
-            let (due_in, delayed_by) = (due.at.since(now.get()), Some(due.detail));
-            let info = KeyInfo { state: KeyState::Delayed, due_in, delayed_by, ..info };
-            (SortKey::Delayed(due.at, due.serial), info)
+        let (KeyData { priority, retries }, note) = (self.keys.data(id), self.runs.read_note(id));
+        let key =
+            self.values.clone_whole(id, &self.keys[id], note.is_some_and(|note| note.was_removed));
+        let info = KeyInfo { retries, priority, ..KeyInfo::new(key) };
+        match self.keys.phase(id) {
+            Phase::Ready => (SortKey::Ready(self.ready.order.age(id)), info),
+            Phase::Running(_) => {
+                let run = self.runs.of_key(id);
+                let (priority, running_for) = (
+                    note.map_or(priority, |note| note.priority),
+                    self.running_for(run.handout, now),
+                );
+                let info = KeyInfo { state: KeyState::Running, priority, running_for, ..info };
+                (SortKey::Running(self.runs[run.handout].number, run.index), info)
+            }
+            Phase::Delayed | Phase::NotHeld => {
+                let (schedule, (_, deadline)) =
+                    (self.timers.get(id), self.timers.deadline(id).expect("it waits"));
+                let at = schedule.wanted().max(schedule.not_before);
+                let (due_in, delayed_by) = (at.since(now.get()), Some(schedule.reason()));
+                (
+                    SortKey::Delayed(at, deadline.serial),
+                    KeyInfo { state: KeyState::Delayed, due_in, delayed_by, ..info },
+                )
+            }
         }
     }
 }

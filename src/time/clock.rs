@@ -116,6 +116,10 @@ impl Now<'_> {
         now
     }
 
+    pub(crate) fn is_manual(&self) -> bool {
+        self.clock.is_manual()
+    }
+
     /// A cheaper reading, which may be a few milliseconds behind.
     #[inline]
     pub(crate) fn coarse(&self) -> Time {

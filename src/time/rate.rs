@@ -111,11 +111,6 @@ impl Bucket {
         self.full_at = self.full_at.max(self.tick(wanted_at)).saturating_add(self.token);
     }
 
-    /// Says that the token which was spent last is used only at this time.
-    pub(crate) fn used_at(&mut self, at: Time) {
-        self.full_at = self.full_at.max(self.tick(at).saturating_add(self.token));
-    }
-
     /// A bucket of another rate, with the tokens that this one has `now`, up to the new burst.
     pub(crate) fn with_rate(&self, rate: Rate, now: Time) -> Self {
         let mut new = Self::new(rate);

@@ -11,14 +11,12 @@ pub(crate) enum WakeUp {
     Drained,
     /// A worker: its pool has shrunk.
     Surplus,
-    /// Every worker that waits to try its `init` again: the queue has closed.
+    /// Every worker that waits to try its `init` again: the queue has closed, or its drain is over.
     RestIsOver,
     /// A producer: there is room.
     Room,
     /// A producer: its group has room, and so has the queue.
     RoomInGroup,
-    /// A worker that halves a batch: the token for its next call has come, or the queue has halted.
-    TokenHasCome,
     /// A producer: its key is now held, so it can merge.
     KeyIsHeld,
     /// Every producer: the queue has closed.

@@ -8,16 +8,17 @@ use super::shared::{Inner, Shared};
 use super::waiters::WaitFor;
 use crate::queue::identity::ThisThread;
 use crate::signal::StopToken;
-use crate::state::{Cleanup, GroupChange, Stage};
+use crate::state::{Cleanup, Stage};
 use crate::sync::{self, Condvar, MutexGuard};
 use crate::time::{Time, Timeout};
+use crate::util::contain::discard;
 use crate::util::wake_up::WakeUp;
 
 /// The lock, held. Dropping it wakes whoever has cause to wake, unlocks, and then does what the
 /// operations left to be done outside the lock.
 ///
-/// It learns all that by asking the state. So an operation has nothing to remember, unless it
-/// brings a new kind of deadline.
+/// It learns all that by asking the state. So an operation has nothing to remember, unless it brings a new
+/// kind of deadline. Most unlocks find that nobody sleeps and no deadline has moved, and ask no further.
 pub(crate) struct Locked<'a, K> {
     pub shared: &'a Shared<K>,
     /// Taken by `drop`, which has to unlock before it is done.
@@ -26,42 +27,48 @@ pub(crate) struct Locked<'a, K> {
 
 /// Work that runs user code or takes other locks.
 struct AfterUnlock<'a, K> {
+    shared: &'a Shared<K>,
     /// A token can stop other pools, which takes their locks and may lead back to this one.
     tokens: [Option<&'a StopToken>; 2],
+    key: Option<K>,
     cleanup: Option<Cleanup<K>>,
 }
 
 impl<K> AfterUnlock<'_, K> {
     fn run(self) {
         self.tokens.into_iter().flatten().for_each(StopToken::stop);
-        if let Some(cleanup) = self.cleanup {
-            let was_cleaning_up = ThisThread::get().is_cleaning_up;
-            ThisThread::edit(|thread| thread.is_cleaning_up = true);
-            cleanup.run();
-            ThisThread::edit(|thread| thread.is_cleaning_up = was_cleaning_up);
-        }
+        let was_cleaning_up = ThisThread::get().is_cleaning_up;
+        ThisThread::edit(|thread| thread.is_cleaning_up = true);
+        self.cleanup.into_iter().for_each(|cleanup| cleanup.run(&self.shared.name));
+        discard(self.key);
+        ThisThread::edit(|thread| thread.is_cleaning_up = was_cleaning_up);
     }
 }
 
 impl<'a, K> Locked<'a, K> {
+    #[inline]
     pub fn new(shared: &'a Shared<K>) -> Self {
         Self { shared, guard: Some(shared.inner.lock()) }
     }
 
-    /// Moves the queue on to `stage`. With many debounced keys, others get the lock in between.
-    pub fn close(&mut self, stage: Stage) {
-        self.close_within(stage, Timeout::Never);
-    }
-
-    /// If the time is up before all debounced keys are ready, the caller must go on to halt the queue.
-    pub fn close_within(&mut self, stage: Stage, timeout: Timeout) {
+    /// Closes the queue, and lets its pools drain it. With many debounced keys, others get the lock in
+    /// between. If the time is up before all of those are ready, the caller must go on to halt the queue.
+    pub fn close(&mut self, timeout: Timeout) {
         let clock = &self.shared.clock;
         // Letting others in fires the queue's token, which leads back here.
-        if self.state.stage() < stage {
+        if !self.state.is_closed() {
+            let stage = if self.pools > 0 { Stage::Draining } else { Stage::Closed };
             self.state.close(stage, &clock.now());
-            while self.state.release_for_drain(&clock.now()) && !timeout.has_passed() {
+            while self.state.release_some(&clock.now()) && !timeout.has_passed() {
                 self.let_others_in();
             }
+        }
+    }
+
+    pub fn halt(&mut self) {
+        let clock = &self.shared.clock;
+        if self.state.stage() != Stage::Halted {
+            self.state.close(Stage::Halted, &clock.now());
         }
     }
 
@@ -73,14 +80,14 @@ impl<'a, K> Locked<'a, K> {
         }
         let condvar = Arc::new(Condvar::default());
         let serial = self.waiters.join(wait_for, &condvar);
-        self.tell_group(wait_for, GroupChange::ProducerWaits);
+        self.tell_group(wait_for, 1);
         // Once more, because the alarm for lingering depends on who sleeps.
         self.wake();
         if self.waiters.is_asleep(wait_for, serial) {
             timeout.wait(&condvar, self.guard());
         }
         self.waiters.leave(wait_for, serial);
-        self.tell_group(wait_for, GroupChange::ProducerLeaves);
+        self.tell_group(wait_for, -1);
     }
 
     /// Like [`sleep`](Self::sleep), until the next deadline.
@@ -99,23 +106,11 @@ impl<'a, K> Locked<'a, K> {
         MutexGuard::unlocked_fair(self.guard(), || work.into_iter().for_each(AfterUnlock::run));
     }
 
-    /// A group knows of its sleeping producers, so that it keeps its id and says when it has room.
-    fn tell_group(&mut self, wait_for: WaitFor, change: GroupChange) {
+    fn tell_group(&mut self, wait_for: WaitFor, more_producers: i32) {
         if let WaitFor::RoomIn(group, _) = wait_for {
             let now = self.shared.clock.now();
-            self.state.change_group(group, change, &now);
+            self.state.count_waiting_producers(group, more_producers, &now);
         }
-    }
-
-    /// Whether [`before_unlock`](Self::before_unlock) could find anything to do.
-    #[inline]
-    fn needs_more_than_unlock(&self) -> bool {
-        let Inner { state, waiters, alarm, announced, .. } = &**self;
-        !waiters.is_empty()
-            || state.has_deadlines()
-            || alarm.is_some_and(|alarm| alarm != Time::NEVER)
-            || state.has_outbox()
-            || state.stage() != *announced
     }
 
     #[inline(never)]
@@ -138,36 +133,37 @@ impl<'a, K> Locked<'a, K> {
     fn before_unlock(&mut self) -> Option<AfterUnlock<'a, K>> {
         self.wake();
         let (shared, inner) = (self.shared, &mut **self);
-        let (old, new, cleanup) =
-            (inner.announced, inner.state.stage(), inner.state.take_cleanup());
-        if old == new && cleanup.is_none() {
+        let (old, new) = (inner.announced, inner.state.stage());
+        let (key, cleanup) = (inner.state.outbox.key.take(), inner.state.outbox.cleanup.take());
+        if old == new && key.is_none() && cleanup.is_none() {
             return None;
         }
         inner.announced = new;
-        let tokens = [(&shared.closed, Stage::Closed), (&shared.halted, Stage::Halted)];
+        let tokens = [(&shared.closed, Stage::Draining), (&shared.halted, Stage::Halted)];
         let tokens = tokens.map(|(token, stage)| (old < stage && stage <= new).then_some(token));
         // The flags are set now, so that no thread finds the queue closed and its token not fired.
         tokens.iter().flatten().for_each(|token| token.set_flag());
-        Some(AfterUnlock { tokens, cleanup })
+        Some(AfterUnlock { shared, tokens, key, cleanup })
     }
 
     /// Wakes whoever has cause to wake. Returns when the delay thread next has something to do.
     fn wake(&mut self) -> Time {
-        let shared = self.shared;
+        let (shared, now) = (self.shared, self.shared.clock.now());
         let Inner { state, waiters, alarm, .. } = &mut **self;
-        while let Some(run) = state.pop_interrupted() {
+        while let Some(run) =
+            state.outbox.cleanup.as_mut().and_then(|cleanup| cleanup.interrupted.pop())
+        {
             shared.interruptions.store(state.interruptions(), Ordering::Release);
             waiters.wake_those_waiting_for(WaitFor::Stop(run), WakeUp::Interrupted);
         }
-        let mut next = Time::NEVER;
-        if state.has_deadlines() {
-            // A destructor may add keys. If those adds swept more keys, there would be no end to it.
-            if state.is_time_to_keep_up() && !ThisThread::get().is_cleaning_up {
-                state.keep_up(&shared.clock.now());
-            }
-            next = state.next_deadline();
+        // A destructor may add keys. If those adds swept more keys, there would be no end to it.
+        if state.is_time_to_keep_up() && !ThisThread::get().is_cleaning_up {
+            state.keep_up(&now);
         }
-        next = next.min(waiters.wake(state, &shared.clock));
+        if state.stage() == Stage::Draining {
+            state.review_drain(&now);
+        }
+        let next = state.next_deadline(&now).min(waiters.wake(state, &shared.clock));
         // An alarm that is only too early is left alone, or each debounced add would cost a wake-up.
         // One that nothing needs is cleared, so that an idle queue stays quiet.
         if alarm.is_some_and(|alarm| next < alarm || (next == Time::NEVER && alarm != next)) {
@@ -183,10 +179,16 @@ impl<'a, K> Locked<'a, K> {
 }
 
 impl<K> Drop for Locked<'_, K> {
-    #[inline]
+    #[inline(always)]
     fn drop(&mut self) {
-        if self.needs_more_than_unlock() {
-            self.wake_and_unlock();
+        let Inner { state, waiters, announced, .. } = &mut **self;
+        if state.needs_attention() || !waiters.is_empty() || state.stage() != *announced {
+            return self.wake_and_unlock();
+        }
+        if std::mem::needs_drop::<K>() {
+            let key = state.outbox.key.take();
+            self.guard = None;
+            key.into_iter().for_each(discard);
         }
     }
 }

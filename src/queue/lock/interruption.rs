@@ -21,8 +21,10 @@ pub(crate) struct RunHandle {
 }
 
 impl RunHandle {
-    pub fn new<T>(run: &Started<T>) -> Self {
-        Self { id: run.run, asked_at: AtomicU64::new(run.interruptions) }
+    #[inline]
+    pub fn new(started: Started, index: u32) -> Self {
+        let id = RunId { handout: started.handout, index };
+        Self { id, asked_at: AtomicU64::new(started.interruptions) }
     }
 
     pub fn is_interrupted<K>(&self, shared: &Shared<K>) -> bool {

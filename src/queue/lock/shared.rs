@@ -8,16 +8,22 @@ use std::time::Duration;
 use crossbeam_utils::CachePadded;
 
 use super::waiters::Waiters;
-use crate::failure::Verdict;
-use crate::queue::batches::Batches;
 use crate::queue::identity::Identity;
 use crate::queue::label::{Labeller, hash_with};
 use crate::signal::{Reaction, StopToken};
-use crate::state::{Ending, Reading, Stage, State};
+use crate::state::{Reading, Stage, State};
 use crate::sync::{Condvar, Mutex};
 use crate::time::{Backoff, Clock, Time};
 use crate::util::contain::discard;
 use crate::util::logging::{Text, emit};
+
+/// How a pool takes batches.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) struct Batches {
+    pub max_keys: usize,
+    pub linger: Duration,
+    pub per_group: bool,
+}
 
 pub(crate) struct Shared<K> {
     pub identity: Identity,
@@ -25,6 +31,7 @@ pub(crate) struct Shared<K> {
     pub clock: Clock,
     pub backoff: Backoff,
     pub strict_backoff: bool,
+    pub merges_values: bool,
     pub hasher: ahash::RandomState,
     pub labeller: Option<Box<dyn Labeller<K>>>,
     /// Fires when the queue closes in any way. Firing it closes the queue.
@@ -56,8 +63,8 @@ pub(crate) struct Inner<K> {
     pub pools_without_workers: usize,
     /// The settings that all its pools share, while there are any, if they take batches `per_group`.
     pub per_group: Option<Batches>,
-    /// The count of new adds when the last `Report` was made. Only later ones can be unlisted.
-    pub added_at_report: u64,
+    /// The count of new adds when the held keys were last reported or logged.
+    added_at_report: u64,
     /// Whether the last handle is gone.
     pub is_abandoned: bool,
 }
@@ -77,6 +84,12 @@ impl<K> Inner<K> {
             is_abandoned: false,
         }
     }
+
+    /// Counts the held keys as reported, and returns how many of them were not yet.
+    pub fn mark_as_reported(&mut self) -> u64 {
+        let added = self.state.stats().added;
+        (added - std::mem::replace(&mut self.added_at_report, added)).min(self.state.len() as u64)
+    }
 }
 
 impl<K> Shared<K> {
@@ -85,30 +98,23 @@ impl<K> Shared<K> {
         hash_with(&self.hasher, key)
     }
 
-    /// Asks the backoff, if the verdict needs it. This calls user code, so not under the lock.
-    pub fn ending(&self, verdict: Verdict, retries: u32, is_given_up: bool) -> Ending {
-        let backoff = match verdict {
-            _ if is_given_up && self.strict_backoff => self.backoff.delay(0),
-            Verdict::Retry | Verdict::RetryGroup | Verdict::Panic if !is_given_up => {
-                self.backoff.delay(retries)
-            }
-            _ => Duration::ZERO,
-        };
-        Ending { backoff, ..Ending::of(verdict) }
+    /// Says that so many keys are lost to the program, if there are any.
+    pub fn log_unreported(&self, what: &str, keys: u64) {
+        if keys > 0 {
+            let queue = Text(&self.name);
+            emit!(Error, queue:%, keys; "{queue}: {what} with {keys} unfinished key(s) left behind");
+        }
     }
 }
 
 impl<K> Drop for Shared<K> {
     fn drop(&mut self) {
-        let Inner { state, added_at_report, .. } = self.inner.get_mut();
+        let inner = self.inner.get_mut();
         if let Some(reading) = self.final_reading.get() {
-            reading.get_or_init(|| state.reading(&self.clock.now()));
+            reading.get_or_init(|| inner.state.reading(&self.clock.now()));
         }
-        let keys = (state.stats().added - *added_at_report).min(state.len() as u64);
-        if keys > 0 {
-            let queue = Text(&self.name);
-            emit!(Warn, queue:%, keys; "{queue}: dropped with {keys} unfinished key(s) left behind");
-        }
-        state.take_keys().for_each(discard);
+        let keys = inner.mark_as_reported();
+        self.log_unreported("dropped", keys);
+        self.inner.get_mut().state.take_keys().for_each(discard);
     }
 }

@@ -60,16 +60,19 @@ impl Sleepers {
         }
     }
 
+    /// Wakes the one that fell asleep last, if there is one.
+    pub fn wake_last(&mut self, reason: WakeUp) {
+        if let Some(&last) = self.by_serial.keys().next_back() {
+            self.wake(last, reason);
+        }
+    }
+
     /// Wakes the one that has slept longest of those with such tags, if there is one.
     pub fn wake_first_tagged(&mut self, tags: RangeInclusive<Tag>, reason: WakeUp) {
         let tagged = self.by_tag.range((*tags.start(), 0)..=(*tags.end(), u64::MAX));
         if let Some(first) = tagged.map(|&(_, serial)| serial).min() {
             self.wake(first, reason);
         }
-    }
-
-    pub fn lowest_tag(&self) -> Option<Tag> {
-        self.by_tag.first().map(|&(tag, _)| tag)
     }
 
     pub fn wake_all(&mut self, reason: WakeUp) {

@@ -27,8 +27,6 @@ pub(crate) enum WaitFor {
     Room(u32),
     /// The same, in a group that is at its own capacity.
     RoomIn(GroupId, u32),
-    /// The time of a token that a worker has booked, by the queue's clock.
-    Token(Time),
     Goal(Goal),
     /// A reason to end a handler's `sleep` early.
     Stop(RunId),
@@ -63,10 +61,11 @@ pub(crate) struct Waiters {
     takers: Sleepers,
     lingering: Vec<LingeringPool>,
     resting: Sleepers,
+    /// The stage at which the resting workers were last woken.
+    rest_stage: Option<Stage>,
     producers: Sleepers,
     group_producers: Sleepers,
     last_group_woken: GroupId,
-    token_holders: Sleepers,
     handlers: Sleepers,
     /// One of each for each [`Goal`].
     watchers: [Sleepers; 2],
@@ -107,8 +106,8 @@ impl Waiters {
         self.lingering.retain(|other| other.pool != pool);
     }
 
-    /// Wakes whoever has cause to wake. Returns when a worker that lingers or has booked a token will
-    /// have, if nothing else happens. The delay thread sees to that.
+    /// Wakes whoever has cause to wake. Returns when a worker that lingers will have, if nothing else
+    /// happens. The delay thread sees to that.
     pub fn wake<K>(&mut self, state: &State<K>, clock: &Clock) -> Time {
         if state.is_closed() {
             self.wake_for_close(state);
@@ -127,12 +126,14 @@ impl Waiters {
             }
         }
         if self.takers.can_wake_one() && state.can_start() {
-            self.takers.wake_first(WakeUp::KeyCanStart);
+            // So a key that is retried meets the same worker, and does not tour every dead connection.
+            self.takers.wake_last(WakeUp::KeyCanStart);
         }
-        if self.lingering.is_empty() && self.token_holders.is_empty() {
-            return Time::NEVER;
+        if self.lingering.is_empty() {
+            Time::NEVER
+        } else {
+            self.wake_lingering_worker(state, clock)
         }
-        self.wake_lingering_worker(state, clock).min(self.wake_token_holders(clock))
     }
 
     /// Wakes those that wait for exactly this. It is for causes that the state does not show.
@@ -166,14 +167,13 @@ impl Waiters {
             WaitFor::RoomIn(group, hash) => {
                 (&mut self.group_producers, (group.into(), hash.into()))
             }
-            WaitFor::Token(at) => (&mut self.token_holders, tag_of(at)),
             WaitFor::Goal(goal) => (&mut self.watchers[goal as usize], (0, 0)),
-            WaitFor::Stop(run) => (&mut self.handlers, (run.0.into(), 0)),
+            WaitFor::Stop(run) => (&mut self.handlers, (run.handout.into(), run.index.into())),
         }
     }
 
     fn wake_group_producer<K>(&mut self, state: &State<K>) {
-        if state.is_capacity_lifted() {
+        if state.capacity_lifts > 0 {
             self.group_producers.wake_first(WakeUp::RoomInGroup);
         } else if let Some(group) = state.awaited_group_with_room(self.last_group_woken) {
             self.last_group_woken = group;
@@ -181,15 +181,6 @@ impl Waiters {
             self.group_producers
                 .wake_first_tagged((group, 0)..=(group, u64::MAX), WakeUp::RoomInGroup);
         }
-    }
-
-    /// Wakes those whose token has come, and returns when the next will.
-    fn wake_token_holders(&mut self, clock: &Clock) -> Time {
-        if !self.token_holders.is_empty() {
-            let now = tag_of(clock.now().get());
-            self.token_holders.wake_tagged((0, 0)..=now, WakeUp::TokenHasCome);
-        }
-        self.token_holders.lowest_tag().map_or(Time::NEVER, time_of)
     }
 
     /// Wakes one if its batch is due, and otherwise returns when one will be.
@@ -204,7 +195,7 @@ impl Waiters {
         let batches = idle.map(|pool| (state.batch_due_at(&pool.linger), &mut pool.workers));
         match batches.min_by_key(|&(at, _)| at) {
             Some((at, workers)) if at <= clock.now().get() => {
-                workers.wake_first(WakeUp::BatchIsDue);
+                workers.wake_last(WakeUp::BatchIsDue);
                 Time::NEVER
             }
             later => later.map_or(Time::NEVER, |(at, _)| at),
@@ -214,23 +205,15 @@ impl Waiters {
     fn wake_for_close<K>(&mut self, state: &State<K>) {
         self.producers.wake_all(WakeUp::Closed);
         self.group_producers.wake_all(WakeUp::Closed);
-        self.resting.wake_all(WakeUp::RestIsOver);
+        if self.rest_stage.replace(state.stage()) != Some(state.stage()) {
+            self.resting.wake_all(WakeUp::RestIsOver);
+        }
         if state.is_drained() {
             let lingering = self.lingering.iter_mut().map(|pool| &mut pool.workers);
             lingering.chain([&mut self.takers]).for_each(|list| list.wake_all(WakeUp::Drained));
         }
         if state.stage() == Stage::Halted {
             self.handlers.wake_all(WakeUp::Halted);
-            self.token_holders.wake_all(WakeUp::TokenHasCome);
         }
     }
-}
-
-/// A tag that sorts as the time does.
-fn tag_of(time: Time) -> Tag {
-    ((time.0 >> 64) as u64, time.0 as u64)
-}
-
-fn time_of((high, low): Tag) -> Time {
-    Time(u128::from(high) << 64 | u128::from(low))
 }

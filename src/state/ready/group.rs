@@ -3,12 +3,11 @@
 use std::any::Any;
 use std::cmp::Reverse;
 
-use super::gate::{Gate, Streak};
+use super::gate::Gate;
 use super::group_timers::{Timer, TimerSlot, Urgency};
-use super::lanes::{Lanes, Order};
-use super::limits::{Counts, GroupLimits};
-use crate::state::keys::KeyRef;
-use crate::state::phase::{Phase, Tally};
+use super::lanes::{Lanes, Move, Order};
+use crate::state::key::{KeyRef, Phase, Tally};
+use crate::state::limits::{GroupLimits, Quotas};
 use crate::state::store::Link;
 use crate::time::{Now, Time};
 
@@ -37,17 +36,8 @@ pub struct GroupStats {
     /// Whether the group is paused. A pause of the whole queue does not show here.
     pub paused: bool,
     /// How many times in a row it has failed by [`retry_group`](crate::Failure::retry_group). While this
-    /// is above zero, it runs one key at a time.
+    /// is above zero, one key at a time tries its host.
     pub failures: u32,
-}
-
-/// What a run counts for in its group's limits, rate and turn.
-#[derive(Clone, Copy, Default, PartialEq)]
-pub(crate) enum Share {
-    #[default]
-    Own,
-    /// Nothing. It is in a `per_group` batch, whose first key counts for all of them.
-    Rider,
 }
 
 /// A place in the turns: the highest priority first, and then the lowest turn.
@@ -57,14 +47,14 @@ pub(crate) struct Group {
     pub label: StoredLabel,
     pub hash: u32,
     pub(super) tally: Tally,
-    pub(super) lanes: Lanes,
+    pub lanes: Lanes,
     /// Its neighbours in the turns.
     pub link: Link,
     /// Whether it could start, but waits for a fuller batch. Only its table sets this.
     pub(super) is_lingering: bool,
-    /// Its running keys that are not riders.
+    /// Its running keys that count for its limits.
     handouts: u32,
-    limits: Counts,
+    limits: Quotas,
     controls: Option<Box<Controls>>,
 }
 
@@ -89,7 +79,7 @@ impl Group {
             link: Link::default(),
             is_lingering: false,
             handouts: 0,
-            limits: limits.counts(),
+            limits: limits.quotas(),
             controls: limits.rate.map(controls),
         }
     }
@@ -98,20 +88,10 @@ impl Group {
         self.gate().is_some_and(Gate::is_paused)
     }
 
-    pub fn streak(&self) -> Streak {
-        self.gate().map(Gate::streak).unwrap_or_default()
-    }
-
-    pub fn is_probing(&self) -> bool {
-        self.gate().is_some_and(Gate::is_probing)
-    }
-
     /// Whether a limit, a rate or a pause keeps its keys from starting.
     #[inline]
     pub fn is_held_back(&self) -> bool {
-        let running = self.handouts;
-        let is_shut = |gate: &Gate| !gate.is_open() || (gate.is_probing() && running > 0);
-        running >= self.limits.max_running || self.gate().is_some_and(is_shut)
+        self.handouts >= self.limits.max_running || self.gate().is_some_and(|gate| !gate.is_open())
     }
 
     pub fn is_full(&self) -> bool {
@@ -120,16 +100,12 @@ impl Group {
 
     /// Whether its keys must not linger, however young they are.
     pub fn is_in_a_hurry(&self) -> bool {
-        self.is_full() || self.lanes.has_flushed_key()
+        self.is_full() || self.lanes.has_urgent_key()
     }
 
     /// Whether producers wait for room in it.
     pub fn is_awaited(&self) -> bool {
         self.controls.as_ref().is_some_and(|controls| controls.waiting_producers > 0)
-    }
-
-    pub fn next_token(&self) -> Time {
-        self.gate().map_or(Time::ZERO, Gate::next_token)
     }
 
     /// Where it belongs in the turns, if it has a ready key.
@@ -139,16 +115,19 @@ impl Group {
     }
 
     pub fn stats(&self, closed_at: Time, now: &Now<'_>) -> GroupStats {
-        // The pause of a group without keys may have lapsed and not been swept yet.
-        let end = self.gate().and_then(|gate| gate.pause_end(closed_at));
-        let paused = self.is_paused() && end.is_none_or(|end| end > now.get());
-        GroupStats {
-            ready: self.tally.ready as usize,
-            delayed: self.tally.delayed() as usize,
-            running: self.tally.running as usize,
-            paused,
-            failures: if paused || self.tally.held > 0 { self.streak().failures } else { 0 },
+        let Tally { ready, running, .. } = self.tally;
+        let (ready, delayed, running) =
+            (ready as usize, self.tally.delayed() as usize, running as usize);
+        let mut stats = GroupStats { ready, delayed, running, ..GroupStats::default() };
+        // Its pause and its streak may be over, and not have been looked at since.
+        if let Some(gate) = self.gate() {
+            let pause_end = gate.pause_end(closed_at);
+            stats.paused = pause_end > now.get();
+            if !gate.breaker.has_lapsed(self.tally, pause_end, now.get()) {
+                stats.failures = gate.breaker.failures();
+            }
         }
+        stats
     }
 
     /// Follows one of its keys from one phase to another.
@@ -157,58 +136,68 @@ impl Group {
         &mut self,
         order: &mut Order,
         key: KeyRef,
-        from: Phase,
-        to: Phase,
-        share: Share,
+        (from, to): (Phase, Phase),
+        how: Move,
         now: &Now<'_>,
     ) {
-        if from == Phase::Ready && to.is_running() && share == Share::Own {
-            debug_assert!(!self.is_held_back());
-            order.serve(&mut self.lanes, key.priority, self.limits.weight);
-            self.controls.iter_mut().for_each(|controls| controls.gate.spend_token(now));
-        }
         let was_held_back = self.is_held_back();
         self.tally.shift(from, to);
-        if share == Share::Own {
+        if !how.is_uncounted {
             self.handouts =
                 self.handouts + u32::from(to.is_running()) - u32::from(from.is_running());
+            if from == Phase::Ready && to.is_running() {
+                debug_assert!(!was_held_back);
+                order.serve(&mut self.lanes, key.priority, self.limits.weight);
+                if self.gate().is_some_and(|gate| gate.has_rate() || gate.is_probing()) {
+                    // Its gate is open, so it has no pause that a close could keep from ending.
+                    self.change_gate(Time::NEVER, now.get(), |gate| {
+                        gate.pass(how.handout, now.get())
+                    });
+                }
+            }
         }
         // A run that ends frees the group before its key can open another lane.
         if was_held_back && !self.is_held_back() {
             order.end_turn(&mut self.lanes);
         }
-        order.shift(&mut self.lanes, key, from, to, now);
+        order.shift(&mut self.lanes, key, (from, to), how, now);
     }
 
+    /// The caller goes on to set the rate.
     pub(super) fn set_limits(
         &mut self,
         order: &mut Order,
         own: GroupLimits,
         defaults: GroupLimits,
-        now: Time,
     ) {
-        let limits = own.or(defaults);
-        self.limits = limits.counts();
+        self.limits = own.or(defaults).quotas();
         if self.lanes.served_in_turn() >= self.limits.weight {
             order.end_turn(&mut self.lanes);
         }
-        let controls = self.controls.get_or_insert_default();
-        controls.has_own_limits = own != GroupLimits::new();
-        controls.gate.set_rate(limits.rate, now);
+        self.controls.get_or_insert_default().has_own_limits = own != GroupLimits::new();
     }
 
-    pub(super) fn waiting_producers(&mut self) -> &mut u32 {
+    pub fn waiting_producers(&mut self) -> &mut u32 {
         &mut self.controls.get_or_insert_default().waiting_producers
     }
 
-    pub(super) fn gate_mut(&mut self) -> &mut Gate {
-        &mut self.controls.get_or_insert_default().gate
+    pub(super) fn change_gate(
+        &mut self,
+        closed_at: Time,
+        now: Time,
+        change: impl FnOnce(&mut Gate),
+    ) {
+        let gate = &mut self.controls.get_or_insert_default().gate;
+        change(gate);
+        gate.review(self.tally, closed_at, now);
     }
 
-    /// See [`Gate::catch_up`].
+    /// See [`Gate::follow`].
     #[inline]
-    pub fn catch_up(&mut self, closed_at: Time, now: &Now<'_>) -> Option<Time> {
-        self.controls.as_mut()?.gate.catch_up(self.tally.held > 0, closed_at, now)
+    pub(super) fn follow_gate(&mut self, closed_at: Time, now: &Now<'_>) {
+        if let Some(controls) = &mut self.controls {
+            controls.gate.follow(self.tally, closed_at, now);
+        }
     }
 
     /// Whether it has no keys, pause, producers or limits of its own. It may still have spent tokens.
@@ -237,7 +226,7 @@ impl Group {
         self.controls.as_mut().map(|controls| &mut controls.timer)
     }
 
-    fn gate(&self) -> Option<&Gate> {
+    pub fn gate(&self) -> Option<&Gate> {
         self.controls.as_ref().map(|controls| &controls.gate)
     }
 }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use crate::state::keys::GroupId;
+use crate::state::key::GroupId;
 use crate::time::Time;
 
 #[derive(Clone, Copy, PartialEq)]

@@ -7,10 +7,10 @@ use std::ops::Index;
 use super::group::{Group, Label, Rank, StoredLabel};
 use super::group_timers::GroupTimers;
 use super::lanes::Order;
-use super::limits::GroupLimits;
 use super::linger::Linger;
 use super::turns::Turns;
-use crate::state::keys::{GroupId, KeyRef};
+use crate::state::key::{GroupId, KeyRef};
+use crate::state::limits::GroupLimits;
 use crate::state::store::{HashIndex, Id, Slab};
 use crate::time::{Now, Time};
 
@@ -18,16 +18,14 @@ use crate::time::{Now, Time};
 #[must_use]
 pub(crate) enum GroupEvent {
     None,
-    /// A group has been paused, or else the whole queue.
-    Paused(Option<GroupId>),
-    /// Its pause ended at this time.
-    Resumed(GroupId, Time),
-    Forgotten(StoredLabel),
+    Paused(GroupId),
+    Resumed(GroupId),
+    Forgotten(GroupId, StoredLabel),
 }
 
-/// A group's share of the indexes and sums. It is worked out before and after each change.
+/// What the indexes and sums hold for one group. It is worked out before and after each change.
 #[derive(Clone, Copy, Default)]
-struct Standing {
+struct Indexed {
     is_held_back: bool,
     /// For a group that can start and does not linger, its place in the turns.
     rank: Option<Rank>,
@@ -37,24 +35,24 @@ struct Standing {
     has_room_for_producer: bool,
 }
 
-impl Standing {
+impl Indexed {
     #[inline(always)]
     fn of(group: &Group, order: &Order) -> Self {
-        let mut standing = Self { is_held_back: group.is_held_back(), ..Self::default() };
-        if standing.is_held_back || group.is_lingering {
-            standing.sums.waiting_keys = group.tally.ready;
+        let mut indexed = Self { is_held_back: group.is_held_back(), ..Self::default() };
+        if indexed.is_held_back || group.is_lingering {
+            indexed.sums.waiting_keys = group.tally.ready;
         } else {
-            standing.rank = group.rank();
+            indexed.rank = group.rank();
         }
-        if let Some(oldest) = group.lanes.oldest().filter(|_| !standing.is_held_back) {
-            standing.oldest = Some((group.is_lingering, order.age(oldest)));
-            standing.sums.in_a_hurry = group.is_in_a_hurry().into();
+        if let Some(oldest) = group.lanes.oldest().filter(|_| !indexed.is_held_back) {
+            indexed.oldest = Some((group.is_lingering, order.age(oldest)));
+            indexed.sums.in_a_hurry = group.is_in_a_hurry().into();
         }
         if group.is_paused() {
-            (standing.sums.paused_groups, standing.sums.paused_keys) = (1, group.tally.due);
+            (indexed.sums.paused_groups, indexed.sums.paused_keys) = (1, group.tally.due);
         }
-        standing.has_room_for_producer = group.is_awaited() && !group.is_full();
-        standing
+        indexed.has_room_for_producer = group.is_awaited() && !group.is_full();
+        indexed
     }
 
     /// Whether it has a part in nothing but the turns, as most groups do.
@@ -96,7 +94,7 @@ pub(crate) struct GroupTable {
     /// The groups that have room, and producers that wait for it.
     with_room: BTreeSet<GroupId>,
     /// How each group lingers, under `per_group`.
-    pub(super) linger: Option<Linger>,
+    pub linger: Option<Linger>,
     sums: GroupSums,
     timers: GroupTimers,
 }
@@ -108,6 +106,10 @@ impl GroupTable {
 
     pub fn timers(&self) -> &GroupTimers {
         &self.timers
+    }
+
+    pub fn get(&self, id: GroupId) -> Option<&Group> {
+        self.records.get(id)
     }
 
     pub fn iter(&self) -> impl Iterator<Item = (GroupId, &Group)> {
@@ -170,35 +172,30 @@ impl GroupTable {
         change: impl FnOnce(&mut Group, &mut Order),
     ) -> GroupEvent {
         let group = &mut self.records[id];
-        let before = Standing::of(group, order);
+        let before = Indexed::of(group, order);
         // Its pause and its streak may be over, and only wait for the sweep.
-        if group.tally.held == 0 {
-            group.catch_up(closed_at, now);
+        if group.tally.ready + group.tally.running == 0 {
+            group.follow_gate(closed_at, now);
         }
         change(group, order);
-        if group.is_probing() {
-            order.list_by_age(&mut group.lanes);
-        }
-        let pause_ended = group.catch_up(closed_at, now);
+        group.follow_gate(closed_at, now);
         if before.is_held_back && !group.is_held_back() {
             order.end_turn(&mut group.lanes);
         }
         group.is_lingering = self.linger.as_ref().is_some_and(|linger| {
             !group.is_held_back() && linger.group_due_at(group, order) > now.get()
         });
-        let after = Standing::of(group, order);
+        let after = Indexed::of(group, order);
         let (timer, is_unused) = (group.wanted_timer(closed_at, now), group.is_unused());
         if let Some(current) = group.timer_mut() {
             self.timers.set(id, current, timer);
         }
         self.reindex(id, before, after);
-        match pause_ended {
-            _ if is_unused && timer.is_none() => GroupEvent::Forgotten(self.remove(id)),
-            Some(at) => GroupEvent::Resumed(id, at),
-            None if after.sums.paused_groups > before.sums.paused_groups => {
-                GroupEvent::Paused(Some(id))
-            }
-            None => GroupEvent::None,
+        match (before.sums.paused_groups, after.sums.paused_groups) {
+            _ if is_unused && timer.is_none() => GroupEvent::Forgotten(id, self.remove(id)),
+            (0, 1) => GroupEvent::Paused(id),
+            (1, 0) => GroupEvent::Resumed(id),
+            _ => GroupEvent::None,
         }
     }
 
@@ -208,7 +205,7 @@ impl GroupTable {
     }
 
     #[inline(always)]
-    fn reindex(&mut self, id: GroupId, before: Standing, after: Standing) {
+    fn reindex(&mut self, id: GroupId, before: Indexed, after: Indexed) {
         if before.rank != after.rank {
             if let Some(rank) = before.rank {
                 self.turns.remove(&mut self.records, id, rank);

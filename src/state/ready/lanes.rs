@@ -2,10 +2,27 @@
 
 use std::collections::BTreeMap;
 
-use crate::state::keys::KeyRef;
-use crate::state::phase::{NextRun, Phase};
+use crate::state::key::{KeyRef, Phase};
 use crate::state::store::{ByKey, Column, Id, Link, Links, List, columns};
 use crate::time::{Now, Time};
+use crate::util::limits::KEYS_PER_LOCK;
+
+/// Ages count up from here, and those of keys that go to the front count down.
+const FIRST_AGE: u64 = 1 << 62;
+
+/// How a key moves from one phase to another.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Move {
+    /// The number of the hand-out that it starts in.
+    pub handout: u64,
+    /// Whether its run is left out of its group's limits, rate and turn. Under `per_group`, the first key
+    /// of a batch counts for all of them.
+    pub is_uncounted: bool,
+    /// Whether it must not linger once it is ready.
+    pub is_urgent: bool,
+    /// Whether it goes to the front of its lane.
+    pub to_front: bool,
+}
 
 /// Keys of one group and one priority, which run first in, first out.
 #[derive(Default)]
@@ -19,15 +36,15 @@ struct Lane {
 
 /// The lanes of one group. None but `top` is ever empty, and `top` only if there is no other.
 #[derive(Default)]
-pub(super) struct Lanes {
+pub(crate) struct Lanes {
     /// The priority of `top`, which is the highest. Most keys go there, and need no look-up.
     priority: i32,
     top: Lane,
     lower: BTreeMap<i32, Lane>,
-    /// All the keys, oldest first. It is empty until somebody needs that order.
+    /// All the keys, oldest first, if somebody needs that order.
     by_age: List,
-    /// How many of the keys were [flushed](Order::flush) while they were running.
-    flushed: u32,
+    /// How many of the keys must not linger.
+    urgent: u32,
 }
 
 impl Lanes {
@@ -40,19 +57,13 @@ impl Lanes {
         self.by_age.first()
     }
 
-    /// The key to hand out. While a host is in doubt that is the oldest, so that one bad key of a high
-    /// priority cannot be every probe.
-    pub fn next(&self, is_probing: bool) -> Option<Id> {
-        if is_probing { self.oldest() } else { self.first() }
-    }
-
     /// The priority and turn of the lane that [`first`](Self::first) is in.
     pub fn top(&self) -> (i32, u64) {
         (self.priority, self.top.turn)
     }
 
-    pub fn has_flushed_key(&self) -> bool {
-        self.flushed > 0
+    pub fn has_urgent_key(&self) -> bool {
+        self.urgent > 0
     }
 
     pub fn served_in_turn(&self) -> u32 {
@@ -113,36 +124,38 @@ columns! {
         by_age: Column<Link>,
         /// When each key became ready. It is kept only while a pool lingers.
         since: Column<Time>,
-        /// Set by a flush for a running key, until that key has been ready once more.
-        is_flushed: Column<bool>,
+        is_urgent: Column<bool>,
     }
 }
 
 /// What all [`Lanes`] share: the links between their keys, and the count that numbers ages and turns.
-#[derive(Default)]
-pub(super) struct Order {
+pub(crate) struct Order {
     serial: u64,
+    /// The age of the last key that went to the front.
+    front: u64,
     columns: Columns,
     /// Whether all lanes list their keys by age, for `serve_oldest_every` or for lingering.
     lists_ages: bool,
     lingering_pools: usize,
     /// The serial at the last flush.
     flushed_at: u64,
-    /// How many keys have `is_flushed`.
-    flushed_keys: usize,
 }
 
 impl Order {
     pub fn new(lists_ages: bool) -> Self {
-        Self { lists_ages, ..Self::default() }
+        let (serial, front, columns) = (FIRST_AGE, FIRST_AGE, Columns::default());
+        Self { serial, front, columns, lists_ages, lingering_pools: 0, flushed_at: 0 }
     }
 
-    pub fn lists_ages(&self) -> bool {
-        self.lists_ages
-    }
-
+    /// Lower for a key that has been ready longer. A key keeps it until it is ready again.
     pub fn age(&self, id: Id) -> u64 {
         self.columns.in_lane[id].age
+    }
+
+    /// The age of a key that would become ready now.
+    pub fn next_age(&mut self) -> u64 {
+        self.serial += 1;
+        self.serial
     }
 
     /// When a key became ready, or `ZERO` if no pool lingered then.
@@ -154,6 +167,7 @@ impl Order {
         self.lingering_pools
     }
 
+    /// For the first such pool, the caller goes on to [list](Self::list_by_age) all lanes.
     pub fn add_lingering_pool(&mut self) {
         self.lists_ages = true;
         self.lingering_pools += 1;
@@ -166,35 +180,44 @@ impl Order {
         }
     }
 
-    /// Marks the keys that are ready as flushed, which takes one step, and these running ones.
-    pub fn flush(&mut self, running: impl Iterator<Item = Id>) {
+    /// Ends the lingering of all work that has come due so far, in one step.
+    pub fn flush(&mut self) {
         self.flushed_at = self.serial;
-        for id in running {
-            self.flushed_keys += usize::from(!self.columns.is_flushed.value(id));
-            self.columns.is_flushed.set(id, true);
-        }
     }
 
-    pub fn was_ready_at_flush(&self, id: Id) -> bool {
-        self.age(id) <= self.flushed_at
+    pub fn is_flushed(&self, age: u64) -> bool {
+        age <= self.flushed_at
     }
 
-    /// Puts a key that becomes ready at the end of its lane, and takes one that stops being so out.
+    /// The oldest of the keys that are first in a lane. Of very many lanes, it looks at only some.
+    pub(super) fn oldest_head(&self, lanes: &Lanes) -> Option<Id> {
+        let lower = lanes.lower.values().take(KEYS_PER_LOCK).filter_map(|lane| lane.keys.first());
+        lower.chain(lanes.first()).min_by_key(|&id| self.age(id))
+    }
+
+    /// Puts a key that becomes ready into its lane, and takes one that stops being so out.
     #[inline(always)]
-    pub fn shift(&mut self, lanes: &mut Lanes, key: KeyRef, from: Phase, to: Phase, now: &Now<'_>) {
-        if self.flushed_keys > 0 && self.columns.is_flushed.value(key.id) {
-            self.shift_flushed(lanes, key.id, from, to);
-        }
+    pub(super) fn shift(
+        &mut self,
+        lanes: &mut Lanes,
+        key: KeyRef,
+        (from, to): (Phase, Phase),
+        how: Move,
+        now: &Now<'_>,
+    ) {
         if from == Phase::Ready {
-            if lanes.oldest().is_some() {
+            if lanes.has_urgent_key() {
+                lanes.urgent -= u32::from(self.columns.is_urgent.take(key.id));
+            }
+            if self.lists_ages {
                 lanes.by_age.remove(&mut self.columns.by_age, key.id);
             }
             self.leave(lanes, key.id, key.priority);
         } else if to == Phase::Ready {
-            self.columns.in_lane.get_or_insert(key.id).age = self.next_serial();
-            self.join(lanes, key.id, key.priority);
-            if self.lists_ages || lanes.oldest().is_some() {
-                lanes.by_age.push(&mut self.columns.by_age, key.id);
+            self.join(lanes, key, how.to_front);
+            if how.is_urgent {
+                lanes.urgent += 1;
+                self.columns.is_urgent.set(key.id, true);
             }
             if self.lingering_pools > 0 {
                 self.columns.since.set(key.id, now.get());
@@ -203,16 +226,14 @@ impl Order {
     }
 
     /// Moves a key to the end of another lane. It keeps its age.
-    pub fn change_lane(&mut self, lanes: &mut Lanes, key: KeyRef, priority: i32) {
+    pub(super) fn change_lane(&mut self, lanes: &mut Lanes, key: KeyRef, priority: i32) {
         self.leave(lanes, key.id, key.priority);
-        self.next_serial();
-        self.join(lanes, key.id, priority);
+        lanes.open(priority, self.next_age()).keys.push(&mut self.columns.in_lane, key.id);
     }
 
-    /// Lists the keys by age, unless they are already. This visits each of them, but only once: the
-    /// list is kept up until the lanes are empty.
+    /// Lists the keys by age, unless they are already. This visits each of them.
     pub fn list_by_age(&mut self, lanes: &mut Lanes) {
-        if lanes.oldest().is_none() && lanes.first().is_some() {
+        if lanes.oldest().is_none() {
             let next = |&id: &Id| self.columns.in_lane[id].link.next();
             let all = lanes.lower.values().chain([&lanes.top]);
             let mut ids: Vec<Id> =
@@ -224,17 +245,17 @@ impl Order {
 
     /// Counts a hand-out towards a lane's turn, which ends after `weight` of them.
     #[inline]
-    pub fn serve(&mut self, lanes: &mut Lanes, priority: i32, weight: u32) {
+    pub(super) fn serve(&mut self, lanes: &mut Lanes, priority: i32, weight: u32) {
         let lane = lanes.lane(priority);
         lane.served += 1;
         if lane.served >= weight {
-            (lane.turn, lane.served) = (self.next_serial(), 0);
+            (lane.turn, lane.served) = (self.next_age(), 0);
         }
     }
 
     /// Sends the top lane to the back of the turns.
-    pub fn end_turn(&mut self, lanes: &mut Lanes) {
-        (lanes.top.turn, lanes.top.served) = (self.next_serial(), 0);
+    pub(super) fn end_turn(&mut self, lanes: &mut Lanes) {
+        (lanes.top.turn, lanes.top.served) = (self.next_age(), 0);
     }
 
     pub fn columns(&mut self) -> &mut dyn ByKey {
@@ -242,31 +263,24 @@ impl Order {
     }
 
     /// Tells a key's neighbours that it has a new id.
-    pub fn relink(&mut self, lanes: &mut Lanes, old_id: Id, key: KeyRef) {
+    pub(super) fn relink(&mut self, lanes: &mut Lanes, old_id: Id, key: KeyRef) {
         lanes.lane(key.priority).keys.relink(&mut self.columns.in_lane, old_id, key.id);
-        if lanes.oldest().is_some() {
+        if self.lists_ages {
             lanes.by_age.relink(&mut self.columns.by_age, old_id, key.id);
         }
     }
 
-    fn shift_flushed(&mut self, lanes: &mut Lanes, id: Id, from: Phase, to: Phase) {
-        lanes.flushed =
-            lanes.flushed + u32::from(to == Phase::Ready) - u32::from(from == Phase::Ready);
-        if from == Phase::Ready || matches!(to, Phase::NotHeld | Phase::Running(NextRun::Removed)) {
-            self.columns.is_flushed.set(id, false);
-            self.flushed_keys -= 1;
-        }
-    }
-
-    fn next_serial(&mut self) -> u64 {
-        self.serial += 1;
-        self.serial
-    }
-
     /// A new lane gets the latest serial as its turn, and so is the last.
     #[inline(always)]
-    fn join(&mut self, lanes: &mut Lanes, id: Id, priority: i32) {
-        lanes.open(priority, self.serial).keys.push(&mut self.columns.in_lane, id);
+    fn join(&mut self, lanes: &mut Lanes, key: KeyRef, to_front: bool) {
+        let serial = self.next_age();
+        self.front -= u64::from(to_front);
+        let Columns { in_lane, by_age, .. } = &mut self.columns;
+        in_lane.get_or_insert(key.id).age = if to_front { self.front } else { serial };
+        lanes.open(key.priority, serial).keys.insert(in_lane, key.id, to_front);
+        if self.lists_ages {
+            lanes.by_age.insert(by_age, key.id, to_front);
+        }
     }
 
     #[inline(always)]

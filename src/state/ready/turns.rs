@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::group::{Group, Rank};
-use crate::state::keys::GroupId;
+use crate::state::key::GroupId;
 use crate::state::store::{Link, Links, List, Slab};
 
 impl Links for Slab<Group> {

@@ -22,6 +22,16 @@ impl<T: Default> ByKey for Column<T> {
     }
 }
 
+impl<T: ByKey, const N: usize> ByKey for [T; N] {
+    fn renumber(&mut self, from: Id, to: Id) {
+        self.iter_mut().for_each(|each| each.renumber(from, to));
+    }
+
+    fn truncate(&mut self, end: Id) {
+        self.iter_mut().for_each(|each| each.truncate(end));
+    }
+}
+
 /// Declares a struct whose fields are all [`ByKey`]. A new field follows its key with no further code.
 macro_rules! columns {
     (struct $name:ident { $($(#[$doc:meta])* $field:ident: $type:ty,)* }) => {

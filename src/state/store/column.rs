@@ -43,16 +43,6 @@ impl<T: Default, const PAGE: usize> Column<T, PAGE> {
         *self.get_or_insert(id) = value;
     }
 
-    /// Like [`set`](Self::set), but makes no page only to hold the default.
-    pub fn set_sparsely(&mut self, id: Id, value: T)
-    where
-        T: PartialEq,
-    {
-        if value != T::default() || self.get(id).is_some() {
-            self.set(id, value);
-        }
-    }
-
     /// Returns the value, and leaves the default.
     pub fn take(&mut self, id: Id) -> T {
         self.get_mut(id).map(std::mem::take).unwrap_or_default()

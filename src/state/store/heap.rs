@@ -15,45 +15,45 @@ const SPARE: u32 = 128;
 const MANY: u32 = 1 << 14;
 
 #[derive(Clone, Copy)]
-pub(crate) struct Deadline<T> {
+pub(crate) struct Deadline {
     pub at: Time,
     /// Breaks ties: lower for a deadline that was set earlier.
     pub serial: u64,
     pub id: Id,
-    pub detail: T,
 }
 
-impl<T> Deadline<T> {
+impl Deadline {
     pub fn order(&self) -> (Time, u64) {
         (self.at, self.serial)
     }
 }
 
-pub(crate) struct Heap<T> {
+#[derive(Default)]
+pub(crate) struct Heap {
     /// In small pages, since most heaps have few deadlines.
-    nodes: Column<Option<Deadline<T>>, 64>,
-    more_nodes: Column<Option<Deadline<T>>, 2048>,
+    nodes: Column<Option<Deadline>, 64>,
+    more_nodes: Column<Option<Deadline>, 2048>,
     len: u32,
     /// Each key's index among the nodes, plus one. Zero for a key that has no deadline here.
     places: Column<u32>,
 }
 
-impl<T: Copy> Heap<T> {
-    pub fn is_empty(&self) -> bool {
-        self.len == 0
+impl Heap {
+    pub fn len(&self) -> usize {
+        self.len as usize
     }
 
-    pub fn first(&self) -> Option<&Deadline<T>> {
+    pub fn first(&self) -> Option<&Deadline> {
         (self.len > 0).then(|| self.node(0))
     }
 
     #[inline]
-    pub fn get(&self, id: Id) -> Option<&Deadline<T>> {
+    pub fn get(&self, id: Id) -> Option<&Deadline> {
         self.index_of(id).map(|index| self.node(index))
     }
 
     /// Inserts a key's deadline, or replaces the one it has.
-    pub fn set(&mut self, deadline: Deadline<T>) {
+    pub fn set(&mut self, deadline: Deadline) {
         let index = self.index_of(deadline.id).unwrap_or_else(|| {
             self.len += 1;
             self.len - 1
@@ -72,7 +72,7 @@ impl<T: Copy> Heap<T> {
         self.more_nodes.drop_pages_from((self.len + SPARE).saturating_sub(MANY));
     }
 
-    fn node(&self, index: u32) -> &Deadline<T> {
+    fn node(&self, index: u32) -> &Deadline {
         let node = if index < MANY { &self.nodes[index] } else { &self.more_nodes[index - MANY] };
         node.as_ref().unwrap_or_else(|| bad_id())
     }
@@ -82,7 +82,7 @@ impl<T: Copy> Heap<T> {
     }
 
     /// Moves a hole from `index` up or down to where `deadline` belongs, and fills it.
-    fn sift(&mut self, mut index: u32, deadline: Deadline<T>) {
+    fn sift(&mut self, mut index: u32, deadline: Deadline) {
         let order = deadline.order();
         while let Some(parent) = parent(index).filter(|&p| self.node(p).order() > order) {
             self.put(index, *self.node(parent));
@@ -102,7 +102,7 @@ impl<T: Copy> Heap<T> {
         children.min_by_key(|&child| self.node(child).order())
     }
 
-    fn put(&mut self, index: u32, deadline: Deadline<T>) {
+    fn put(&mut self, index: u32, deadline: Deadline) {
         match index.checked_sub(MANY) {
             None => self.nodes.set(index, Some(deadline)),
             Some(index) => self.more_nodes.set(index, Some(deadline)),
@@ -111,7 +111,7 @@ impl<T: Copy> Heap<T> {
     }
 }
 
-impl<T: Copy> ByKey for Heap<T> {
+impl ByKey for Heap {
     fn renumber(&mut self, from: Id, to: Id) {
         if let Some(index) = self.index_of(from) {
             self.places[from] = 0;
@@ -121,13 +121,6 @@ impl<T: Copy> ByKey for Heap<T> {
 
     fn truncate(&mut self, end: Id) {
         self.places.truncate(end);
-    }
-}
-
-impl<T> Default for Heap<T> {
-    fn default() -> Self {
-        let (nodes, more_nodes, places) = Default::default();
-        Self { nodes, more_nodes, len: 0, places }
     }
 }
 

@@ -54,6 +54,17 @@ impl List {
         }
     }
 
+    /// Puts an id at either end.
+    #[inline]
+    pub fn insert(&mut self, links: &mut impl Links, id: Id, at_front: bool) {
+        if !at_front {
+            return self.push(links, id);
+        }
+        let next = std::mem::replace(&mut self.first, id);
+        *links.link(id) = Link { previous: NONE, next };
+        *self.before(links, next) = id;
+    }
+
     #[inline]
     pub fn remove(&mut self, links: &mut impl Links, id: Id) {
         let Link { previous, next } = *links.link(id);

@@ -10,6 +10,7 @@ mod ids;
 mod index;
 mod list;
 mod slab;
+mod sparse;
 mod table;
 
 pub(super) use self::by_key::{ByKey, columns};
@@ -19,4 +20,5 @@ pub(super) use self::heap::{Deadline, Heap};
 pub(super) use self::index::HashIndex;
 pub(super) use self::list::{Link, Links, List};
 pub(super) use self::slab::Slab;
+pub(super) use self::sparse::Sparse;
 pub(super) use self::table::{Entry, Table};

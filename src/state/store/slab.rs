@@ -27,6 +27,10 @@ impl<T> Slab<T> {
         in_pages.chain(self.stragglers.iter().map(|(&id, record)| (id, record)))
     }
 
+    pub fn get(&self, id: Id) -> Option<&T> {
+        self.pages.get(id).and_then(Option::as_ref).or_else(|| self.stragglers.get(&id))
+    }
+
     #[inline(always)]
     pub fn insert(&mut self, record: T) -> Id {
         let id = self.ids.take_lowest();
@@ -62,8 +66,7 @@ impl<T> Index<Id> for Slab<T> {
     type Output = T;
 
     fn index(&self, id: Id) -> &T {
-        let in_page = self.pages.get(id).and_then(Option::as_ref);
-        in_page.unwrap_or_else(|| &self.stragglers[&id])
+        self.get(id).unwrap_or_else(|| bad_id())
     }
 }
 

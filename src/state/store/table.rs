@@ -18,7 +18,7 @@ pub(crate) struct Entry<K, P> {
     pub key: K,
     /// Kept, so that moving or removing the key calls no user code.
     pub hash: u32,
-    pub phase: P,
+    pub status: P,
 }
 
 type Slots<K, P> = Column<Option<Entry<K, P>>>;

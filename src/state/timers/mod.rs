@@ -1,244 +1,145 @@
-//! Requests for keys to come due later, the tokens that retries wait for, and cooldowns.
-//!
-//! A key can have one request in each of three heaps. Whichever comes due first settles the others.
+//! The schedules of the keys that wait, the tokens that retries wait for, and cooldowns.
 
+mod cooldowns;
 mod retry_turns;
 
-use std::time::Duration;
-
+use self::cooldowns::Cooldowns;
 use self::retry_turns::RetryTurns;
-use super::keys::GroupId;
-use super::rules::DelayReason;
-use super::store::{ByKey, Column, Deadline, Heap, Id, columns};
+use super::key::GroupId;
+use super::schedule::{AtClose, Retry, Schedule};
+use super::store::{ByKey, Column, Deadline, Heap, Id, Sparse, columns};
 use crate::time::{Bucket, Rate, Time};
-
-/// A request, and when its next step is.
-#[derive(Clone, Copy)]
-pub(super) struct Due {
-    pub request: Deadline<DelayReason>,
-    pub at: Time,
-    step: Step,
-}
-
-#[derive(Clone, Copy, PartialEq)]
-enum Step {
-    /// The key comes due.
-    Fire,
-    /// The key takes a token that it has wanted since this moment, and comes due.
-    Spend(Time),
-    /// The backoff is over, so the key begins to wait for its group's turn at the tokens.
-    JoinTurns,
-}
-
-impl Due {
-    fn new(request: &Deadline<DelayReason>, step: Step) -> Self {
-        Self { request: *request, at: request.at, step }
-    }
-
-    fn order(&self) -> (Time, bool, u64) {
-        // All that want a token at one moment join the turns before one of them gets it.
-        (self.at, self.step != Step::JoinTurns, self.request.serial)
-    }
-}
-
-fn sooner(one: Option<Due>, other: Option<Due>) -> Option<Due> {
-    match (one, other) {
-        (Some(one), Some(other)) => Some(std::cmp::min_by_key(one, other, Due::order)),
-        (one, other) => one.or(other),
-    }
-}
 
 columns! {
     struct Columns {
-        /// Timers and postponements.
-        timers: Heap<DelayReason>,
-        /// Debounces and waits for a cooldown. They are there only to spare runs, so a close ends them.
-        sparing: Heap<DelayReason>,
-        /// The latest moment to which a debounce may be pushed back.
+        /// A waiting key has one deadline. It is filed by what a close does to it, so that a close need
+        /// not look at the keys that it leaves.
+        deadlines: [Heap; 3],
+        /// A plain timer is all in its deadline, and a plain debounce needs only this besides.
         debounce_limit: Column<Time>,
-        /// Retries and rate-limited adds, which need a token if there is a retry rate.
-        retries: Heap<DelayReason>,
-        /// Whether the retry leaves the retry count as it is.
-        is_retry_free: Column<bool>,
-        /// With both groups and a retry rate, a request moves here from `retries` after its backoff.
+        /// Every other schedule.
+        schedules: Sparse<Schedule>,
         turns: RetryTurns,
-        /// When each key may run again, for those whose last run ended lately.
-        cooldowns: Heap<()>,
+        cooldowns: Cooldowns,
     }
 }
 
 pub(super) struct Timers {
     columns: Columns,
+    /// The tokens of the retry rate.
     tokens: Option<Bucket>,
-    has_groups: bool,
-    /// The longest wait of a debounce.
-    max_wait: Duration,
-    /// Orders requests for the same moment.
+    /// Orders deadlines for the same moment.
     serial: u64,
+    /// Set by every change, so that an unlock knows whether the next deadline may have moved.
+    pub has_changed: bool,
 }
 
 impl Timers {
-    pub fn new(retry_rate: Option<Rate>, has_groups: bool, max_wait: Duration) -> Self {
-        let (columns, tokens) = (Columns::default(), retry_rate.map(Bucket::new));
-        Self { columns, tokens, has_groups, max_wait, serial: 0 }
+    pub fn new(retry_rate: Option<Rate>) -> Self {
+        let tokens = retry_rate.map(Bucket::new);
+        Self { columns: Columns::default(), tokens, serial: 0, has_changed: false }
     }
 
-    pub fn is_empty(&self) -> bool {
-        let Columns { timers, sparing, retries, turns, cooldowns, .. } = &self.columns;
-        timers.is_empty()
-            && sparing.is_empty()
-            && retries.is_empty()
-            && turns.is_empty()
-            && cooldowns.is_empty()
+    pub fn deadline(&self, id: Id) -> Option<(AtClose, Deadline)> {
+        let find = |kind| Some((kind, *self.heap(kind).get(id)?));
+        [AtClose::IsLeft, AtClose::Runs, AtClose::GoesOn].into_iter().find_map(find)
     }
 
-    /// Merges a request into the one of its kind that the key may have.
-    pub fn request(&mut self, id: Id, reason: DelayReason, now: Time, delay: Duration) {
+    pub fn at_close(&self, id: Id) -> Option<AtClose> {
+        self.deadline(id).map(|(kind, _)| kind)
+    }
+
+    pub fn heap(&self, kind: AtClose) -> &Heap {
+        &self.columns.deadlines[kind as usize]
+    }
+
+    pub fn get(&self, id: Id) -> Schedule {
+        let plain = || Some(plain(self.deadline(id)?, self.columns.debounce_limit.value(id)));
+        self.columns.schedules.get(id).copied().or_else(plain).unwrap_or(Schedule::NONE)
+    }
+
+    pub fn set(&mut self, id: Id, schedule: Schedule) {
+        let (kind, at, old) = (schedule.at_close(), schedule.deadline(), self.deadline(id));
         self.serial += 1;
-        let mut new = Deadline { at: now + delay, serial: self.serial, id, detail: reason };
-        let old_retry = self.retry_of(id).copied();
-        let Columns { timers, sparing, debounce_limit, retries, turns, .. } = &mut self.columns;
-        match reason {
-            // Of two timers, the earlier holds.
-            DelayReason::Timer if timers.get(id).is_some_and(|old| old.at <= new.at) => {}
-            DelayReason::Timer | DelayReason::Postponed => timers.set(new),
-            // Each add pushes a debounce back, up to the limit that the first one set.
-            DelayReason::Debounce => {
-                let old = sparing.get(id).map(|old| old.at);
-                if old.is_none() {
-                    debounce_limit.set(id, now + self.max_wait);
-                }
-                new.at = new.at.min(debounce_limit[id]);
-                if old != Some(new.at) {
-                    sparing.set(new);
-                }
-            }
-            DelayReason::Cooldown => sparing.set(new),
-            // Of two rate-limited adds the earlier holds, and neither overtakes a retry.
-            DelayReason::RateLimit
-                if old_retry.is_some_and(|old| old.detail != reason || old.at <= new.at) => {}
-            DelayReason::RateLimit | DelayReason::Retry => {
-                turns.remove(id);
-                retries.set(new);
+        let serial = old.filter(|(_, old)| old.at == at).map_or(self.serial, |(_, old)| old.serial);
+        let (deadline, columns) = (Deadline { at, serial, id }, &mut self.columns);
+        if let Some((other, _)) = old.filter(|&(other, _)| other != kind) {
+            columns.deadlines[other as usize].remove(id);
+        }
+        columns.deadlines[kind as usize].set(deadline);
+        if schedule != plain((kind, deadline), schedule.debounce_limit) {
+            columns.schedules.set(id, schedule);
+        } else {
+            columns.schedules.take(id);
+            if kind == AtClose::Runs {
+                columns.debounce_limit.set(id, schedule.debounce_limit);
             }
         }
+        if schedule.retry.is_none_or(|retry| !retry.waits_for_token) {
+            columns.turns.remove(id);
+        }
+        self.has_changed = true;
     }
 
-    /// Forgets all of a key's requests.
     pub fn cancel(&mut self, id: Id) {
-        self.columns.timers.remove(id);
-        self.columns.sparing.remove(id);
-        self.columns.retries.remove(id);
+        self.columns.deadlines.iter_mut().for_each(|heap| heap.remove(id));
+        self.columns.schedules.take(id);
         self.columns.turns.remove(id);
-        self.columns.is_retry_free.take(id);
+        self.has_changed = true;
     }
 
-    /// Keeps the retry that a key has from counting.
-    pub fn make_retry_free(&mut self, id: Id) {
-        self.columns.is_retry_free.set(id, true);
+    /// Whether a schedule whose deadline has come must wait for a token: only its retry wants the key.
+    pub fn needs_token(&self, schedule: &Schedule, now: Time) -> bool {
+        self.tokens.is_some() && schedule.timer.min(schedule.added) > now
     }
 
-    /// Whether a request raises its key's retry count as it comes due.
-    pub fn counts_as_retry(&self, request: &Deadline<DelayReason>) -> bool {
-        request.detail == DelayReason::Retry && !self.columns.is_retry_free.value(request.id)
+    /// Groups take turns for the tokens. The keys of a queue without groups are one group here.
+    pub fn wait_for_token(&mut self, deadline: Deadline, group: Option<GroupId>, is_paused: bool) {
+        let schedule = self.get(deadline.id);
+        let retry = schedule.retry.map(|retry| Retry { waits_for_token: true, ..retry });
+        self.set(deadline.id, Schedule { retry, ..schedule });
+        self.columns.turns.insert(group.unwrap_or_default(), deadline, is_paused);
     }
 
-    /// A key's soonest request, whatever the retry rate.
-    pub fn soonest(&self, id: Id) -> Option<&Deadline<DelayReason>> {
-        let requests =
-            [self.columns.timers.get(id), self.columns.sparing.get(id), self.retry_of(id)];
-        requests.into_iter().flatten().min_by_key(|request| request.order())
+    /// When the next token is given, and to which key.
+    pub fn next_token(&self) -> Option<(Time, Id)> {
+        let (tokens, (_, id, wanted_at)) = (self.tokens.as_ref()?, self.columns.turns.next()?);
+        Some((wanted_at.max(tokens.next_token()), id))
     }
 
-    /// The time of the [`next`](Self::next) request. Every unlock asks, so it spares building that.
-    #[inline]
-    pub fn next_at(&self) -> Time {
-        let Columns { timers, sparing, retries, turns, .. } = &self.columns;
-        if self.tokens.is_some() && !(retries.is_empty() && turns.is_empty()) {
-            return self.next().map_or(Time::NEVER, |due| due.at);
-        }
-        let first = |heap: &Heap<_>| heap.first().map_or(Time::NEVER, |request| request.at);
-        first(timers).min(first(sparing)).min(first(retries))
-    }
-
-    /// The request whose time comes next.
-    pub fn next(&self) -> Option<Due> {
-        let Columns { timers, sparing, retries, turns, .. } = &self.columns;
-        let fire = |request| Due::new(request, Step::Fire);
-        let spend = |request, wanted_at: Time, tokens: &Bucket| Due {
-            at: wanted_at.max(tokens.next_token()),
-            ..Due::new(request, Step::Spend(wanted_at))
-        };
-        let retry = retries.first().map(|request| match &self.tokens {
-            None => fire(request),
-            Some(_) if self.has_groups => Due::new(request, Step::JoinTurns),
-            Some(tokens) => spend(request, request.at, tokens),
-        });
-        let in_turn = self.tokens.as_ref().zip(turns.next());
-        let in_turn =
-            in_turn.map(|(tokens, (request, wanted_at))| spend(request, wanted_at, tokens));
-        let fired = sooner(timers.first().map(fire), sparing.first().map(fire));
-        sooner(fired, sooner(retry, in_turn))
-    }
-
-    /// Takes the step of the [`next`](Self::next) request, and returns whether its key is now due.
-    pub fn step(&mut self, due: &Due, group: Option<GroupId>, is_group_paused: bool) -> bool {
-        if let (Step::Spend(wanted_at), Some(tokens)) = (due.step, &mut self.tokens) {
+    pub fn spend_next_token(&mut self) {
+        if let (Some(tokens), Some((group, _, wanted_at))) =
+            (&mut self.tokens, self.columns.turns.next())
+        {
             // Spent as of then and not of now, so that looking late loses no tokens.
             tokens.spend(wanted_at);
+            self.columns.turns.end_turn(group);
         }
-        match (due.step, group) {
-            (Step::Spend(_), Some(group)) => self.columns.turns.end_turn(group),
-            (Step::JoinTurns, Some(group)) => {
-                self.columns.retries.remove(due.request.id);
-                self.columns.turns.insert(group, due.request, is_group_paused);
-            }
-            _ => {}
-        }
-        due.step != Step::JoinTurns
     }
 
-    /// Keeps a paused group from getting tokens.
-    pub fn skip_group(&mut self, group: GroupId) {
-        self.columns.turns.skip(group);
+    pub fn turns_mut(&mut self) -> &mut RetryTurns {
+        self.has_changed = true;
+        &mut self.columns.turns
     }
 
-    pub fn stop_skipping_group(&mut self, group: GroupId, from: Time) {
-        self.columns.turns.stop_skipping(group, from);
+    pub fn cooldowns(&self) -> &Cooldowns {
+        &self.columns.cooldowns
     }
 
-    /// The next of the keys that wait for a debounce or a cooldown.
-    pub fn first_sparing(&self) -> Option<Id> {
-        self.columns.sparing.first().map(|request| request.id)
-    }
-
-    pub fn is_sparing(&self, id: Id) -> bool {
-        self.columns.sparing.get(id).is_some()
-    }
-
-    pub fn begin_cooldown(&mut self, id: Id, until: Time) {
-        self.columns.cooldowns.set(Deadline { at: until, serial: 0, id, detail: () });
-    }
-
-    /// When a key's cooldown ends. That may be past, if it has not been swept yet.
-    #[inline]
-    pub fn cooldown_end(&self, id: Id) -> Option<Time> {
-        self.columns.cooldowns.get(id).map(|cooldown| cooldown.at)
-    }
-
-    pub fn first_cooldown(&self) -> Option<&Deadline<()>> {
-        self.columns.cooldowns.first()
-    }
-
-    pub fn forget_cooldown(&mut self, id: Id) {
-        self.columns.cooldowns.remove(id);
+    pub fn cooldowns_mut(&mut self) -> &mut Cooldowns {
+        self.has_changed = true;
+        &mut self.columns.cooldowns
     }
 
     pub fn columns(&mut self) -> &mut dyn ByKey {
         &mut self.columns
     }
+}
 
-    fn retry_of(&self, id: Id) -> Option<&Deadline<DelayReason>> {
-        self.columns.retries.get(id).or_else(|| self.columns.turns.get(id))
+/// The schedule of a key that has nothing but this debounce or timer.
+fn plain((kind, deadline): (AtClose, Deadline), debounce_limit: Time) -> Schedule {
+    match kind {
+        AtClose::Runs => Schedule { added: deadline.at, debounce_limit, ..Schedule::NONE },
+        _ => Schedule { timer: deadline.at, ..Schedule::NONE },
     }
 }

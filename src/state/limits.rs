@@ -108,8 +108,8 @@ impl GroupLimits {
     /// the same adds wait or get `Full`, and the same ones are exempt. Only this group's producers wait.
     /// Lowering it removes no key.
     ///
-    /// An add that waits holds up its thread, and `add_all` stops at the first full group. **So a producer
-    /// that serves several groups uses [`try_add`](crate::Queue::try_add).**
+    /// An add that waits holds up its thread, and `add_all` stops at the first full group. So a producer
+    /// that serves several groups uses [`try_add`](crate::Queue::try_add).
     ///
     /// ```
     /// # use requeue::{AddError, GroupLimits, Queue};
@@ -149,10 +149,10 @@ impl GroupLimits {
         }
     }
 
-    pub(super) fn counts(self) -> Counts {
+    pub(super) fn quotas(self) -> Quotas {
         let or_any =
             |keys: Option<usize>| keys.and_then(|keys| keys.try_into().ok()).unwrap_or(u32::MAX);
-        Counts {
+        Quotas {
             max_running: or_any(self.max_running),
             capacity: or_any(self.capacity),
             weight: self.weight.unwrap_or(1),
@@ -162,7 +162,7 @@ impl GroupLimits {
 
 /// The limits other than the rate, as each group keeps them.
 #[derive(Clone, Copy)]
-pub(super) struct Counts {
+pub(super) struct Quotas {
     pub max_running: u32,
     pub capacity: u32,
     pub weight: u32,

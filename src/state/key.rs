@@ -1,0 +1,198 @@
+//! The table of keys, and what every key has: a phase, a priority, a retry count and a group.
+
+use std::ops::{Deref, DerefMut};
+
+use super::schedule::Periodic;
+use super::store::{ByKey, Column, Id, Sparse, Table, columns};
+
+/// A group's place in its table. It stays the same for as long as the group is known.
+pub(crate) type GroupId = Id;
+
+/// Where a key is. It has a tag of its own, since it is tested often and has a byte to spare.
+#[repr(u8)]
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub(super) enum Phase {
+    /// It is about to be added, or only its cooldown remembers it.
+    #[default]
+    NotHeld,
+    /// It has a schedule in the timers.
+    Delayed,
+    /// It is in its lane.
+    Ready,
+    Running(NextRun),
+}
+
+/// What has been asked for a key since its run began.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum NextRun {
+    NotAsked,
+    /// The key was removed, so it must not come back, whatever the verdict.
+    Removed,
+    /// Another run, whose schedule is in the timers.
+    Later,
+    /// Another run, as soon as this one ends.
+    Due,
+}
+
+impl Phase {
+    pub fn is_held(self) -> bool {
+        self != Self::NotHeld
+    }
+
+    pub fn is_running(self) -> bool {
+        matches!(self, Self::Running(_))
+    }
+
+    /// Whether its next run waits for no time.
+    pub fn is_due(self) -> bool {
+        matches!(self, Self::Ready | Self::Running(NextRun::Due))
+    }
+}
+
+/// How many keys of the queue, or of one group, are in each phase.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Tally {
+    pub held: u32,
+    pub ready: u32,
+    pub running: u32,
+    /// Ready keys, and running keys whose next run is due.
+    pub due: u32,
+}
+
+impl Tally {
+    #[inline]
+    pub fn shift(&mut self, from: Phase, to: Phase) {
+        let change = |test: fn(Phase) -> bool| i32::from(test(to)) - i32::from(test(from));
+        self.held = self.held.wrapping_add_signed(change(Phase::is_held));
+        self.ready = self.ready.wrapping_add_signed(change(|phase| phase == Phase::Ready));
+        self.running = self.running.wrapping_add_signed(change(Phase::is_running));
+        self.due = self.due.wrapping_add_signed(change(Phase::is_due));
+    }
+
+    pub fn delayed(self) -> u32 {
+        self.held - self.ready - self.running
+    }
+}
+
+/// What is in a key's entry, beside the key and its hash. It says which columns are worth a look.
+#[derive(Default)]
+pub(super) struct Status {
+    pub phase: Phase,
+    /// Whether its [`KeyData`] may be other than zero.
+    has_data: bool,
+    /// Under `merge_with`: whether a run has dealt with its value, so that an add starts afresh.
+    pub is_value_spent: bool,
+}
+
+/// A key, with all that it takes to find it in the lanes and the tickets.
+#[derive(Clone, Copy)]
+pub(super) struct KeyRef {
+    pub id: Id,
+    pub group: Option<GroupId>,
+    pub priority: i32,
+}
+
+/// Zero for most keys, so it is kept apart from their entries.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub(super) struct KeyData {
+    /// The priority of the key's next run.
+    pub priority: i32,
+    pub retries: u32,
+}
+
+/// What a key that is still held keeps from its earlier runs.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub(super) struct History {
+    /// What its last run asked for, in case the next one fails before it asks.
+    pub periodic: Periodic,
+    /// Its age in the lanes when the work that is still open came due. A later flush covers that work.
+    pub first_age: Option<u64>,
+    /// The mark of halving: no batch that has this key is larger.
+    pub largest_batch: Option<usize>,
+    /// How many of its failures in a row were put down to a worker's state.
+    pub free_retries: usize,
+}
+
+columns! {
+    struct Columns {
+        data: Column<KeyData>,
+        group: Column<GroupId>,
+        history: Sparse<History>,
+    }
+}
+
+/// The table, with the columns beside it. A key's id is its place in the table. It changes only when the
+/// table is compacted.
+pub(super) struct Keys<K> {
+    table: Table<K, Status>,
+    columns: Columns,
+    has_groups: bool,
+}
+
+impl<K> Keys<K> {
+    pub fn new(has_groups: bool) -> Self {
+        Self { table: Table::new(), columns: Columns::default(), has_groups }
+    }
+
+    pub fn phase(&self, id: Id) -> Phase {
+        self.table[id].status.phase
+    }
+
+    #[inline]
+    pub fn key_ref(&self, id: Id) -> KeyRef {
+        KeyRef { id, group: self.group(id), priority: self.data(id).priority }
+    }
+
+    pub fn group(&self, id: Id) -> Option<GroupId> {
+        self.has_groups.then(|| self.columns.group[id])
+    }
+
+    pub fn set_group(&mut self, id: Id, group: GroupId) {
+        self.columns.group.set(id, group);
+    }
+
+    #[inline]
+    pub fn data(&self, id: Id) -> KeyData {
+        if self.table[id].status.has_data { self.columns.data[id] } else { KeyData::default() }
+    }
+
+    pub fn edit_data(&mut self, id: Id, edit: impl FnOnce(&mut KeyData)) {
+        let mut data = self.data(id);
+        edit(&mut data);
+        self.table[id].status.has_data = data != KeyData::default();
+        if data != KeyData::default() {
+            self.columns.data.set(id, data);
+        }
+    }
+
+    #[inline]
+    pub fn history(&self, id: Id) -> History {
+        self.columns.history.get(id).copied().unwrap_or_default()
+    }
+
+    #[inline]
+    pub fn set_history(&mut self, id: Id, history: History) {
+        self.columns.history.take(id);
+        if history != History::default() {
+            self.columns.history.set(id, history);
+        }
+    }
+
+    pub fn columns(&mut self) -> &mut dyn ByKey {
+        &mut self.columns
+    }
+}
+
+impl<K> Deref for Keys<K> {
+    type Target = Table<K, Status>;
+
+    fn deref(&self) -> &Self::Target {
+        &self.table
+    }
+}
+
+impl<K> DerefMut for Keys<K> {
+    fn deref_mut(&mut self) -> &mut Self::Target {
+        &mut self.table
+    }
+}
