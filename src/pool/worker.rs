@@ -104,11 +104,13 @@ impl<'w, K: Clone + Debug> Worker<'w, K> {
             || is_overdue
             || context.is_touched()
             || self.taken.clone_panic.is_some());
-        if is_plain && matches!(result, Ok(Ok(()))) {
-            self.health.succeeded();
-            return Some(handout);
+        match result {
+            Ok(Ok(())) if is_plain => {
+                self.health.succeeded();
+                Some(handout)
+            }
+            result => self.conclude(Call { handout, result, elapsed, is_overdue }, context),
         }
-        self.conclude(Call { handout, result, elapsed, is_overdue }, context)
     }
 
     /// What a line about the whole call is about.

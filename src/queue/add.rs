@@ -7,6 +7,7 @@ use std::time::Duration;
 use super::error::AddError;
 use super::handle::Queue;
 use super::identity::ThisThread;
+use super::label::Labeller;
 use super::lock::WaitFor;
 use super::options::AddOptions;
 use super::ticket::Ticket;
@@ -43,7 +44,7 @@ impl<K: Hash + Eq + Clone + Send + Sync + 'static> Queue<K> {
     /// ```
     pub fn add(&self, key: K) -> Result<Added, AddError<K>> {
         let hash = self.shared.hash(&key);
-        self.add_one(key, hash, &AddRequest::default(), None, |_, _, added| added)
+        self.add_one(key, hash, &AddRequest::PLAIN, None, |_, _, added| added)
     }
 
     /// Like [`add`](Self::add), from a borrowed form of the key, which a merge does not copy.
@@ -71,7 +72,7 @@ impl<K: Hash + Eq + Clone + Send + Sync + 'static> Queue<K> {
         let mut locked = self.lock();
         let may_merge = !locked.state.is_closed() && !self.shared.merges_values;
         if let Some(id) = locked.state.find(hash, key).filter(|_| may_merge) {
-            return Ok(locked.state.merge(id, &AddRequest::default(), &self.shared.clock.now()));
+            return Ok(locked.state.merge(id, &AddRequest::PLAIN, &self.shared.clock.now()));
         }
         drop(locked);
         self.add(key.to_owned().into())
@@ -278,7 +279,7 @@ impl<K: Hash + Eq + Clone + Send + Sync + 'static> Queue<K> {
             retries,
             ignore_capacity: true,
             is_restored: true,
-            ..AddRequest::default()
+            ..AddRequest::PLAIN
         };
         self.add_one(key, hash, &request, None, |_, _, added| added)
     }
@@ -310,7 +311,7 @@ impl<K: Hash + Eq + Clone + Send + Sync + 'static> Queue<K> {
             reschedule,
             interrupt,
             ignore_capacity,
-            ..AddRequest::default()
+            ..AddRequest::PLAIN
         }
     }
 
@@ -323,9 +324,24 @@ impl<K: Hash + Eq + Clone + Send + Sync + 'static> Queue<K> {
         wait_for_room: Option<Duration>,
         then: impl Fn(&mut State<K>, Id, Added) -> T,
     ) -> Result<T, AddError<K>> {
-        let Some(labeller) = &self.shared.labeller else {
-            return self.lock_and_add(key, hash, None, request, wait_for_room, then);
-        };
+        match &self.shared.labeller {
+            None => self.lock_and_add(key, hash, None, request, wait_for_room, then),
+            Some(labeller) => {
+                self.add_to_group(&**labeller, key, hash, request, wait_for_room, then)
+            }
+        }
+    }
+
+    #[inline(never)]
+    fn add_to_group<T>(
+        &self,
+        labeller: &dyn Labeller<K>,
+        key: K,
+        hash: u32,
+        request: &AddRequest,
+        wait_for_room: Option<Duration>,
+        then: impl Fn(&mut State<K>, Id, Added) -> T,
+    ) -> Result<T, AddError<K>> {
         let mut result = None;
         labeller.with_label(key, &mut |key, label| {
             result = Some(self.lock_and_add(key, hash, Some(label), request, wait_for_room, &then));

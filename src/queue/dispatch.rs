@@ -48,7 +48,9 @@ impl<K> Taken<K> {
 
     #[inline]
     pub fn clear(&mut self) {
-        self.keys.drain(..).for_each(discard);
+        while let Some(key) = self.keys.pop() {
+            discard(key);
+        }
         self.runs.clear();
     }
 }
@@ -255,7 +257,7 @@ impl<K> Dispatcher<K> {
         catch_and_log("keeping a refused key", || {
             let refused = refused.map(|(key, request)| (key.into_inner(), request));
             // If another thread got the error, only the error has the key.
-            let in_error = || Some((key_in::<K>(&error)?.clone(), AddRequest::default()));
+            let in_error = || Some((key_in::<K>(&error)?.clone(), AddRequest::PLAIN));
             refused.or_else(in_error).map(|(key, request)| self.queue.keep_refused(key, request))
         });
         discard(error);

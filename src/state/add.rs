@@ -22,8 +22,8 @@ pub enum Added {
     Merged,
 }
 
-/// What an add asks for. The default is a plain add.
-#[derive(Clone, Copy, Default)]
+/// What an add asks for.
+#[derive(Clone, Copy)]
 pub(crate) struct AddRequest {
     /// `None` is at once, or after the debounce if the queue has one. A retry or a postponement here is one
     /// that is being restored.
@@ -40,6 +40,17 @@ pub(crate) struct AddRequest {
 }
 
 impl AddRequest {
+    pub const PLAIN: Self = Self {
+        delay: None,
+        priority: 0,
+        retries: 0,
+        reschedule: false,
+        interrupt: false,
+        ignore_capacity: false,
+        is_restored: false,
+        was_refused: false,
+    };
+
     fn asks_to_wait(&self) -> bool {
         // These two wait for a token of the retry rate, even with no delay.
         let needs_token = |reason| matches!(reason, DelayReason::RateLimit | DelayReason::Retry);
@@ -147,7 +158,11 @@ impl<K> State<K> {
                 return (id, self.merge(id, request, now));
             }
         };
-        let new = Entry { key, hash, status: Status::default() };
+        // Most keys have nothing to wait for, and go straight to their lane.
+        let is_plain = request.delay.is_none() && self.settings.debounce.0.is_zero();
+        let is_ready = is_plain && entry.is_none() && !self.is_closed();
+        let status = Status::new(if is_ready { Phase::Ready } else { Phase::NotHeld });
+        let new = Entry { key, hash, status };
         let id = match entry {
             None => self.keys.insert(new),
             Some(id) => {
@@ -161,8 +176,7 @@ impl<K> State<K> {
         }
         group.into_iter().for_each(|group| self.keys.set_group(id, group));
         self.count_add(Added::New);
-        let is_plain = request.delay.is_none() && self.settings.debounce.0.is_zero();
-        if is_plain && entry.is_none() && !self.is_closed() {
+        if is_ready {
             let key = KeyRef { id, group, priority };
             self.move_key(key, (Phase::NotHeld, Phase::Ready), Move::default(), now);
         } else {

@@ -183,7 +183,6 @@ impl<K> State<K> {
     pub fn limit_drain(&mut self, deadline: Time) {
         self.closing.deadline =
             Some(self.closing.deadline.map_or(deadline, |old| old.min(deadline)));
-        self.timers.has_changed = true;
     }
 
     /// When the drain ends at the latest, in real time.
@@ -218,7 +217,6 @@ impl<K> State<K> {
 
     fn begin_drain_time(&mut self) {
         self.closing.default_deadline.get_or_insert_with(|| Time::now() + DRAIN_TIME);
-        self.timers.has_changed = true;
     }
 
     /// The next time at which a key that is under way may be able to start.

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::State;
-use super::key::{GroupId, NextRun, Phase};
+use super::key::{GroupId, History, NextRun, Phase};
 use super::limits::GroupLimits;
 use super::ready::{Gate, Group, Label, Move, Order, StoredLabel};
 use super::runs::{RunId, RunNote};
@@ -30,6 +30,7 @@ impl<K> State<K> {
             self.values.remove(id, &mut self.outbox);
             self.set_phase(id, Phase::Running(NextRun::Removed), Move::default(), now);
         } else {
+            self.keys.set_history(id, History::default());
             self.leave(key, phase, Move::default(), now);
         }
     }
@@ -72,7 +73,7 @@ impl<K> State<K> {
         self.keys.edit_data(id, |data| data.priority = priority);
         if priority != key.priority && self.keys.phase(id) == Phase::Ready {
             let event = self.ready.change_lane(key, priority, now);
-            self.follow_group(event, now);
+            event.into_iter().for_each(|event| self.follow_group(event, now));
         }
     }
 
@@ -89,7 +90,7 @@ impl<K> State<K> {
 
     pub fn set_limits(&mut self, group: GroupId, limits: GroupLimits, now: &Now<'_>) {
         let event = self.ready.set_limits(group, limits, now);
-        self.follow_group(event, now);
+        event.into_iter().for_each(|event| self.follow_group(event, now));
     }
 
     /// A group knows of its sleeping producers, so that it keeps its id and says when it has room.
@@ -121,7 +122,7 @@ impl<K> State<K> {
         change: impl FnOnce(&mut Group, &mut Order),
     ) {
         let event = self.ready.change_group(group, now, change);
-        self.follow_group(event, now);
+        event.into_iter().for_each(|event| self.follow_group(event, now));
     }
 
     /// Changes the gate of a group, or else of the whole queue.
@@ -133,7 +134,7 @@ impl<K> State<K> {
     ) {
         let was_paused_for_good = self.is_paused_for_good(group);
         let event = self.ready.change_gate(group, now, change);
-        self.follow_group(event, now);
+        event.into_iter().for_each(|event| self.follow_group(event, now));
         if self.is_paused_for_good(group) && !was_paused_for_good {
             self.refuse_late_tickets(group);
         }

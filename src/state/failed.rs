@@ -72,7 +72,7 @@ impl<K> FailedKeys<K> {
     }
 
     /// Takes an equal key off the list. This calls its `Eq` before it changes anything.
-    #[inline]
+    #[inline(always)]
     pub(super) fn remove_key(&mut self, hash: u32, key: &K, outbox: &mut Outbox<K>)
     where
         K: Eq,

@@ -8,12 +8,10 @@ use super::store::{ByKey, Column, Id, Sparse, Table, columns};
 /// A group's place in its table. It stays the same for as long as the group is known.
 pub(crate) type GroupId = Id;
 
-/// Where a key is. It has a tag of its own, since it is tested often and has a byte to spare.
-#[repr(u8)]
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
+/// Where a key is.
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum Phase {
     /// It is about to be added, or only its cooldown remembers it.
-    #[default]
     NotHeld,
     /// It has a schedule in the timers.
     Delayed,
@@ -75,13 +73,21 @@ impl Tally {
 }
 
 /// What is in a key's entry, beside the key and its hash. It says which columns are worth a look.
-#[derive(Default)]
+#[derive(Clone, Copy)]
 pub(super) struct Status {
     pub phase: Phase,
-    /// Whether its [`KeyData`] may be other than zero.
+    /// Whether its [`KeyData`] is other than zero.
     has_data: bool,
+    /// Whether it has a [`History`].
+    pub has_history: bool,
     /// Under `merge_with`: whether a run has dealt with its value, so that an add starts afresh.
     pub is_value_spent: bool,
+}
+
+impl Status {
+    pub fn new(phase: Phase) -> Self {
+        Self { phase, has_data: false, has_history: false, is_value_spent: false }
+    }
 }
 
 /// A key, with all that it takes to find it in the lanes and the tickets.
@@ -143,6 +149,17 @@ impl<K> Keys<K> {
         KeyRef { id, group: self.group(id), priority: self.data(id).priority }
     }
 
+    /// Shows a key to `look`, which is user code, and then makes it running. It fetches the entry once.
+    #[inline(always)]
+    pub fn start<T>(&mut self, id: Id, look: impl FnOnce(&K, KeyData) -> T) -> (T, KeyRef, Status) {
+        let entry = &mut self.table[id];
+        let data = if entry.status.has_data { self.columns.data[id] } else { KeyData::default() };
+        let seen = look(&entry.key, data);
+        entry.status.phase = Phase::Running(NextRun::NotAsked);
+        let status = entry.status;
+        (seen, KeyRef { id, group: self.group(id), priority: data.priority }, status)
+    }
+
     pub fn group(&self, id: Id) -> Option<GroupId> {
         self.has_groups.then(|| self.columns.group[id])
     }
@@ -170,9 +187,9 @@ impl<K> Keys<K> {
         self.columns.history.get(id).copied().unwrap_or_default()
     }
 
-    #[inline]
     pub fn set_history(&mut self, id: Id, history: History) {
         self.columns.history.take(id);
+        self.table[id].status.has_history = history != History::default();
         if history != History::default() {
             self.columns.history.set(id, history);
         }

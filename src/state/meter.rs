@@ -164,7 +164,7 @@ impl Meter {
         self.columns.due_since.value(id).map(|since| now.get().since(Time::ZERO + since))
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn became_due(&mut self, id: Id, now: &Now<'_>) {
         self.counts.became_due += 1;
         if self.is_timing {

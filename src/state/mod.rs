@@ -124,13 +124,13 @@ impl<K> State<K> {
         std::mem::replace(&mut *self.keys, Table::new()).into_keys()
     }
 
-    /// Moves a key to another phase, and tells the lanes, its group and the meter.
+    /// Tells the lanes, the group and the meter of a key that changes its phase. The caller writes the new one
+    /// into the key's entry, which it often has at hand.
     #[inline(always)]
     fn move_key(&mut self, key: KeyRef, (from, to): (Phase, Phase), how: Move, now: &Now<'_>) {
-        debug_assert_eq!(self.keys.phase(key.id), from);
-        self.keys[key.id].status.phase = to;
-        let event = self.ready.shift(key, (from, to), how, now);
-        self.follow_group(event, now);
+        if let Some(event) = self.ready.shift(key, (from, to), how, now) {
+            self.follow_group(event, now);
+        }
         if to.is_due() && !from.is_due() && !how.to_front {
             self.meter.became_due(key.id, now);
         }
@@ -138,7 +138,7 @@ impl<K> State<K> {
 
     /// [`move_key`](Self::move_key), for a key that stays held and may have run before.
     fn set_phase(&mut self, id: Id, to: Phase, how: Move, now: &Now<'_>) {
-        let from = self.keys.phase(id);
+        let from = std::mem::replace(&mut self.keys[id].status.phase, to);
         if from != to {
             let History { first_age, largest_batch, .. } = self.keys.history(id);
             let is_urgent = largest_batch.is_some()
@@ -151,22 +151,21 @@ impl<K> State<K> {
         self.refuse_ticket_if_too_late(id);
     }
 
-    /// Lets go of a key. Other keys may have new ids afterwards.
+    /// Lets go of a key that has no history. Other keys may have new ids afterwards.
     #[inline(always)]
     fn leave(&mut self, key: KeyRef, from: Phase, how: Move, now: &Now<'_>) {
-        self.keys.set_history(key.id, History::default());
         self.move_key(key, (from, Phase::NotHeld), how, now);
         if self.timers.cooldowns().end_of(key.id).is_none() {
             self.forget(key.id);
+        } else {
+            self.keys[key.id].status.phase = Phase::NotHeld;
         }
         self.close_if_finished(now);
     }
 
     /// Passes on what a change of a group means for the other parts.
-    #[inline]
     fn follow_group(&mut self, event: GroupEvent, now: &Now<'_>) {
         match event {
-            GroupEvent::None => {}
             GroupEvent::Paused(group) => self.timers.turns_mut().skip(group),
             GroupEvent::Resumed(group) => self.timers.turns_mut().stop_skipping(group, now.get()),
             GroupEvent::Forgotten(group, label) => {

@@ -146,13 +146,14 @@ impl<K> State<K> {
         receive: impl FnOnce(&K, RunInfo) -> bool,
         now: &Now<'_>,
     ) -> bool {
-        let (KeyData { priority, retries }, waited) =
-            (self.keys.data(id), self.meter.waited(id, now));
-        let wants_more = receive(&self.keys[id].key, RunInfo { retries, priority, waited });
-        let key = KeyRef { id, group: self.keys.group(id), priority };
+        let waited = self.meter.waited(id, now);
+        let (wants_more, key, status) =
+            self.keys.start(id, |key, KeyData { priority, retries }| {
+                receive(key, RunInfo { retries, priority, waited })
+            });
         self.move_key(key, (Phase::Ready, Phase::Running(NextRun::NotAsked)), how, now);
         // All the calls that halving takes are one run.
-        if self.keys.history(id).largest_batch.is_none() {
+        if !status.has_history || self.keys.history(id).largest_batch.is_none() {
             self.meter.started(waited);
         }
         self.tickets.run_began(key);
@@ -164,17 +165,25 @@ impl<K> State<K> {
     /// [judged](Self::judge). A key that has none has succeeded.
     #[inline(always)]
     pub fn finish(&mut self, handout: HandoutId, results: &mut [RunResult<K>], now: &Now<'_>) {
+        let (len, first) = (self.runs[handout].len(), self.ending_run(handout, 0));
+        if len == 1 && results.is_empty() && self.is_plain(first) {
+            self.succeed(first, now);
+        } else {
+            self.end_each_run(handout, results, now);
+        }
+        self.runs.end(handout);
+    }
+
+    #[inline(never)]
+    fn end_each_run(&mut self, handout: HandoutId, results: &mut [RunResult<K>], now: &Now<'_>) {
         let len = self.runs[handout].len();
-        let mut results = results.iter_mut().peekable();
-        let mut halved = Vec::new();
+        let (mut results, mut halved) = (results.iter_mut().peekable(), Vec::new());
         for index in 0..len {
             let run = self.ending_run(handout, index);
             match results.next_if(|result| result.index == index) {
                 Some(result) if result.outcome == OutcomeKind::Halved => halved.push(result),
                 Some(result) => self.end_run(run, result, len, now),
-                None if self.keys.phase(run.key.id) == Phase::Running(NextRun::NotAsked) => {
-                    self.succeed(run, now)
-                }
+                None if self.is_plain(run) => self.succeed(run, now),
                 None => self.end_run(run, &mut RunResult::new(index, Verdict::Done, 0), len, now),
             }
         }
@@ -182,7 +191,6 @@ impl<K> State<K> {
         for result in halved.into_iter().rev() {
             self.end_run(self.ending_run(handout, result.index), result, len, now);
         }
-        self.runs.end(handout);
     }
 
     #[inline(always)]
@@ -192,10 +200,15 @@ impl<K> State<K> {
         EndingRun { key: self.keys.key_ref(record.key(index)), since, how }
     }
 
-    /// The end of most runs: a success, after which nothing wants the key.
+    /// Whether nothing has happened to a key during its run, or before it.
+    #[inline(always)]
+    fn is_plain(&self, run: EndingRun) -> bool {
+        !self.keys[run.key.id].status.has_history && self.runs.read_note(run.key.id).is_none()
+    }
+
+    /// The end of most runs: the success of a [plain](Self::is_plain) key, which then leaves.
     #[inline(always)]
     fn succeed(&mut self, run: EndingRun, now: &Now<'_>) {
-        self.runs.take_note(run.key.id);
         self.record_end(run, OutcomeKind::Succeeded, true, now);
         self.tickets
             .run_ended(run.key, OutcomeKind::Succeeded, None, |ticket| self.outbox.wake(ticket));
@@ -256,6 +269,7 @@ impl<K> State<K> {
             self.list_as_failed(id, result, !stays && !note.was_removed);
         }
         if !stays {
+            self.keys.set_history(id, History::default());
             return self.leave(run.key, from, run.how, now);
         }
         self.keys.set_history(id, history);

@@ -235,6 +235,7 @@ impl Runs {
         self.columns.notes.get_or_insert_with(key, blank)
     }
 
+    #[inline]
     pub fn read_note(&self, key: Id) -> Option<RunNote> {
         self.columns.notes.get(key).copied()
     }
@@ -259,6 +260,7 @@ impl Runs {
 impl Index<HandoutId> for Runs {
     type Output = Handout;
 
+    #[inline(always)]
     fn index(&self, handout: HandoutId) -> &Handout {
         &self.records[handout]
     }

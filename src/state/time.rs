@@ -115,12 +115,13 @@ impl<K> State<K> {
             || self.ready.may_have_deadline
             || self.unpaid_calls >= CALLS_PER_LOOK
             || self.outbox.cleanup.is_some()
-            || self.stage() == Stage::Draining
     }
 
     /// The next moment at which [`catch_up`](Self::catch_up) has something to do.
     pub fn next_deadline(&mut self, now: &Now<'_>) -> Time {
-        if std::mem::take(&mut self.timers.has_changed) || self.ready.may_have_deadline {
+        if self.timers.has_changed || self.ready.may_have_deadline {
+            // Any change can end a drain, so each unlock has to look.
+            self.timers.has_changed = self.stage() == Stage::Draining;
             self.ready.may_have_deadline = !self.ready.is_timeless();
             self.deadline = self.find_deadline(now);
         }

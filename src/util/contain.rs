@@ -3,14 +3,21 @@
 use std::ops::{Deref, DerefMut};
 
 use super::logging::{Text, emit};
-use super::panic::catch;
+use super::panic::{Panic, catch};
 
 /// Calls `code`, and logs its panic as that of `what`.
+#[inline]
 pub(crate) fn catch_and_log<T>(what: &str, code: impl FnOnce() -> T) -> Option<T> {
-    catch(code).inspect_err(|panic| emit!(Error, "{what} {}", Text(panic))).ok()
+    catch(code).map_err(|panic| log_panic(what, panic)).ok()
+}
+
+#[cold]
+fn log_panic(what: &str, panic: Panic) {
+    emit!(Error, "{what} {}", Text(panic));
 }
 
 /// Drops a user's value.
+#[inline]
 pub(crate) fn discard<T>(value: T) {
     catch_and_log("a destructor", || drop(value));
 }

@@ -173,6 +173,7 @@ impl<'a, K> Locked<'a, K> {
         next
     }
 
+    #[inline]
     fn guard(&mut self) -> &mut MutexGuard<'a, Inner<K>> {
         self.guard.as_mut().expect("it is held")
     }
@@ -181,8 +182,8 @@ impl<'a, K> Locked<'a, K> {
 impl<K> Drop for Locked<'_, K> {
     #[inline(always)]
     fn drop(&mut self) {
-        let Inner { state, waiters, announced, .. } = &mut **self;
-        if state.needs_attention() || !waiters.is_empty() || state.stage() != *announced {
+        let Inner { state, waiters, .. } = &mut **self;
+        if state.needs_attention() || !waiters.is_empty() {
             return self.wake_and_unlock();
         }
         if std::mem::needs_drop::<K>() {

@@ -15,9 +15,7 @@ use crate::state::store::{HashIndex, Id, Slab};
 use crate::time::{Now, Time};
 
 /// A change of a group that matters beyond the ready keys.
-#[must_use]
 pub(crate) enum GroupEvent {
-    None,
     Paused(GroupId),
     Resumed(GroupId),
     Forgotten(GroupId, StoredLabel),
@@ -170,7 +168,7 @@ impl GroupTable {
         closed_at: Time,
         now: &Now<'_>,
         change: impl FnOnce(&mut Group, &mut Order),
-    ) -> GroupEvent {
+    ) -> Option<GroupEvent> {
         let group = &mut self.records[id];
         let before = Indexed::of(group, order);
         // Its pause and its streak may be over, and only wait for the sweep.
@@ -192,10 +190,10 @@ impl GroupTable {
         }
         self.reindex(id, before, after);
         match (before.sums.paused_groups, after.sums.paused_groups) {
-            _ if is_unused && timer.is_none() => GroupEvent::Forgotten(id, self.remove(id)),
-            (0, 1) => GroupEvent::Paused(id),
-            (1, 0) => GroupEvent::Resumed(id),
-            _ => GroupEvent::None,
+            _ if is_unused && timer.is_none() => Some(GroupEvent::Forgotten(id, self.remove(id))),
+            (0, 1) => Some(GroupEvent::Paused(id)),
+            (1, 0) => Some(GroupEvent::Resumed(id)),
+            _ => None,
         }
     }
 

@@ -79,7 +79,7 @@ impl Lanes {
     }
 
     /// The lane of this priority. A new one gets `turn`.
-    #[inline]
+    #[inline(always)]
     fn open(&mut self, priority: i32, turn: u64) -> &mut Lane {
         let new = Lane { turn, ..Lane::default() };
         if self.first().is_none() {

@@ -69,7 +69,7 @@ impl Ready {
         (from, to): (Phase, Phase),
         how: Move,
         now: &Now<'_>,
-    ) -> GroupEvent {
+    ) -> Option<GroupEvent> {
         self.tally.shift(from, to);
         self.served += u64::from(from == Phase::Ready && to.is_running() && !how.is_uncounted);
         let Some(group) = key.group else {
@@ -77,7 +77,7 @@ impl Ready {
             if self.gate.is_probing() {
                 self.follow_gate(now);
             }
-            return GroupEvent::None;
+            return None;
         };
         self.change_group(
             group,
@@ -88,10 +88,10 @@ impl Ready {
     }
 
     /// Moves a ready key to the end of the lane of another priority.
-    pub fn change_lane(&mut self, key: KeyRef, priority: i32, now: &Now<'_>) -> GroupEvent {
+    pub fn change_lane(&mut self, key: KeyRef, priority: i32, now: &Now<'_>) -> Option<GroupEvent> {
         let Some(group) = key.group else {
             self.order.change_lane(&mut self.lanes, key, priority);
-            return GroupEvent::None;
+            return None;
         };
         self.change_group(group, now, |group, order| {
             order.change_lane(&mut group.lanes, key, priority)
@@ -187,7 +187,7 @@ impl Ready {
         group: Option<GroupId>,
         now: &Now<'_>,
         change: impl FnOnce(&mut Gate),
-    ) -> GroupEvent {
+    ) -> Option<GroupEvent> {
         let closed_at = self.closed_at;
         if let Some(id) = group {
             return self
@@ -197,7 +197,7 @@ impl Ready {
         change(&mut self.gate);
         self.gate.review(self.tally, closed_at, now.get());
         self.may_have_deadline = true;
-        GroupEvent::None
+        None
     }
 
     /// Lets time take effect on the queue's own gate.
@@ -223,7 +223,12 @@ impl Ready {
         self.groups.insert(label, self.default_limits)
     }
 
-    pub fn set_limits(&mut self, id: GroupId, own: GroupLimits, now: &Now<'_>) -> GroupEvent {
+    pub fn set_limits(
+        &mut self,
+        id: GroupId,
+        own: GroupLimits,
+        now: &Now<'_>,
+    ) -> Option<GroupEvent> {
         let (defaults, closed_at) = (self.default_limits, self.closed_at);
         self.change_group(id, now, |group, order| {
             group.set_limits(order, own, defaults);
@@ -239,7 +244,7 @@ impl Ready {
         id: GroupId,
         now: &Now<'_>,
         change: impl FnOnce(&mut Group, &mut Order),
-    ) -> GroupEvent {
+    ) -> Option<GroupEvent> {
         let event = self.groups.change(id, &mut self.order, self.closed_at, now, change);
         self.may_have_deadline |= !self.is_timeless();
         event

@@ -31,14 +31,16 @@ impl<T: Default, const PAGE: usize> Column<T, PAGE> {
     }
 
     /// The place of a value. Its page is made if there is none.
+    #[inline(always)]
     pub fn get_or_insert(&mut self, id: Id) -> &mut T {
-        if self.get(id).is_none() {
-            self.add_page(id as usize / PAGE);
+        let number = id as usize / PAGE;
+        if number >= self.pages.len() {
+            return self.add_page(id);
         }
-        &mut self[id]
+        &mut self.pages[number].get_or_insert_with(Self::new_page)[id as usize % PAGE]
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn set(&mut self, id: Id, value: T) {
         *self.get_or_insert(id) = value;
     }
@@ -75,11 +77,17 @@ impl<T: Default, const PAGE: usize> Column<T, PAGE> {
     }
 
     #[cold]
-    fn add_page(&mut self, number: usize) {
-        self.pages.resize_with(self.pages.len().max(number + 1), || None);
-        // Built on the heap, since a page of large keys might not fit a small stack.
+    fn add_page(&mut self, id: Id) -> &mut T {
+        self.pages.resize_with(id as usize / PAGE, || None);
+        self.pages.push(Some(Self::new_page()));
+        &mut self[id]
+    }
+
+    /// It is built on the heap, since a page of large keys might not fit a small stack.
+    #[cold]
+    fn new_page() -> Box<[T; PAGE]> {
         let page: Box<[T]> = (0..PAGE).map(|_| T::default()).collect();
-        self.pages[number] = page.try_into().ok();
+        page.try_into().unwrap_or_else(|_| bad_id())
     }
 
     #[cold]

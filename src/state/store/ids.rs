@@ -34,14 +34,14 @@ impl Ids {
         (number * WORD) as Id + bit
     }
 
-    /// Returns how many ids of its word are still in use.
+    /// Returns its word, which has a bit for each id that is still in use.
     #[inline]
-    pub fn give_back(&mut self, id: Id) -> u32 {
+    pub fn give_back(&mut self, id: Id) -> u64 {
         let number = id as usize / WORD;
         let word = self.words.get_mut(number).unwrap_or_else(|| bad_id());
         let old = *word;
         *word &= !(1 << (id as usize % WORD));
-        let left = word.count_ones();
+        let left = *word;
         if old == u64::MAX {
             self.reopen(number);
         }

@@ -11,6 +11,9 @@ use super::column::{Id, bad_id, trim};
 /// the 3,584 that a table of 4,096 buckets can hold.
 const AVERAGE: usize = 1770;
 
+/// A table with fewer ids grows fourfold. That costs little memory, and spares most of the rehashing.
+const SMALL: usize = 512;
+
 /// Finds ids by their hash. It keeps no hashes, so some methods ask for them through `hash_of`.
 pub(crate) struct HashIndex {
     /// Never empty.
@@ -66,9 +69,13 @@ impl HashIndex {
         &mut self.tables[table]
     }
 
-    #[inline]
+    #[inline(always)]
     fn put(&mut self, hash: u32, id: Id, hash_of: &impl Fn(Id) -> u32) {
-        self.table_mut(hash).insert_unique(widen(hash), id, |&id| widen(hash_of(id)));
+        let (table, rehash) = (self.table_mut(hash), |&id: &Id| widen(hash_of(id)));
+        if table.len() == table.capacity() && table.len() < SMALL {
+            table.reserve(3 * table.len().max(8), rehash);
+        }
+        table.insert_unique(widen(hash), id, rehash);
     }
 
     #[cold]

@@ -43,7 +43,7 @@ impl List {
         (self.first != NONE).then_some(self.first)
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn push(&mut self, links: &mut impl Links, id: Id) {
         let previous = std::mem::replace(&mut self.last, id);
         *links.link(id) = Link { previous, next: NONE };
@@ -55,7 +55,7 @@ impl List {
     }
 
     /// Puts an id at either end.
-    #[inline]
+    #[inline(always)]
     pub fn insert(&mut self, links: &mut impl Links, id: Id, at_front: bool) {
         if !at_front {
             return self.push(links, id);

@@ -40,15 +40,22 @@ impl<T> Slab<T> {
 
     #[inline(always)]
     pub fn remove(&mut self, id: Id) -> T {
-        let record = self.pages.take(id).or_else(|| self.stragglers.remove(&id));
-        if self.ids.give_back(id) <= FEW && id >= KEPT {
-            self.give_up_page_of(id);
+        let record = match self.pages.get_mut(id).and_then(Option::take) {
+            Some(record) => record,
+            None => self.stragglers.remove(&id).unwrap_or_else(|| bad_id()),
+        };
+        let neighbours = self.ids.give_back(id);
+        if id >= KEPT {
+            self.give_up_page_if_thin(id, neighbours);
         }
-        record.unwrap_or_else(|| bad_id())
+        record
     }
 
-    #[cold]
-    fn give_up_page_of(&mut self, id: Id) {
+    #[inline(never)]
+    fn give_up_page_if_thin(&mut self, id: Id, in_use: u64) {
+        if in_use.count_ones() > FEW {
+            return;
+        }
         let records = self.pages.take_page_of(id);
         self.stragglers.extend(records.filter_map(|(id, record)| Some((id, record?))));
         let after_stragglers = self.stragglers.last_key_value().map_or(0, |(last, _)| last + 1);

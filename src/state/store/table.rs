@@ -54,7 +54,8 @@ impl<K, P> Table<K, P> {
     }
 
     pub fn into_keys(mut self) -> impl Iterator<Item = K> {
-        (0..self.end).filter_map(move |id| Some(self.slots.take(id)?.key))
+        let len = self.len();
+        (0..self.end).filter_map(move |id| Some(self.slots.take(id)?.key)).take(len)
     }
 
     pub fn find<Q: Eq + ?Sized>(&self, hash: u32, key: &Q) -> Option<Id>
@@ -110,7 +111,7 @@ impl<K, P> Table<K, P> {
         moved
     }
 
-    #[inline]
+    #[inline(always)]
     fn occupy(&mut self, entry: Entry<K, P>) -> Id {
         let id = self.ids.take_lowest();
         self.end = self.end.max(id + 1);
@@ -139,6 +140,7 @@ impl<K, P> Index<Id> for Table<K, P> {
 }
 
 impl<K, P> IndexMut<Id> for Table<K, P> {
+    #[inline(always)]
     fn index_mut(&mut self, id: Id) -> &mut Entry<K, P> {
         self.slots[id].as_mut().unwrap_or_else(|| bad_id())
     }
