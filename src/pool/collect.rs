@@ -4,12 +4,15 @@ use std::collections::HashMap;
 use std::fmt::Debug;
 use std::hash::Hash;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use super::builder::PoolBuilder;
 use super::context::{RunContext, Stopped};
-use super::error::PoolError;
+use super::error::{PoolError, PoolErrorKind};
 use crate::failure::{Failure, StopReason};
+use crate::state::Failed;
 use crate::sync::Mutex;
+use crate::util::contain::{catch_and_log, discard};
 
 impl<K: Hash + Eq + Clone + Debug + Send + Sync + 'static> PoolBuilder<'_, K> {
     /// Like [`until_idle`](Self::until_idle) and [`run`](Self::run), for a handler that returns a value.
@@ -43,11 +46,21 @@ impl<K: Hash + Eq + Clone + Debug + Send + Sync + 'static> PoolBuilder<'_, K> {
             let earlier = results.remove_entry(&key);
             results.insert(key, result);
             drop(results);
-            drop(earlier);
+            if let Some((key, result)) = earlier {
+                discard(key);
+                discard(result);
+            }
+        };
+        // The map must not lack a key, so a panic in its `Clone`, `Hash` or `Eq` is an error.
+        let lacks_key = AtomicBool::new(false);
+        let store_failure = |key: Option<&K>, failure: &Arc<Failure>| {
+            let stored = catch_and_log("collecting a key", || {
+                key.map(|key| store(key.clone(), Err(Arc::clone(failure))))
+            });
+            lacks_key.fetch_or(stored.flatten().is_none(), Ordering::Relaxed);
         };
         let mut builder: PoolBuilder<'_, K> = self.until_idle().allow_failures();
-        builder.setup.policy.on_give_up =
-            Some(Box::new(|key, failure| store(key.clone(), Err(Arc::clone(failure)))));
+        builder.setup.policy.on_give_up = Some(Box::new(&store_failure));
         let report = builder.run(|key, context| {
             let value = handler(key, context)?;
             if !context.counts_as_stopped() {
@@ -55,8 +68,16 @@ impl<K: Hash + Eq + Clone + Debug + Send + Sync + 'static> PoolBuilder<'_, K> {
             }
             Ok(())
         })?;
+        report.failed.into_iter().for_each(Failed::discard);
         let stopped = Arc::new(Failure::from(Stopped(StopReason::Pool)));
-        report.unfinished.into_iter().for_each(|info| store(info.key, Err(Arc::clone(&stopped))));
+        for info in report.unfinished {
+            store_failure(Some(&info.key), &stopped);
+            discard(info);
+        }
+        if lacks_key.into_inner() {
+            let message = "a key panicked as its result was collected";
+            return Err(PoolError::new(PoolErrorKind::Panic, message.to_owned()));
+        }
         Ok(results.into_inner())
     }
 }

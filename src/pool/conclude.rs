@@ -14,7 +14,7 @@ use super::report::Outcome;
 use super::worker::{Call, Worker};
 use crate::failure::{Failure, StopReason, Verdict};
 use crate::state::{Doom, Halving, HandoutId, Incident, OutcomeKind, Periodic, RunInfo, RunResult};
-use crate::util::contain::{Contained, catch_and_log};
+use crate::util::contain::Contained;
 use crate::util::logging::{Text, emit};
 use crate::util::panic::Panic;
 
@@ -166,9 +166,7 @@ impl<K: Clone + Debug> Worker<'_, K> {
                     continue;
                 };
                 let key = keys.get_mut(result.index as usize).and_then(Option::take);
-                if let Some((hook, key)) = self.policy.on_give_up.as_ref().zip(key.as_ref()) {
-                    catch_and_log("collecting a failure", || hook(key, failure));
-                }
+                self.policy.on_give_up.iter().for_each(|hook| hook(key.as_deref(), failure));
                 result.given_up = Some((Arc::clone(failure), key.map(Contained::into_inner)));
             }
         }

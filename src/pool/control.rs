@@ -14,7 +14,7 @@ use super::shutdown::Shutdown;
 use crate::failure::Causes;
 use crate::queue::{Dispatcher, Queue};
 use crate::signal::StopToken;
-use crate::state::{Listing, State};
+use crate::state::{Failed, Listing, State};
 use crate::sync::Mutex;
 use crate::util::contain::discard;
 use crate::util::logging::{Text, emit};
@@ -181,7 +181,8 @@ impl<K> Control<K> {
         let must_succeed = self.is_job() && !self.allows_failures;
         if has_failed && must_succeed && self.dispatcher.with_state(|state| state.has_finished()) {
             let error = PoolError::keys_failed(&report.failed, report.unlisted);
-            discard(report);
+            report.failed.into_iter().for_each(Failed::discard);
+            report.unfinished.into_iter().for_each(discard);
             return Err(error);
         }
         Ok(report)

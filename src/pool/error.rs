@@ -37,7 +37,7 @@ pub enum PoolErrorKind {
     /// A [routine](crate::PoolBuilder::routine) or feed failed or panicked.
     Routine,
     /// A handler panicked under [`stop_on_panic`](crate::PoolBuilder::stop_on_panic), or there was a
-    /// panic in a check, or in a key's `Clone` while the report was made.
+    /// panic in a check, or in a key's own code while the report or the results were put together.
     Panic,
     /// A worker's [`init`](crate::PoolBuilder::spawn_init) failed or panicked. In a service or with
     /// [`reinit_if`](crate::PoolBuilder::reinit_if), it did so permanently, or on every worker at the start.

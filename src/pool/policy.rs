@@ -13,7 +13,7 @@ use crate::util::panic::{Panic, catch};
 const DEFAULT_RETRIES: u32 = 15;
 
 pub(super) type Test<'a> = Contained<Box<dyn Fn(&Failure) -> bool + Send + Sync + 'a>>;
-pub(super) type OnGiveUp<'a, K> = Box<dyn Fn(&K, &Arc<Failure>) + Send + Sync + 'a>;
+pub(super) type OnGiveUp<'a, K> = Box<dyn Fn(Option<&K>, &Arc<Failure>) + Send + Sync + 'a>;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum MaxRetries {

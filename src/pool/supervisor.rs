@@ -137,11 +137,11 @@ impl<K: Hash + Eq + Clone + Debug + Send + Sync + 'static> Supervisor<'_, '_, '_
 
     fn log_overdue_runs(&mut self) {
         let (control, mut overdue) = (self.control, Vec::new());
-        // A worker takes this lock before it ends its run, so the run is still there.
-        self.next_deadline = control.deadlines.lock().take_overdue(|worker, handout| {
-            let first =
-                catch(|| control.dispatcher.with_state(|state| state.first_key_of(handout)));
-            overdue.push((worker, Contained::new(first.ok())));
+        self.next_deadline = control.dispatcher.with_state(|state| {
+            // A worker takes its run off this list before it ends that run, so the run is still there.
+            control.deadlines.lock().take_overdue(|worker, handout| {
+                overdue.push((worker, Contained::new(catch(|| state.first_key_of(handout)).ok())));
+            })
         });
         for (worker, first) in overdue {
             let (key, keys) = first.as_ref().map_or((None, 1), |(key, keys)| (Some(key), *keys));

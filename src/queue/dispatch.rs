@@ -141,7 +141,7 @@ impl<K> Dispatcher<K> {
         }
         let started = taker.take(&mut locked, wanted, |key, run| taken.receive(key, run)).ok()?;
         if self.batches.is_some() {
-            locked.state.count(Incident::Batch(taken.runs.len()));
+            locked.state.count_batch(started.handout);
         }
         Some(started)
     }

@@ -205,14 +205,16 @@ impl<K> State<K> {
         }
         let is_done = is_settled && !self.drain_waits_for(self.next_under_way(), now);
         if self.closing.unreleased == 0 && (is_done || self.drain_deadline() <= Time::now()) {
-            self.enter(Stage::Closed, now);
+            self.close(Stage::Closed, now);
             while self.release_some(now) {}
         }
     }
 
-    /// Whether the drain lasts until this time of the queue's clock. It does not wait for a manual one.
+    /// Whether the drain is sure to last until this time of the queue's clock. It does not wait for a manual one.
     pub(super) fn drain_waits_for(&self, at: Time, now: &Now<'_>) -> bool {
-        at != Time::NEVER && at <= if now.is_manual() { now.get() } else { self.drain_deadline() }
+        let end = self.closing.deadline.or(self.closing.default_deadline);
+        let end = if now.is_manual() { now.get() } else { end.unwrap_or(now.get() + DRAIN_TIME) };
+        at != Time::NEVER && at <= end
     }
 
     fn begin_drain_time(&mut self) {
@@ -223,9 +225,15 @@ impl<K> State<K> {
     fn next_under_way(&self) -> Time {
         let first = |kind| self.timers.heap(kind).first().map(|first| first.at);
         let token = self.timers.next_token().map(|(at, _)| at);
-        let group = self.ready.groups.timers().next(Urgency::Prompt).map(|(at, _)| at);
-        let due =
-            (self.ready.tally.due > self.ready.groups.sums().paused_keys).then_some(Time::ZERO);
+        let paused_keys = self.ready.groups.sums().paused_keys;
+        let group = self
+            .ready
+            .groups
+            .timers()
+            .next(Urgency::Prompt)
+            .filter(|_| paused_keys > 0)
+            .map(|(at, _)| at);
+        let due = (self.ready.tally.due > paused_keys).then_some(Time::ZERO);
         let next = [first(AtClose::Runs), first(AtClose::GoesOn), token, group, due]
             .into_iter()
             .flatten()

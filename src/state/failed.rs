@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::outbox::Outbox;
 use crate::failure::Failure;
-use crate::util::contain::Contained;
+use crate::util::contain::discard;
 
 /// A key that a pool gave up, from a [`Report`](crate::Report) or
 /// [`Queue::take_failed`](crate::Queue::take_failed).
@@ -22,6 +22,14 @@ pub struct Failed<K> {
     pub retries: u32,
 }
 
+impl<K> Failed<K> {
+    /// Drops the key and the failure apart, since a second panic during the first would abort the process.
+    pub(crate) fn discard(self) {
+        discard(self.key);
+        discard(self.failure);
+    }
+}
+
 impl<K: PartialEq> PartialEq for Failed<K> {
     fn eq(&self, other: &Self) -> bool {
         self.key == other.key
@@ -34,7 +42,7 @@ impl<K: Eq> Eq for Failed<K> {}
 
 pub(crate) struct FailedKeys<K> {
     /// Each key with its hash, oldest first.
-    by_serial: BTreeMap<u64, (u32, Contained<Failed<K>>)>,
+    by_serial: BTreeMap<u64, (u32, Failed<K>)>,
     by_hash: BTreeSet<(u32, u64)>,
     serial: u64,
     most: usize,
@@ -51,18 +59,18 @@ impl<K> FailedKeys<K> {
     }
 
     pub fn iter(&self) -> impl Iterator<Item = &Failed<K>> {
-        self.by_serial.values().map(|(_, failed)| &**failed)
+        self.by_serial.values().map(|(_, failed)| failed)
     }
 
     pub fn take_all(&mut self) -> impl Iterator<Item = Failed<K>> + use<K> {
         self.by_hash.clear();
-        std::mem::take(&mut self.by_serial).into_values().map(|(_, failed)| failed.into_inner())
+        std::mem::take(&mut self.by_serial).into_values().map(|(_, failed)| failed)
     }
 
     pub(super) fn push(&mut self, hash: u32, failed: Failed<K>, outbox: &mut Outbox<K>) {
         self.serial += 1;
         self.by_hash.insert((hash, self.serial));
-        self.by_serial.insert(self.serial, (hash, Contained::new(failed)));
+        self.by_serial.insert(self.serial, (hash, failed));
         if let Some(&oldest) =
             self.by_serial.keys().next().filter(|_| self.by_serial.len() > self.most)
         {
@@ -89,8 +97,14 @@ impl<K> FailedKeys<K> {
     fn remove(&mut self, serial: u64, outbox: &mut Outbox<K>) {
         let (hash, failed) = self.by_serial.remove(&serial).expect("it is listed");
         self.by_hash.remove(&(hash, serial));
-        let Failed { key, failure, .. } = failed.into_inner();
+        let Failed { key, failure, .. } = failed;
         outbox.drop_key(key);
         outbox.cleanup().failures.push(failure);
+    }
+}
+
+impl<K> Drop for FailedKeys<K> {
+    fn drop(&mut self) {
+        self.take_all().for_each(Failed::discard);
     }
 }

@@ -113,6 +113,14 @@ impl<K> State<K> {
         groups.filter(|(_, stats)| *stats != GroupStats::default())
     }
 
+    /// A half is a part of a batch that has been counted.
+    pub fn count_batch(&mut self, handout: HandoutId) {
+        let record = &self.runs[handout];
+        if self.keys.history(record.key(0)).largest_batch.is_none() {
+            self.meter.count(Incident::Batch(record.len() as usize));
+        }
+    }
+
     pub fn count(&mut self, incident: Incident) {
         self.meter.count(incident);
     }

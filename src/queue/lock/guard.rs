@@ -83,7 +83,7 @@ impl<'a, K> Locked<'a, K> {
         self.tell_group(wait_for, 1);
         // Once more, because the alarm for lingering depends on who sleeps.
         self.wake();
-        if self.waiters.is_asleep(wait_for, serial) {
+        if self.waiters.is_asleep(wait_for, serial) && !self.has_work_after_unlock() {
             timeout.wait(&condvar, self.guard());
         }
         self.waiters.leave(wait_for, serial);
@@ -94,6 +94,9 @@ impl<'a, K> Locked<'a, K> {
     pub fn sleep_as_delay_thread(&mut self) {
         if !self.unlock_if_needed() {
             let alarm = self.wake();
+            if self.has_work_after_unlock() {
+                return;
+            }
             self.alarm = Some(alarm);
             Timeout::At(alarm).wait(&self.shared.delay_thread, self.guard());
             self.alarm = None;
@@ -122,6 +125,12 @@ impl<'a, K> Locked<'a, K> {
         }
     }
 
+    /// A thread must not sleep on such work. Even a look at the state can leave some, by ending a drain.
+    fn has_work_after_unlock(&self) -> bool {
+        let outbox = &self.state.outbox;
+        self.state.stage() != self.announced || outbox.key.is_some() || outbox.cleanup.is_some()
+    }
+
     /// Does what an unlock would. Returns whether that took an unlock, so that things may have changed.
     fn unlock_if_needed(&mut self) -> bool {
         let Some(work) = self.before_unlock() else { return false };
@@ -132,12 +141,12 @@ impl<'a, K> Locked<'a, K> {
     /// Wakes threads, and collects the work for after the unlock.
     fn before_unlock(&mut self) -> Option<AfterUnlock<'a, K>> {
         self.wake();
+        if !self.has_work_after_unlock() {
+            return None;
+        }
         let (shared, inner) = (self.shared, &mut **self);
         let (old, new) = (inner.announced, inner.state.stage());
         let (key, cleanup) = (inner.state.outbox.key.take(), inner.state.outbox.cleanup.take());
-        if old == new && key.is_none() && cleanup.is_none() {
-            return None;
-        }
         inner.announced = new;
         let tokens = [(&shared.closed, Stage::Draining), (&shared.halted, Stage::Halted)];
         let tokens = tokens.map(|(token, stage)| (old < stage && stage <= new).then_some(token));
@@ -187,9 +196,10 @@ impl<K> Drop for Locked<'_, K> {
             return self.wake_and_unlock();
         }
         if std::mem::needs_drop::<K>() {
-            let key = state.outbox.key.take();
-            self.guard = None;
-            key.into_iter().for_each(discard);
+            if let Some(key) = state.outbox.key.take() {
+                self.guard = None;
+                discard(key);
+            }
         }
     }
 }
