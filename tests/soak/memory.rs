@@ -22,7 +22,7 @@ pub fn live() -> usize {
 /// Calls `work` until it has made `operations`, and fails if the heap grows meanwhile.
 /// Each call returns the number of operations that it made.
 pub fn assert_flat(name: &str, operations: u64, mut work: impl FnMut() -> u64) {
-    let mut done = 0;
+    let (mut done, began) = (0, Instant::now());
     let samples: [usize; SAMPLES as usize] = std::array::from_fn(|sample| {
         while done * SAMPLES < operations * (sample as u64 + 1) {
             done += work();
@@ -31,6 +31,8 @@ pub fn assert_flat(name: &str, operations: u64, mut work: impl FnMut() -> u64) {
         println!("{name}: {done:>11} operations, {live:>8} live heap bytes");
         live
     });
+
+    println!("{name}: took {:.1?}", began.elapsed());
 
     let quarter = samples.len() / 4;
     let early = samples[..quarter].iter().max().copied();
@@ -41,10 +43,16 @@ pub fn assert_flat(name: &str, operations: u64, mut work: impl FnMut() -> u64) {
 /// What an empty queue may keep: room for 2,048 keys, with every control in use.
 const KEPT: usize = 256 * 1024;
 
-/// Like [`assert_flat`], for work whose memory comes back only some time after it has ended.
-pub fn assert_given_back(name: &str, operations: u64, mut work: impl FnMut() -> u64) {
+/// Like [`assert_flat`], for so many `queues` whose memory comes back only some time after their work.
+pub fn assert_given_back(
+    name: &str,
+    operations: u64,
+    queues: usize,
+    mut work: impl FnMut() -> u64,
+) {
+    let began = Instant::now();
     let mut done = work();
-    let most = ALLOCATOR.allocated() + KEPT;
+    let most = ALLOCATOR.allocated() + queues * KEPT;
     while done < operations {
         done += work();
     }
@@ -54,5 +62,6 @@ pub fn assert_given_back(name: &str, operations: u64, mut work: impl FnMut() -> 
     }
     let live = ALLOCATOR.allocated();
     println!("{name}: {done:>11} operations, {live:>8} live heap bytes");
+    println!("{name}: took {:.1?}", began.elapsed());
     assert!(live <= most, "{name}: the heap grew to {live} bytes, beyond {most}");
 }

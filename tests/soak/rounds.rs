@@ -1,15 +1,21 @@
 //! Short-lived pools, each ended at a random moment while its producers are still at work.
 
+use std::fmt::Debug;
+use std::hash::Hash;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::sync::Arc;
 use std::sync::mpsc::{self, TryRecvError};
+use std::time::{Duration, Instant};
 
-use requeue::{PoolBuilder, PoolError, PoolErrorKind, Report, StopToken, ThreadPool};
+use requeue::{DelayReason, KeyInfo, PoolError, PoolErrorKind, Report, StopToken, ThreadPool};
 
-use crate::ledger::Key;
+use crate::seen::Event;
 use crate::traffic::short_delay;
 use crate::watchdog::Watchdog;
-use crate::workload::Workload;
+use crate::workload::{Builder, MAX_RETRIES, Workload, number};
+
+/// A drain with no deadline of its own goes on for at least this long, if it has work.
+const DRAIN_TIME: Duration = Duration::from_secs(2);
 
 /// The most calls that one producer makes in a round.
 const LENGTH: u64 = 200;
@@ -54,17 +60,27 @@ pub const ENDINGS: [Ending; 16] = [
 ];
 
 /// Runs and audits one pool, and returns the number of operations.
-pub fn round(ending: Ending, traffic: &Arc<impl Workload>) -> u64 {
+pub fn round<W: Workload>(ending: Ending, traffic: &Arc<W>) -> u64 {
     let _watchdog = Watchdog::start();
-    let trigger = StopToken::new();
+    let (trigger, began) = (StopToken::new(), Instant::now());
+    let (has_reader, allows_failures) = (fastrand::bool(), fastrand::u8(..4) == 0);
+    let finishes = matches!(ending, Ending::Finish | Ending::FeedReturns);
+    if ending == Ending::FeedReturns {
+        traffic.become_job();
+    }
     // Disconnects when the pool drops its handler, which no worker can then be running.
     let (handler_alive, handler_dropped) = mpsc::channel::<()>();
-    let pool = traffic.spawn(|pool| prepare(pool, ending, &trigger), handler_alive);
+    let prepare = |pool| {
+        let pool = if has_reader { with_reader(pool, traffic) } else { pool };
+        prepare(if allows_failures { pool.allow_failures() } else { pool }, ending, &trigger)
+    };
+    let pool = traffic.spawn(prepare, handler_alive);
 
-    let report = traffic.alongside(LENGTH, || {
+    let (ended, was_cut_short) = traffic.alongside(LENGTH, || {
         traffic.produce(fastrand::u64(..LENGTH), Some(&pool));
         end(pool, ending, &trigger, &**traffic)
     });
+    let (report, error) = ended.map_or_else(|error| (None, Some(error)), |report| (report, None));
 
     if ending == Ending::Detached || report.as_ref().is_some_and(|report| report.timed_out) {
         handler_dropped.recv().expect_err("nothing is sent");
@@ -72,22 +88,69 @@ pub fn round(ending: Ending, traffic: &Arc<impl Workload>) -> u64 {
     assert_eq!(handler_dropped.try_recv(), Err(TryRecvError::Disconnected));
     assert!(traffic.queue().is_closed());
 
+    let failed = traffic.take_failed();
+    let expected = match ending {
+        Ending::RoutineFails => Some(PoolErrorKind::Routine),
+        Ending::HandlerPanics => Some(PoolErrorKind::Panic),
+        _ if finishes && !allows_failures && !failed.is_empty() => Some(PoolErrorKind::KeysFailed),
+        _ => None,
+    };
+    assert_eq!(error.as_ref().map(PoolError::kind), expected, "{error:?}");
+    Event::KeysFailed.note_if(expected == Some(PoolErrorKind::KeysFailed));
+
     let unfinished = match report {
-        Some(report) if !report.timed_out => report.unfinished,
+        Some(report) if !report.timed_out => {
+            assert_eq!(report.failed, failed);
+            assert_eq!(report.is_complete(), failed.is_empty() && report.unfinished.is_empty());
+            report.unfinished
+        }
         _ => traffic.queue().snapshot(),
     };
-    if let Ending::Finish | Ending::FeedReturns = ending {
-        assert_eq!(unfinished, []);
+    if finishes {
+        assert_eq!(unfinished.len(), usize::from(has_reader), "{unfinished:?}");
+    }
+    let drains =
+        [Ending::Shutdown, Ending::Close, Ending::Stopping, Ending::Drop].contains(&ending);
+    // The reader's key may come after the drain, and change what another waits for.
+    if drains && !was_cut_short && !has_reader && began.elapsed() < DRAIN_TIME {
+        Event::WholeDrain.note();
+        for info in &unfinished {
+            assert!(may_outlast_a_drain(info, &**traffic), "the drain left {info:?}");
+        }
     }
     traffic.audit(&unfinished, &traffic.queue().stats());
     traffic.operations()
 }
 
-fn prepare(
-    pool: PoolBuilder<'static, Key>,
-    ending: Ending,
-    trigger: &StopToken,
-) -> PoolBuilder<'static, Key> {
+/// A drain that has all the time it needs leaves only timers, used-up retries and paused keys.
+fn may_outlast_a_drain<W: Workload>(info: &KeyInfo<W::Key>, traffic: &W) -> bool {
+    traffic.may_be_paused(number(&info.key))
+        || match info.delayed_by {
+            // The timer of a key that was given up shows as a cooldown.
+            Some(DelayReason::Timer | DelayReason::Cooldown) => true,
+            Some(DelayReason::Retry) => info.retries >= MAX_RETRIES || traffic.has_dead_hosts(),
+            _ => false,
+        }
+}
+
+/// Adds a routine that reads rows until one is refused. The queue has to keep that one too.
+fn with_reader<W: Workload>(pool: Builder<W::Key>, traffic: &Arc<W>) -> Builder<W::Key> {
+    let traffic = Arc::clone(traffic);
+    pool.routine("reader", move |stopping| {
+        let add_row = || traffic.add_row().inspect_err(|_| Event::RefusedKey.note());
+        (0..fastrand::u64(..LENGTH)).try_for_each(|_| add_row())?;
+        // It rests, or the queue of a job would never be idle.
+        stopping.wait();
+        loop {
+            add_row()?;
+        }
+    })
+}
+
+fn prepare<K>(pool: Builder<K>, ending: Ending, trigger: &StopToken) -> Builder<K>
+where
+    K: Hash + Eq + Clone + Debug + Send + Sync + 'static,
+{
     let triggered = trigger.clone();
     match ending {
         Ending::Token | Ending::Detached => pool.stop_on(trigger),
@@ -106,13 +169,14 @@ fn prepare(
 }
 
 /// Ends the pool, and returns its report if this ending gives one.
-fn end(
-    pool: ThreadPool<Key>,
+fn end<W: Workload>(
+    pool: ThreadPool<W::Key>,
     ending: Ending,
     trigger: &StopToken,
-    traffic: &impl Workload,
-) -> Option<Report<Key>> {
+    traffic: &W,
+) -> Result<Option<Report<W::Key>>, PoolError> {
     match ending {
+        Ending::Finish | Ending::FinishTimeout => traffic.become_job(),
         Ending::Close => traffic.queue().close(),
         Ending::CloseNow => traffic.queue().close_now(),
         Ending::Stopping => pool.stopping().stop(),
@@ -127,20 +191,14 @@ fn end(
         Ending::ShutdownTimeout => pool.shutdown_timeout(short_delay() * 10),
         Ending::Detached | Ending::Drop | Ending::DropInPanic => {
             let_go(pool, ending);
-            return None;
+            return Ok(None);
         }
         _ => pool.join(),
     };
-    let expected = match ending {
-        Ending::RoutineFails => Some(PoolErrorKind::Routine),
-        Ending::HandlerPanics => Some(PoolErrorKind::Panic),
-        _ => None,
-    };
-    assert_eq!(ended.as_ref().err().map(PoolError::kind), expected);
-    ended.ok()
+    ended.map(Some)
 }
 
-fn let_go(pool: ThreadPool<Key>, ending: Ending) {
+fn let_go<K>(pool: ThreadPool<K>, ending: Ending) {
     match ending {
         Ending::Detached => pool.detach(),
         Ending::DropInPanic => {

@@ -8,7 +8,7 @@ use requeue::{AddError, AddOptions, DelayReason, GroupLimits, KeyInfo, Ticket, T
 use super::Mixed;
 use super::keys::History;
 use super::settings::{LASTING_GROUPS, Pace};
-use crate::ledger::Key;
+use crate::ledger::{Key, removable_near};
 use crate::traffic::short_delay;
 
 /// Longer than any watchdog waits.
@@ -28,8 +28,7 @@ impl Mixed {
         match fastrand::u8(..100) {
             0 => self.pause_queue(),
             1..3 => self.control_group(),
-            // As in plain traffic, only multiples of four are removed.
-            3..10 => self.remove(key - key % 4, fastrand::bool()),
+            3..10 => self.remove(removable_near(key), fastrand::bool()),
             10..14 => _ = queue.set_priority(&key, fastrand::i32(-2..=2)),
             14..24 => self.interrupt(key),
             24..32 => refusal = self.add_tracked(key).err(),
@@ -78,9 +77,7 @@ impl Mixed {
     fn remove(&self, key: Key, is_cancel: bool) {
         let queue = &self.plain.queue;
         let call = || if is_cancel { queue.cancel(&key) } else { queue.remove(&key) };
-        if self.keys.remove(key, is_cancel, call) {
-            self.plain.ledger.removed(key);
-        }
+        self.keys.remove(key, is_cancel, || self.plain.ledger.remove(key, call));
     }
 
     fn interrupt(&self, key: Key) {
@@ -96,14 +93,13 @@ impl Mixed {
         let keys: Vec<_> = (0..fastrand::u8(..6)).map(|_| first + fastrand::u64(..4)).collect();
         let options = AddOptions::new().priority(-1).wait_for_room(short_delay());
         self.plain.ledger.add_many(&keys, || {
-            match self.plain.queue.add_all_with(keys.iter().copied(), options) {
+            let mut rest = keys.iter().copied();
+            match self.plain.queue.add_all_with(rest.by_ref(), options) {
                 Ok(_) => (keys.len(), Ok(())),
                 Err(error) => {
-                    let is_closed = matches!(error, AddError::Closed(_));
-                    let rest = error.into_key();
-                    assert!(!rest.is_empty() && keys.ends_with(&rest), "{rest:?} of {keys:?}");
-                    let result = if is_closed { Err(AddError::Closed(rest[0])) } else { Ok(()) };
-                    (keys.len() - rest.len(), result)
+                    let accepted = keys.len() - rest.len() - 1;
+                    assert_eq!(error.into_key(), keys[accepted], "of {keys:?}");
+                    (accepted, Err(error))
                 }
             }
         })

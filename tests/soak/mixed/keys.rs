@@ -1,13 +1,15 @@
 //! An account of each key's interruptions, tickets and last run.
 
 use std::collections::BTreeMap;
+use std::mem::take;
 use std::sync::Arc;
 use std::time::Instant;
 
 use parking_lot::Mutex;
 use requeue::{Outcome, Queue, RunContext, TicketError};
 
-use crate::ledger::Key;
+use super::failures::{failure_of, is_lost};
+use crate::ledger::{Key, Ledger, is_overdue};
 
 const PAGES: usize = 32;
 
@@ -17,11 +19,15 @@ pub struct Keys([Mutex<BTreeMap<Key, Entry>>; PAGES]);
 
 #[derive(Default)]
 struct Entry {
-    /// Whether it is between the start of its handler and its hook.
+    /// Whether it is between the start of its handler and its hook, or the end of a call that may be halved.
     running: bool,
     /// An interruption came since the last hook, or even while it was `running`.
     may_be_interrupted: bool,
     is_interrupted: bool,
+    /// It was removed since the last hook, so its run may not be that of the key that is held.
+    may_be_replaced: bool,
+    /// Whether a lost connection has failed it since it last succeeded or was given up.
+    has_met_a_loss: bool,
     /// Its last run ended after this.
     last_hook: Option<Instant>,
     tickets: Vec<History>,
@@ -41,6 +47,8 @@ struct Events {
     removed: bool,
     /// Whether a run has ended that had to answer the ticket.
     served: bool,
+    /// Whether a handler has added the key. A drain accepts that, after it has refused the ticket.
+    added_by_handler: bool,
 }
 
 impl Keys {
@@ -53,6 +61,15 @@ impl Keys {
             });
             entry.last_hook
         })
+    }
+
+    /// An interruption that comes from here on may be too late for this call, and too early for the next.
+    pub fn may_be_halved(&self, key: Key) {
+        self.update(key, |entry| (entry.running, entry.is_interrupted) = (false, false));
+    }
+
+    pub fn handler_will_add(&self, key: Key) {
+        self.update(key, |entry| entry.tell_tickets(|events| events.added_by_handler = true));
     }
 
     pub fn ended(&self, key: Key, outcome: &Outcome<'_>) -> Result<(), &'static str> {
@@ -68,9 +85,17 @@ impl Keys {
             });
             (entry.running, entry.is_interrupted) = (false, false);
             entry.last_hook = Some(Instant::now());
-            match (std::mem::take(&mut entry.may_be_interrupted), outcome) {
-                (false, Outcome::Interrupted(_)) => Err("was excused without an interruption"),
-                _ => Ok(()),
+            let may_be_excused =
+                take(&mut entry.may_be_interrupted) | take(&mut entry.may_be_replaced);
+            let (is_loss, is_first_loss) =
+                (failure_of(outcome).is_some_and(is_lost), !entry.has_met_a_loss);
+            entry.has_met_a_loss = (entry.has_met_a_loss || is_loss) && !succeeded && !gave_up;
+            if matches!(outcome, Outcome::Interrupted(_)) && !may_be_excused {
+                Err("was excused without an interruption")
+            } else if gave_up && is_loss && is_first_loss {
+                Err("was given up for a lost connection, with no free retry")
+            } else {
+                Ok(())
             }
         })
     }
@@ -81,22 +106,27 @@ impl Keys {
     }
 
     /// Makes a `remove` or a `cancel`.
-    pub fn remove(&self, key: Key, is_cancel: bool, call: impl FnOnce() -> bool) -> bool {
+    pub fn remove(&self, key: Key, is_cancel: bool, call: impl FnOnce() -> bool) {
         self.update(key, |entry| {
             let was_held = call();
             entry.tell_tickets(|events| events.removed |= was_held);
+            entry.may_be_replaced |= was_held;
             if is_cancel && was_held {
                 entry.interrupted(true);
             }
-            was_held
-        })
+        });
     }
 
     /// Compares a handler's `should_stop` with the interruptions that were made.
-    pub fn check_stop(&self, key: Key, context: &RunContext<Key>) -> Result<(), &'static str> {
+    pub fn check_stop(
+        &self,
+        key: Key,
+        context: &RunContext<Key>,
+        ledger: &Ledger,
+    ) -> Result<(), &'static str> {
         let must_stop = self.update(key, |entry| entry.is_interrupted);
-        let should_stop = context.should_stop();
-        let may_stop = self.update(key, |entry| entry.may_be_interrupted);
+        let should_stop = ledger.should_stop(key, context);
+        let may_stop = self.update(key, |entry| entry.may_be_interrupted) || is_overdue(context);
         if must_stop && !should_stop {
             Err("missed an interruption")
         } else if should_stop && !may_stop && !context.stop_token().is_stopped() {
@@ -124,7 +154,7 @@ impl Keys {
                 Ok(()) => events.succeeded,
                 Err(TicketError::GaveUp(failure)) => events.gave_up && failure.is_some(),
                 Err(TicketError::Removed) => events.removed,
-                Err(TicketError::Closed) => !events.served,
+                Err(TicketError::Closed) => !events.served || events.added_by_handler,
                 Err(_) => false,
             }
         })

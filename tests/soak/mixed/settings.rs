@@ -44,6 +44,7 @@ pub struct Settings {
     /// Whether hosts go down by `retry_group`, and whether workers lose their connections.
     pub dead_hosts: bool,
     pub dead_connections: bool,
+    pub run_timeout: Option<Duration>,
     pub cooldown: Duration,
     pub batches: Option<usize>,
     pub linger: Duration,
@@ -68,6 +69,7 @@ impl Settings {
             strict_backoff: choose(),
             dead_hosts: choose(),
             dead_connections: choose(),
+            run_timeout: choose().then_some(SHORT * 5),
             cooldown: if choose() { SHORT * 5 } else { Duration::ZERO },
             batches: batches.then_some(4),
             per_group: groups && batches && choose(),

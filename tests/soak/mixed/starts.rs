@@ -1,7 +1,7 @@
 //! An account of the limit, the rate and the pauses of one group, or of the whole queue.
 //!
 //! Nobody outside sees a hand-out, and a thread can be held up for any time. But a hand-out comes
-//! after the worker's last hook, and before its handler. So a rule counts as broken only if it is
+//! after the worker's last call and hooks, and before its handler. So a rule counts as broken only if it is
 //! broken wherever between those two moments the hand-out was.
 
 use std::collections::VecDeque;
@@ -18,7 +18,7 @@ const RECENT: usize = 32;
 pub struct Starts(Mutex<Account>);
 
 struct Account {
-    /// Keys between the start of their handler and their hook. At least these are running.
+    /// Keys between the start of their handler and their hook or halving. At least these are running.
     running: usize,
     limit: Option<usize>,
     limit_since: Instant,
@@ -26,16 +26,14 @@ struct Account {
     pace: Option<Pace>,
     /// The earliest possible moment of each recent hand-out.
     recent: VecDeque<Instant>,
-    /// A time throughout which there is a pause for certain, unless it is resumed.
-    pause: Option<(Instant, Instant)>,
-    resumes: u64,
+    /// The pause that `resume` ends, and that of `postpone_group`, which it does not.
+    pause: Pause,
+    postponement: Pause,
 }
 
-/// A pause that begins with a verdict, which the worker has not given yet.
-pub struct ComingPause {
-    until: Instant,
-    resumes: u64,
-}
+/// A time throughout which there is a pause for certain.
+#[derive(Default)]
+struct Pause(Option<(Instant, Instant)>);
 
 impl Starts {
     pub fn new(limit: Option<usize>, pace: Option<Pace>) -> Self {
@@ -45,8 +43,8 @@ impl Starts {
             limit_since: Instant::now(),
             pace,
             recent: VecDeque::new(),
-            pause: None,
-            resumes: 0,
+            pause: Pause::default(),
+            postponement: Pause::default(),
         }))
     }
 
@@ -61,7 +59,8 @@ impl Starts {
         let limit = account.limit.filter(|_| account.limit_since < earliest);
         if limit.is_some_and(|limit| account.running > limit) {
             Err("ran beyond a limit")
-        } else if account.pause.is_some_and(|(since, until)| since < earliest && now < until) {
+        } else if account.pause.covers(earliest, now) || account.postponement.covers(earliest, now)
+        {
             Err("started during a pause")
         } else if account.is_too_fast(now) {
             Err("started beyond a rate")
@@ -84,42 +83,41 @@ impl Starts {
         let mut account = self.0.lock();
         let until = Instant::now() + time;
         call();
-        account.pause_from_now(until);
+        account.pause.extend(until);
     }
 
     pub fn resume(&self, call: impl FnOnce()) {
         let mut account = self.0.lock();
-        account.pause = None;
-        account.resumes += 1;
+        account.pause = Pause::default();
         call();
     }
 
-    /// For the hook of a run that asked for `postpone_group`.
-    pub fn expect_pause(&self, time: Duration) -> ComingPause {
-        ComingPause { until: Instant::now() + time, resumes: self.0.lock().resumes }
-    }
-
-    /// For that worker's next run, when the verdict has been given. Returns whether the pause has
-    /// held ever since.
-    pub fn confirm(&self, pause: &ComingPause) -> bool {
+    /// Notes a `postpone_group` whose verdict has been given, and returns whether it still holds.
+    pub fn postponed(&self, until: Instant) -> bool {
         let mut account = self.0.lock();
-        let holds = account.resumes == pause.resumes && Instant::now() < pause.until;
+        let holds = Instant::now() < until;
         if holds {
-            account.pause_from_now(pause.until);
+            account.postponement.extend(until);
         }
         holds
     }
 }
 
-impl Account {
-    fn pause_from_now(&mut self, until: Instant) {
+impl Pause {
+    fn extend(&mut self, until: Instant) {
         let now = Instant::now();
-        self.pause = Some(match self.pause {
+        self.0 = Some(match self.0 {
             Some((since, end)) if now <= end => (since, end.max(until)),
             _ => (now, until),
         });
     }
 
+    fn covers(&self, from: Instant, to: Instant) -> bool {
+        self.0.is_some_and(|(since, until)| since < from && to < until)
+    }
+}
+
+impl Account {
     /// Whether some stretch of time up to now has had more hand-outs than tokens.
     fn is_too_fast(&self, now: Instant) -> bool {
         let Some(Pace { every, burst }) = self.pace else { return false };
