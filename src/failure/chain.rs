@@ -10,21 +10,21 @@ use std::time::Duration;
 
 use super::wrapped::Wrapped;
 
-type Link = dyn Error + 'static;
+type AnyError = dyn Error + 'static;
 
 /// An error and then its sources. The length is bounded, because a faulty chain can be a loop.
-fn links(error: &Link) -> impl Iterator<Item = &Link> {
+fn links(error: &AnyError) -> impl Iterator<Item = &AnyError> {
     std::iter::successors(Some(error), |&error| error.source()).take(256)
 }
 
 /// The first `E` in a chain, or inside one of its links. This calls user code.
-pub(crate) fn find<E: Error + 'static>(error: &Link) -> Option<&E> {
+pub(crate) fn find<E: Error + 'static>(error: &AnyError) -> Option<&E> {
     let with_contents = |link| std::iter::successors(Some(link), |&link| contents(link));
-    links(error).flat_map(with_contents).find_map(Link::downcast_ref)
+    links(error).flat_map(with_contents).find_map(AnyError::downcast_ref)
 }
 
 /// The error inside a wrapper whose `source` skips that error.
-fn contents(link: &Link) -> Option<&Link> {
+fn contents(link: &AnyError) -> Option<&AnyError> {
     let with_verdict = link.downcast_ref::<ErrorWithVerdict>().map(|error| &error.0);
     let wrapped = with_verdict.or(link.downcast_ref()).map(|link| &link.error);
     let inner = wrapped.or(link.downcast_ref()).map(Wrapped::get);
@@ -33,16 +33,16 @@ fn contents(link: &Link) -> Option<&Link> {
 
 /// One of the library's own links. What came through a ticket is about another run, so the search
 /// ends there. This calls user code.
-pub(crate) fn own_link<E: Error + 'static>(error: &Link) -> Option<&E> {
-    links(error).take_while(|link| !link.is::<Wrapped>()).find_map(Link::downcast_ref)
+pub(crate) fn own_link<E: Error + 'static>(error: &AnyError) -> Option<&E> {
+    links(error).take_while(|link| !link.is::<Wrapped>()).find_map(AnyError::downcast_ref)
 }
 
 /// Shows an error and then its causes, as `outer: inner: root`.
-pub(crate) struct Causes<'a>(pub &'a Link);
+pub(crate) struct Causes<'a>(pub &'a AnyError);
 
 impl Display for Causes<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let is_cause = |link: &&Link| {
+        let is_cause = |link: &&AnyError| {
             !(link.is::<VerdictLink>() || link.is::<QueueClosed>() || link.is::<Wrapped>())
         };
         let mut line = self.0.to_string();
@@ -102,12 +102,12 @@ impl Verdict {
 }
 
 /// The verdict that an error carries from `Failure::into_error`, if any. This calls user code.
-pub(super) fn verdict_in(error: &Link) -> Option<Verdict> {
+pub(super) fn verdict_in(error: &AnyError) -> Option<Verdict> {
     own_link::<VerdictLink>(error).map(|link| link.verdict)
 }
 
 /// This calls user code.
-pub(crate) fn is_permanent(error: &Link) -> bool {
+pub(crate) fn is_permanent(error: &AnyError) -> bool {
     verdict_in(error) == Some(Verdict::GiveUp)
 }
 
@@ -129,7 +129,7 @@ impl Display for ErrorWithVerdict {
 }
 
 impl Error for ErrorWithVerdict {
-    fn source(&self) -> Option<&Link> {
+    fn source(&self) -> Option<&AnyError> {
         // A plain retry is the default, so it needs no link.
         if self.0.verdict == Verdict::Retry { self.0.source() } else { Some(&self.0) }
     }
@@ -142,7 +142,7 @@ impl Display for VerdictLink {
 }
 
 impl Error for VerdictLink {
-    fn source(&self) -> Option<&Link> {
+    fn source(&self) -> Option<&AnyError> {
         self.error.source()
     }
 }

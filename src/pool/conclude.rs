@@ -47,7 +47,7 @@ impl<K: Clone + Debug> Worker<'_, K> {
                 policy.halving(failure, is_state_fault, &self.announcer, self.taken.keys.len())
             });
             let limits = policy.for_judge(self.control.is_job(), self.control.workers(), halving);
-            self.control.shutdown.catch_up();
+            self.control.shutdown.begin_if_fired();
             (running_for, suspect) = dispatcher.judge(handout, &mut self.results, &limits);
         }
         self.count_incidents(is_overdue);

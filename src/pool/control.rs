@@ -8,13 +8,13 @@ use crossbeam_channel::{Receiver, Sender};
 
 use super::error::PoolError;
 use super::inits::Inits;
-use super::overdue::Deadlines;
+use super::overdue::RunDeadlines;
 use super::report::{PoolStatus, Report};
 use super::shutdown::Shutdown;
 use crate::failure::Causes;
 use crate::queue::{Dispatcher, Queue};
 use crate::signal::StopToken;
-use crate::state::{Failed, Listing, State};
+use crate::state::{Failed, Listing};
 use crate::sync::Mutex;
 use crate::util::contain::discard;
 use crate::util::logging::{Text, emit};
@@ -43,7 +43,7 @@ pub(super) struct Control<K> {
     pub inits: Mutex<Inits>,
     /// Fires when a worker first has its state.
     pub has_state: StopToken,
-    pub deadlines: Mutex<Deadlines>,
+    pub deadlines: Mutex<RunDeadlines>,
     is_job: AtomicBool,
     allows_failures: bool,
     /// Fires when a spawned pool's supervisor has joined every other thread.
@@ -96,7 +96,7 @@ impl<K> Control<K> {
 
     pub fn become_job(&self) {
         self.is_job.store(true, Ordering::Relaxed);
-        self.dispatcher.with_state(State::become_job);
+        self.dispatcher.with_state(|state| state.closing.is_job = true);
     }
 
     pub fn take_inbox(&self) -> Receiver<Event> {
@@ -110,7 +110,7 @@ impl<K> Control<K> {
 
     /// Whether a shutdown has begun.
     pub fn is_stopping(&self) -> bool {
-        self.shutdown.catch_up();
+        self.shutdown.begin_if_fired();
         self.dispatcher.is_closed()
     }
 
@@ -179,7 +179,10 @@ impl<K> Control<K> {
         let report = self.report(false)?;
         let has_failed = !report.failed.is_empty() || report.unlisted > 0;
         let must_succeed = self.is_job() && !self.allows_failures;
-        if has_failed && must_succeed && self.dispatcher.with_state(|state| state.has_finished()) {
+        if has_failed
+            && must_succeed
+            && self.dispatcher.with_state(|state| state.closing.has_finished)
+        {
             let error = PoolError::keys_failed(&report.failed, report.unlisted);
             report.failed.into_iter().for_each(Failed::discard);
             report.unfinished.into_iter().for_each(discard);

@@ -8,13 +8,13 @@ use crate::state::HandoutId;
 /// The supervisor sleeps until the first deadline. All runs of a pool have the same timeout, so a new run
 /// has to wake it only if it has no deadline at all.
 #[derive(Default)]
-pub(super) struct Deadlines {
+pub(super) struct RunDeadlines {
     /// The run of each worker, until it ends or is logged.
     by_worker: BTreeMap<usize, (Instant, HandoutId)>,
     is_watched: bool,
 }
 
-impl Deadlines {
+impl RunDeadlines {
     /// Returns whether the supervisor has to be woken.
     pub fn begin(&mut self, worker: usize, deadline: Instant, handout: HandoutId) -> bool {
         self.by_worker.insert(worker, (deadline, handout));

@@ -55,15 +55,23 @@ impl<K: Debug> Policy<'_, K> {
         }
     }
 
-    pub fn for_judge(&self, is_job: bool, workers: usize, halving: Halving) -> RetryPolicy {
-        let max_retries = match self.max_retries {
+    fn retry_limit(&self) -> Option<u32> {
+        match self.max_retries {
             MaxRetries::Default => Some(DEFAULT_RETRIES),
             MaxRetries::Set(retries) => Some(retries),
             MaxRetries::Unlimited => None,
-        };
+        }
+    }
+
+    pub fn for_judge(&self, is_job: bool, workers: usize, halving: Halving) -> RetryPolicy {
         // A service has nobody to tell, so it waits for its host unless it was told not to.
         let gives_up_groups = is_job || self.max_retries != MaxRetries::Default;
-        RetryPolicy { max_retries, gives_up_groups, free_retries: workers, halving }
+        RetryPolicy {
+            max_retries: self.retry_limit(),
+            gives_up_groups,
+            free_retries: workers,
+            halving,
+        }
     }
 
     /// Makes a failure permanent if a test says so.
@@ -120,7 +128,8 @@ impl<K: Debug> Policy<'_, K> {
         } else if failure.is_permanent() || failure.is_panic() {
             Halving::Always
         } else {
-            Halving::AtLimit
+            // Even with no limit, good keys must not wait behind a bad one for ever.
+            Halving::After(self.retry_limit().unwrap_or(DEFAULT_RETRIES))
         }
     }
 }

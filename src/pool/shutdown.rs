@@ -39,7 +39,7 @@ impl<K> Shutdown<K> {
 
     /// User code can see a token fire before the firing thread gets to this pool. What it does
     /// because of that belongs to the shutdown, so this begins it first.
-    pub fn catch_up(&self) {
+    pub fn begin_if_fired(&self) {
         if self.tokens.iter().any(StopToken::is_stopped) {
             self.begin();
         }

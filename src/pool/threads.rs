@@ -16,15 +16,15 @@ use crate::util::thread_name::{distinct_name, thread_name};
 type Thread<'scope> = ScopedJoinHandle<'scope, ()>;
 
 /// A new thread runs no user code until this is sent. If it is dropped instead, the thread ends.
-type Gate = Sender<()>;
+type StartSignal = Sender<()>;
 
 pub(super) struct Threads<'scope, 'env, K> {
     scope: &'scope Scope<'scope, 'env>,
     control: &'scope Control<K>,
     stack_size: Option<usize>,
     work: &'scope (dyn Fn(usize) + Sync),
-    worker_gates: Vec<Gate>,
-    routine_gates: Vec<Gate>,
+    worker_gates: Vec<StartSignal>,
+    routine_gates: Vec<StartSignal>,
     workers: BTreeMap<usize, Thread<'scope>>,
     routines: BTreeMap<usize, Thread<'scope>>,
     /// The numbers that have had a worker are below this. Those in `vacant` have none now.
@@ -162,7 +162,7 @@ impl<'scope, 'env, K: Hash + Eq + Clone + Send + Sync + 'static> Threads<'scope,
         name: String,
         body: impl FnOnce() + Send + 'scope,
         ended: Event,
-    ) -> Result<(Thread<'scope>, Gate), PoolError> {
+    ) -> Result<(Thread<'scope>, StartSignal), PoolError> {
         let control = self.control;
         let mut builder = thread::Builder::new().name(name);
         if let Some(bytes) = self.stack_size {
@@ -193,7 +193,7 @@ impl<K> Drop for Threads<'_, '_, K> {
     }
 }
 
-fn open(gates: &mut Vec<Gate>) {
+fn open(gates: &mut Vec<StartSignal>) {
     for gate in std::mem::take(gates) {
         gate.send(()).expect("a new thread waits at its gate");
     }

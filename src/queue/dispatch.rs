@@ -190,7 +190,7 @@ impl<K> Dispatcher<K> {
         let stage = locked.state.stage();
         locked.state.lack_worker();
         if stage > Stage::Draining
-            || (stage == Stage::Draining && locked.state.drain_deadline() < end)
+            || (stage == Stage::Draining && locked.state.closing.drain_deadline() < end)
         {
             return false;
         }
@@ -376,7 +376,7 @@ impl<K> Queue<K> {
     /// Like [`close`](Self::close), for a caller that halts the queue at `deadline`. It returns by `timeout`.
     pub(crate) fn drain_until(&self, deadline: Time, timeout: Timeout) {
         let mut locked = self.lock();
-        locked.state.limit_drain(deadline);
+        locked.state.closing.limit_drain(deadline);
         locked.close(timeout);
     }
 

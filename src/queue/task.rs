@@ -57,7 +57,8 @@ impl<K> Task<K> {
 
     /// How many retries have come due since the key last succeeded: 0 on a first run.
     ///
-    /// A retry that an add overtakes does not count, so a burst of events cannot use up a limit.
+    /// A retry counts only if its own delay is over when the key comes due, so a burst of adds cannot use up
+    /// a limit.
     pub fn retries(&self) -> u32 {
         self.retries
     }
@@ -189,9 +190,15 @@ impl<K> Task<K> {
 impl<K> Drop for Task<K> {
     #[inline]
     fn drop(&mut self) {
-        if self.has_verdict {
-            return;
+        if !self.has_verdict {
+            self.retry_unasked();
         }
+    }
+}
+
+impl<K> Task<K> {
+    #[cold]
+    fn retry_unasked(&mut self) {
         let verdict = if std::thread::panicking() { Verdict::Panic } else { Verdict::Retry };
         if verdict == Verdict::Panic {
             Locked::new(&self.queue).state.count(Incident::Panic(1));

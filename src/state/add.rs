@@ -3,12 +3,13 @@
 use std::borrow::Borrow;
 use std::time::Duration;
 
+use super::State;
 use super::key::{GroupId, KeyData, KeyRef, NextRun, Phase, Status};
 use super::ready::{Label, Move};
 use super::schedule::{AtClose, DelayReason, Hold, RetryKind, Schedule};
+use super::stage::Stage;
 use super::store::{Entry, Id};
 use super::tickets::TicketLatch;
-use super::{Stage, State};
 use crate::time::Now;
 use crate::util::limits::MAX_KEYS;
 

@@ -1,64 +1,14 @@
 //! Closing the queue, a pool's drain, and the conditions that threads wait for.
 
-use std::time::Duration;
-
 use super::State;
 use super::key::GroupId;
 use super::ready::{Move, Urgency};
 use super::schedule::AtClose;
+use super::stage::Stage;
 use super::store::Id;
 use super::tickets::TicketError;
 use crate::time::{Now, Time};
 use crate::util::limits::KEYS_PER_LOCK;
-
-/// How long a drain that has no deadline goes on, once the keys from before the close have had their run.
-const DRAIN_TIME: Duration = Duration::from_secs(2);
-
-/// How far a queue has closed. It never goes back.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) enum Stage {
-    Open,
-    /// Outside adds are refused and timers are left, but a pool finishes what is under way.
-    Draining,
-    /// Nothing comes due and no pause ends, but what is ready still runs.
-    Closed,
-    /// Nothing is handed out.
-    Halted,
-}
-
-pub(super) struct Closing {
-    stage: Stage,
-    /// Whether one of the pools is a job, so that the work has to end.
-    pub is_job: bool,
-    when_idle: bool,
-    /// Whether it closed because it was idle.
-    has_finished: bool,
-    /// How many keys the close has yet to make ready.
-    unreleased: usize,
-    /// The number of the first hand-out after the close.
-    first_handout: u64,
-    /// When so many runs have ended, the keys from before the close have had theirs.
-    runs_to_end: u64,
-    /// The end of the drain, in real time: as a caller set it, or else by `DRAIN_TIME`.
-    deadline: Option<Time>,
-    default_deadline: Option<Time>,
-}
-
-impl Closing {
-    pub fn new() -> Self {
-        Self {
-            stage: Stage::Open,
-            is_job: false,
-            when_idle: false,
-            has_finished: false,
-            unreleased: 0,
-            first_handout: 0,
-            runs_to_end: 0,
-            deadline: None,
-            default_deadline: None,
-        }
-    }
-}
 
 impl<K> State<K> {
     #[inline]
@@ -69,10 +19,6 @@ impl<K> State<K> {
     #[inline]
     pub fn is_closed(&self) -> bool {
         self.stage() != Stage::Open
-    }
-
-    pub fn has_finished(&self) -> bool {
-        self.closing.has_finished
     }
 
     pub fn is_idle(&self) -> bool {
@@ -150,10 +96,6 @@ impl<K> State<K> {
         self.closing.unreleased > 0
     }
 
-    pub fn become_job(&mut self) {
-        self.closing.is_job = true;
-    }
-
     /// Closes the queue in the step that leaves it idle, which may be this one.
     pub fn close_when_idle(&mut self, now: &Now<'_>) {
         self.closing.when_idle = true;
@@ -169,31 +111,10 @@ impl<K> State<K> {
         }
     }
 
-    pub(super) fn expects_more_keys(&self) -> bool {
-        !self.closing.when_idle && !self.is_closed()
-    }
-
-    /// A run that was under way at the close has none, so that an add during it runs at once. Later runs
-    /// do, or a handler that adds its own key would spin until the drain is over.
-    pub(super) fn begins_cooldown(&self, handout: u64) -> bool {
-        self.stage() <= Stage::Draining && handout >= self.closing.first_handout
-    }
-
-    /// Gives the drain a deadline in real time, in place of its own. Of several, the first holds.
-    pub fn limit_drain(&mut self, deadline: Time) {
-        self.closing.deadline =
-            Some(self.closing.deadline.map_or(deadline, |old| old.min(deadline)));
-    }
-
-    /// When the drain ends at the latest, in real time.
-    pub fn drain_deadline(&self) -> Time {
-        self.closing.deadline.or(self.closing.default_deadline).unwrap_or(Time::NEVER)
-    }
-
     /// Says that a worker has no state. If no other is at work either, the ready keys cannot start.
     pub fn lack_worker(&mut self) {
         if self.stage() == Stage::Draining && self.ready.tally.running == 0 {
-            self.begin_drain_time();
+            self.closing.begin_drain_time();
         }
     }
 
@@ -201,24 +122,14 @@ impl<K> State<K> {
     pub fn review_drain(&mut self, now: &Now<'_>) {
         let is_settled = self.is_settled();
         if is_settled || self.meter.runs_ended() >= self.closing.runs_to_end {
-            self.begin_drain_time();
+            self.closing.begin_drain_time();
         }
-        let is_done = is_settled && !self.drain_waits_for(self.next_under_way(), now);
-        if self.closing.unreleased == 0 && (is_done || self.drain_deadline() <= Time::now()) {
+        let is_done = is_settled && !self.closing.drain_waits_for(self.next_under_way(), now);
+        if self.closing.unreleased == 0 && (is_done || self.closing.drain_deadline() <= Time::now())
+        {
             self.close(Stage::Closed, now);
             while self.release_some(now) {}
         }
-    }
-
-    /// Whether the drain is sure to last until this time of the queue's clock. It does not wait for a manual one.
-    pub(super) fn drain_waits_for(&self, at: Time, now: &Now<'_>) -> bool {
-        let end = self.closing.deadline.or(self.closing.default_deadline);
-        let end = if now.is_manual() { now.get() } else { end.unwrap_or(now.get() + DRAIN_TIME) };
-        at != Time::NEVER && at <= end
-    }
-
-    fn begin_drain_time(&mut self) {
-        self.closing.default_deadline.get_or_insert_with(|| Time::now() + DRAIN_TIME);
     }
 
     /// The next time at which a key that is under way may be able to start.

@@ -4,11 +4,12 @@
 
 use std::time::Duration;
 
+use super::State;
 use super::key::{NextRun, Phase};
 use super::runs::{Doom, HandoutId, OutcomeKind, RunId, RunResult};
 use super::schedule::RetryKind;
+use super::stage::Stage;
 use super::store::Id;
-use super::{Stage, State};
 use crate::failure::Verdict;
 use crate::time::{Now, Time};
 
@@ -31,8 +32,8 @@ pub(crate) struct RetryPolicy {
 pub(crate) enum Halving {
     #[default]
     Never,
-    /// If it would use up the retries of a key.
-    AtLimit,
+    /// If a key has had so many retries.
+    After(u32),
     Always,
 }
 
@@ -62,13 +63,10 @@ impl<K> State<K> {
         policy: &RetryPolicy,
         now: &Now<'_>,
     ) {
-        let mut is_any_at_limit = false;
         for result in results.iter_mut().filter(|result| result.verdict != Verdict::Done) {
             self.judge_one(handout, result, policy, now);
-            is_any_at_limit |= result.is_shared && result.retry_kind == RetryKind::PastLimit;
         }
-        if policy.halving != Halving::Never && self.halves(handout, policy.halving, is_any_at_limit)
-        {
+        if self.halves(handout, results, policy.halving) {
             for result in results.iter_mut().filter(|result| result.is_shared) {
                 let note = self.runs.read_note(self.runs[handout].key(result.index));
                 let is_over = result.outcome == OutcomeKind::Interrupted
@@ -106,7 +104,7 @@ impl<K> State<K> {
                     Stage::Open => OutcomeKind::Retrying,
                     Stage::Draining
                         if !is_past_limit
-                            && self.drain_waits_for(now.get() + result.delay, now) =>
+                            && self.closing.drain_waits_for(now.get() + result.delay, now) =>
                     {
                         OutcomeKind::Retrying
                     }
@@ -164,14 +162,26 @@ impl<K> State<K> {
     }
 
     /// Counts a half that has failed, and returns whether its keys, or those of a whole batch, are halved.
-    fn halves(&mut self, handout: HandoutId, halving: Halving, is_any_at_limit: bool) -> bool {
+    fn halves(&mut self, handout: HandoutId, results: &[RunResult<K>], halving: Halving) -> bool {
         let record = &self.runs[handout];
         let sink = self.keys.group(record.key(0)).filter(|_| record.counted == 1);
-        if self.keys.history(record.key(0)).largest_batch.is_some() {
+        if halving != Halving::Never && self.keys.history(record.key(0)).largest_batch.is_some() {
             *self.failed_halves.entry(sink).or_default() += 1;
         }
         let is_sink_down =
             self.failed_halves.get(&sink).is_some_and(|&count| count >= MOST_FAILED_HALVES);
-        record.len() > 1 && (halving == Halving::Always || (is_any_at_limit && !is_sink_down))
+        let counts = |result: &&RunResult<K>| {
+            result.is_shared
+                && result.retry_kind != RetryKind::Free
+                && result.outcome != OutcomeKind::Interrupted
+        };
+        match halving {
+            _ if record.len() == 1 => false,
+            Halving::Never => false,
+            Halving::After(limit) => {
+                !is_sink_down && results.iter().filter(counts).any(|result| result.retries >= limit)
+            }
+            Halving::Always => true,
+        }
     }
 }

@@ -17,7 +17,8 @@ impl<K> State<K> {
             return;
         }
         self.ready.order.list_by_age(&mut self.ready.lanes);
-        self.ready.groups.linger = (per_group && self.expects_more_keys()).then_some(linger);
+        self.ready.groups.linger =
+            (per_group && self.closing.expects_more_keys()).then_some(linger);
         let groups: Vec<GroupId> = self.ready.groups.iter().map(|(id, _)| id).collect();
         for id in groups {
             self.change_group(id, now, |group, order| order.list_by_age(&mut group.lanes));
@@ -33,7 +34,11 @@ impl<K> State<K> {
 
     /// From when a lingering pool may take its mixed batch, if nothing else happens.
     pub fn batch_due_at(&self, linger: &Linger) -> Time {
-        if self.expects_more_keys() { self.ready.mixed_batch_due_at(linger) } else { Time::ZERO }
+        if self.closing.expects_more_keys() {
+            self.ready.mixed_batch_due_at(linger)
+        } else {
+            Time::ZERO
+        }
     }
 
     /// Ends the lingering of the work that has come due so far.

@@ -16,6 +16,7 @@ mod ready;
 mod runs;
 mod schedule;
 mod settings;
+mod stage;
 mod store;
 mod tickets;
 mod timers;
@@ -35,8 +36,6 @@ use std::collections::BTreeMap;
 
 pub use self::add::Added;
 pub(crate) use self::add::{AddRequest, Place, Refusal};
-use self::close::Closing;
-pub(crate) use self::close::Stage;
 pub use self::failed::Failed;
 use self::failed::FailedKeys;
 pub(crate) use self::judge::{Halving, RetryPolicy};
@@ -59,6 +58,8 @@ pub(crate) use self::runs::{Doom, HandoutId, OutcomeKind, RunId, RunInfo, RunRes
 pub use self::schedule::DelayReason;
 pub(crate) use self::schedule::Periodic;
 pub(crate) use self::settings::Settings;
+use self::stage::Closing;
+pub(crate) use self::stage::Stage;
 pub(crate) use self::store::Id;
 use self::store::{ByKey, Table};
 pub use self::tickets::TicketError;
@@ -81,7 +82,7 @@ pub(crate) struct State<K> {
     pub failed: FailedKeys<K>,
     meter: Meter,
     pub outbox: Outbox<K>,
-    closing: Closing,
+    pub closing: Closing,
     /// How many halves in a row have failed: of each group under `per_group`, or else of the queue.
     failed_halves: BTreeMap<Option<GroupId>, u32>,
     /// How many pools wait for their checks. The capacity does not apply meanwhile.
@@ -105,7 +106,7 @@ impl<K> State<K> {
             failed: FailedKeys::new(settings.keep_failed),
             meter: Meter::new(settings.time_waits),
             outbox: Outbox::new(),
-            closing: Closing::new(),
+            closing: Closing::default(),
             failed_halves: BTreeMap::new(),
             capacity_lifts: 0,
             deadline: Time::NEVER,

@@ -2,13 +2,14 @@
 
 use std::time::Duration;
 
+use super::State;
 use super::failed::Failed;
 use super::key::{GroupId, History, KeyData, KeyRef, NextRun, Phase};
 use super::ready::{Gate, Move};
 use super::runs::{Doom, Handout, HandoutId, OutcomeKind, RunInfo, RunNote, RunResult};
 use super::schedule::{Hold, Periodic, Schedule};
+use super::stage::Stage;
 use super::store::Id;
-use super::{Stage, State};
 use crate::failure::{StopReason, Verdict};
 use crate::time::{Now, Time};
 use crate::util::limits::KEYS_PER_LOCK;
@@ -38,7 +39,7 @@ pub(crate) struct Started {
 
 /// A run that is ending, with what its hand-out knows.
 #[derive(Clone, Copy)]
-struct EndingRun {
+struct RunToEnd {
     key: KeyRef,
     since: Time,
     how: Move,
@@ -165,7 +166,7 @@ impl<K> State<K> {
     /// [judged](Self::judge). A key that has none has succeeded.
     #[inline(always)]
     pub fn finish(&mut self, handout: HandoutId, results: &mut [RunResult<K>], now: &Now<'_>) {
-        let (len, first) = (self.runs[handout].len(), self.ending_run(handout, 0));
+        let (len, first) = (self.runs[handout].len(), self.run_to_end(handout, 0));
         if len == 1 && results.is_empty() && self.is_plain(first) {
             self.succeed(first, now);
         } else {
@@ -179,7 +180,7 @@ impl<K> State<K> {
         let len = self.runs[handout].len();
         let (mut results, mut halved) = (results.iter_mut().peekable(), Vec::new());
         for index in 0..len {
-            let run = self.ending_run(handout, index);
+            let run = self.run_to_end(handout, index);
             match results.next_if(|result| result.index == index) {
                 Some(result) if result.outcome == OutcomeKind::Halved => halved.push(result),
                 Some(result) => self.end_run(run, result, len, now),
@@ -189,26 +190,26 @@ impl<K> State<K> {
         }
         // Each goes to the front of its lane, so the last goes first.
         for result in halved.into_iter().rev() {
-            self.end_run(self.ending_run(handout, result.index), result, len, now);
+            self.end_run(self.run_to_end(handout, result.index), result, len, now);
         }
     }
 
     #[inline(always)]
-    fn ending_run(&self, handout: HandoutId, index: u32) -> EndingRun {
+    fn run_to_end(&self, handout: HandoutId, index: u32) -> RunToEnd {
         let record @ &Handout { number, since, counted, .. } = &self.runs[handout];
         let how = Move { handout: number, is_uncounted: index >= counted, ..Move::default() };
-        EndingRun { key: self.keys.key_ref(record.key(index)), since, how }
+        RunToEnd { key: self.keys.key_ref(record.key(index)), since, how }
     }
 
     /// Whether nothing has happened to a key during its run, or before it.
     #[inline(always)]
-    fn is_plain(&self, run: EndingRun) -> bool {
+    fn is_plain(&self, run: RunToEnd) -> bool {
         !self.keys[run.key.id].status.has_history && self.runs.read_note(run.key.id).is_none()
     }
 
     /// The end of most runs: the success of a [plain](Self::is_plain) key, which then leaves.
     #[inline(always)]
-    fn succeed(&mut self, run: EndingRun, now: &Now<'_>) {
+    fn succeed(&mut self, run: RunToEnd, now: &Now<'_>) {
         self.record_end(run, OutcomeKind::Succeeded, true, now);
         self.tickets
             .run_ended(run.key, OutcomeKind::Succeeded, None, |ticket| self.outbox.wake(ticket));
@@ -219,14 +220,14 @@ impl<K> State<K> {
     #[inline(always)]
     fn record_end(
         &mut self,
-        run: EndingRun,
+        run: RunToEnd,
         outcome: OutcomeKind,
         has_host_answered: bool,
         now: &Now<'_>,
     ) {
         let KeyRef { id, group, .. } = run.key;
         if let Some(gap) = self.settings.cooldown {
-            if outcome != OutcomeKind::Halved && self.begins_cooldown(run.how.handout) {
+            if outcome != OutcomeKind::Halved && self.closing.begins_cooldown(run.how.handout) {
                 self.timers.cooldowns_mut().begin(id, now.get() + gap);
             }
         }
@@ -244,7 +245,7 @@ impl<K> State<K> {
 
     /// The end of any other run, in a hand-out of `batch` keys.
     #[inline(never)]
-    fn end_run(&mut self, run: EndingRun, result: &mut RunResult<K>, batch: u32, now: &Now<'_>) {
+    fn end_run(&mut self, run: RunToEnd, result: &mut RunResult<K>, batch: u32, now: &Now<'_>) {
         let (KeyRef { id, group, priority }, from) = (run.key, self.keys.phase(run.key.id));
         let note = self.runs.take_note(id).unwrap_or(RunNote { priority, ..RunNote::default() });
         result.is_removed = from == Phase::Running(NextRun::Removed);

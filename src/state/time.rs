@@ -2,11 +2,12 @@
 
 use std::time::Duration;
 
+use super::State;
 use super::key::{GroupId, NextRun, Phase};
 use super::ready::{Move, Urgency};
 use super::schedule::{AtClose, Hold, RetryKind, Schedule};
+use super::stage::Stage;
 use super::store::{Deadline, Id};
-use super::{Stage, State};
 use crate::time::{Now, Time};
 use crate::util::limits::KEYS_PER_LOCK;
 
@@ -135,7 +136,7 @@ impl<K> State<K> {
             cooldown.into_iter().chain(self.ready.groups.timers().next(Urgency::Sweep)).min();
         let sweep = lapsed.map_or(Time::NEVER, |(at, _)| at.round_up(SWEEP_INTERVAL));
         let is_draining = self.stage() == Stage::Draining && !now.is_manual();
-        let drain = if is_draining { self.drain_deadline() } else { Time::NEVER };
+        let drain = if is_draining { self.closing.drain_deadline() } else { Time::NEVER };
         self.next_event().map_or(Time::NEVER, |(at, _)| at).min(sweep).min(drain)
     }
 

@@ -97,7 +97,7 @@ impl Backoff {
     }
 
     /// Shortens each delay by a random part of it, up to `fraction` (0 to 1), so that keys which
-    /// failed together do not retry together.
+    /// failed together do not retry together. The keys of one batch share a draw, and so stay a batch.
     ///
     /// ```
     /// # use std::time::Duration;

@@ -36,7 +36,7 @@ struct Manual {
 
 /// Something to tell when a [`ManualClock`] has moved.
 pub(crate) trait Listener: Send + Sync {
-    fn catch_up(&self);
+    fn clock_moved(&self);
 }
 
 impl ManualClock {
@@ -54,7 +54,7 @@ impl ManualClock {
             manual.now = manual.now + by;
             manual.listeners.clone()
         };
-        listeners.iter().filter_map(Weak::upgrade).for_each(|listener| listener.catch_up());
+        listeners.iter().filter_map(Weak::upgrade).for_each(|listener| listener.clock_moved());
     }
 
     pub(crate) fn listen(&self, listener: Weak<dyn Listener>) {

@@ -65,7 +65,7 @@ fn keep_time<K>(shared: &Shared<K>) {
 }
 
 impl<K: Send> Listener for Shared<K> {
-    fn catch_up(&self) {
+    fn clock_moved(&self) {
         let mut locked = Locked::new(self);
         while locked.state.catch_up(&self.clock.now()) {
             locked.let_others_in();

@@ -58,6 +58,9 @@ impl HashIndex {
     }
 
     fn table_of(&self, hash: u32) -> usize {
+        if self.mask == 0 {
+            return 0;
+        }
         // The low bits pick the bucket within a table, so other bits pick the table.
         let table = hash.rotate_right(12) as usize & self.mask;
         // A table that does not exist yet is still part of the one it will be split from.
