@@ -5,14 +5,19 @@
 
 #[path = "support/table.rs"]
 mod table;
+#[path = "support/textbook.rs"]
+#[expect(dead_code, reason = "only its cycle is counted")]
+mod textbook;
 
 use std::fmt::Debug;
-use std::hash::Hash;
+use std::hash::{BuildHasher, Hash};
 use std::hint::black_box;
 use std::process::Command;
 use std::sync::Arc;
 
 use requeue::{Queue, ThreadPool};
+
+use crate::textbook::{Textbook, TextbookWithAhash};
 
 const ROUNDS: u64 = 50;
 const KEYS: u64 = 1024;
@@ -20,11 +25,19 @@ const KEYS: u64 = 1024;
 /// Names the workload that a process under `valgrind` is to run.
 const WORKLOAD: &str = "REQUEUE_WORKLOAD";
 
-const WORKLOADS: [(&str, fn()); 4] = [
+const WORKLOADS: [(&str, fn()); 8] = [
     ("cycle", || cycle(&Vec::from_iter(0..KEYS))),
     ("cycle, string keys", || cycle(&Vec::from_iter((0..KEYS).map(name)))),
     ("pool", || fill_and_run(false)),
     ("batches", || fill_and_run(true)),
+    ("textbook's cycle", || textbook(Textbook::<u64>::default(), &Vec::from_iter(0..KEYS))),
+    ("the same with ahash", || textbook(TextbookWithAhash::default(), &Vec::from_iter(0..KEYS))),
+    ("textbook's cycle, string keys", || {
+        textbook(Textbook::<Arc<str>>::default(), &Vec::from_iter((0..KEYS).map(name)))
+    }),
+    ("the same with ahash, string keys", || {
+        textbook(TextbookWithAhash::default(), &Vec::from_iter((0..KEYS).map(name)))
+    }),
 ];
 
 fn main() {
@@ -39,7 +52,7 @@ fn main() {
 fn count_each() {
     for (name, _) in WORKLOADS {
         let each = count(name) / (ROUNDS * KEYS);
-        table::row(name, &format!("{each} instructions a key"), "", "", None);
+        table::row(name, &format!("{each} instructions a key"), "", "");
     }
 }
 
@@ -74,6 +87,16 @@ fn cycle<K: Hash + Eq + Clone + Debug + Send + Sync + 'static>(keys: &[K]) {
         }
     }
     assert_eq!(queue.stats().succeeded, ROUNDS * KEYS);
+}
+
+fn textbook<K: Hash + Eq + Clone + Default, S: BuildHasher + Default>(
+    queue: Textbook<K, S>,
+    keys: &[K],
+) {
+    for _ in 0..ROUNDS {
+        keys.iter().for_each(|key| queue.add(key));
+        keys.iter().for_each(|_| queue.done(black_box(queue.take().unwrap())));
+    }
 }
 
 /// One worker and an empty handler. The queue is full before they start, so nobody waits for the lock.

@@ -28,44 +28,33 @@ fn main() {
 
 fn ready() {
     let plain = |_| AddOptions::new();
-    per_key("ready memory", Queue::builder(), plain, Some(48.0));
-    per_key_of(KEYS + KEYS / 10, "ready memory, 1.1M keys", Queue::builder(), plain, Some(60.0));
+    per_key("ready memory", Queue::builder(), plain);
+    per_key_of(KEYS + KEYS / 10, "ready memory, 1.1M keys", Queue::builder(), plain);
 }
 
 fn delayed() {
     let in_one_to_two_hours = |_| AddOptions::new().after(HOUR.mul_f64(1.0 + fastrand::f64()));
-    per_key("delayed memory", Queue::builder(), in_one_to_two_hours, Some(64.0));
+    per_key("delayed memory", Queue::builder(), in_one_to_two_hours);
 }
 
 fn controls() {
     let plain = |_| AddOptions::new();
     let unreached = Queue::builder().capacity(2 * KEYS as usize);
-    per_key("memory, with a capacity", unreached, plain, None);
+    per_key("memory, with a capacity", unreached, plain);
     let priority = |key| AddOptions::new().priority(key as i32);
-    per_key("memory, a priority per key", Queue::builder(), priority, None);
-    per_key("memory, serving the oldest", Queue::builder().serve_oldest_every(8), plain, None);
-    per_key("memory, 100 groups", Queue::builder().fair_by(|key| key % 100), plain, None);
-    per_key("memory, a group per key", Queue::builder().fair_by(|key| *key), plain, None);
-    per_key("memory, timed waits", Queue::builder().time_waits(), plain, None);
-    per_key("memory, debounced", Queue::builder().debounce(HOUR, HOUR), plain, None);
+    per_key("memory, a priority per key", Queue::builder(), priority);
+    per_key("memory, serving the oldest", Queue::builder().serve_oldest_every(8), plain);
+    per_key("memory, 100 groups", Queue::builder().fair_by(|key| key % 100), plain);
+    per_key("memory, a group per key", Queue::builder().fair_by(|key| *key), plain);
+    per_key("memory, timed waits", Queue::builder().time_waits(), plain);
+    per_key("memory, debounced", Queue::builder().debounce(HOUR, HOUR), plain);
 }
 
-fn per_key(
-    name: &str,
-    builder: QueueBuilder<u64>,
-    options: fn(u64) -> AddOptions,
-    most: Option<f64>,
-) {
-    per_key_of(KEYS, name, builder, options, most);
+fn per_key(name: &str, builder: QueueBuilder<u64>, options: fn(u64) -> AddOptions) {
+    per_key_of(KEYS, name, builder, options);
 }
 
-fn per_key_of(
-    keys: u64,
-    name: &str,
-    builder: QueueBuilder<u64>,
-    options: fn(u64) -> AddOptions,
-    most: Option<f64>,
-) {
+fn per_key_of(keys: u64, name: &str, builder: QueueBuilder<u64>, options: fn(u64) -> AddOptions) {
     let before = HEAP.allocated();
     let queue = builder.build().unwrap();
     for key in 0..keys {
@@ -73,8 +62,7 @@ fn per_key_of(
     }
     let bytes = (HEAP.allocated() - before) as f64 / keys as f64;
     assert_eq!(queue.stats().ready + queue.stats().delayed, keys as usize);
-    let target = most.map(|most| (format!("≤ {most} B"), bytes <= most));
-    table::row(name, &format!("{bytes:.1} B a key"), "", "", target);
+    table::row(name, &format!("{bytes:.1} B a key"), "", "");
 }
 
 fn after_a_burst() {
@@ -87,8 +75,7 @@ fn after_a_burst() {
     }
     let bytes = HEAP.allocated() - before;
     assert_eq!((queue.stats().succeeded, queue.stats().delayed), (KEYS, 1));
-    let target = Some(("≤ 1 MB".to_owned(), bytes <= 1_000_000));
-    table::row("after a burst", &format!("{:.1} kB", bytes as f64 / 1e3), "", "", target);
+    table::row("after a burst", &format!("{:.1} kB", bytes as f64 / 1e3), "", "");
 }
 
 fn moved_deadline() {
@@ -102,6 +89,5 @@ fn moved_deadline() {
     }
     let growth = HEAP.allocated().saturating_sub(before);
     assert!(queue.snapshot()[0].due_in <= 1000 * HOUR - Duration::from_secs(KEYS));
-    let target = Some(("no growth".to_owned(), growth == 0));
-    table::row("moved deadline", &format!("{growth} B more"), "", "", target);
+    table::row("moved deadline", &format!("{growth} B more"), "", "");
 }

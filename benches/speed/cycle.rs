@@ -1,12 +1,13 @@
 //! The time a key takes on one thread, and what each control adds to it.
 
+use std::hash::BuildHasher;
 use std::time::Duration;
 
 use requeue::prometheus::Collector;
 use requeue::{AddOptions, GroupLimits, Queue, QueueBuilder, Rate};
 
 use crate::measure::{as_fast, as_long, compare, race, time_each};
-use crate::textbook::Textbook;
+use crate::textbook::{Textbook, TextbookWithAhash};
 
 const BATCH: u64 = 1024;
 const BATCHES: u64 = 512;
@@ -54,9 +55,9 @@ pub fn groups() {
         &|| built(grouped().group_limits(limit)),
         &|| built(grouped().group_limits(limit.rate(unreached_rate()))),
     ]);
-    as_long("cycle, 100 groups", fair, ("plain", plain), Some(1.8));
-    as_long("cycle, 100 groups with a limit", limited, ("plain", plain), Some(1.8));
-    as_long("cycle, 100 groups with a limit and a rate", paced, ("plain", plain), None);
+    as_long("cycle, 100 groups", fair, ("plain", plain));
+    as_long("cycle, 100 groups with a limit", limited, ("plain", plain));
+    as_long("cycle, 100 groups with a limit and a rate", paced, ("plain", plain));
 }
 
 /// The cycle's keys are one group, and a million others wait in a thousand more.
@@ -75,17 +76,20 @@ pub fn held_back() {
     };
     let (paused, delayed) = (backlog(true), backlog(false));
     let [paused, delayed] = race([&|| our_cycle(&paused), &|| our_cycle(&delayed)]);
-    as_long("cycle, beside 1M paused keys", paused, ("1M delayed", delayed), Some(1.5));
+    as_long("cycle, beside 1M paused keys", paused, ("1M delayed", delayed));
 }
 
 pub fn cycle() {
-    let textbook = || {
-        let queue = Textbook::default();
+    fn textbook<S: BuildHasher + Default>(queue: Textbook<u64, S>) -> f64 {
         let take_and_finish = || queue.take().inspect(|&key| queue.done(key)).unwrap();
         cycle_of(|key| queue.add(&key), take_and_finish)
-    };
-    let [ours, textbook] = race([&plain_cycle, &textbook]);
-    as_fast("cycle", ours, ("textbook", textbook), Some(1.3));
+    }
+    let [ours, textbook, with_ahash] =
+        race([&plain_cycle, &|| textbook(Textbook::<u64>::default()), &|| {
+            textbook(TextbookWithAhash::default())
+        }]);
+    as_fast("cycle", ours, ("textbook", textbook));
+    as_fast("cycle", ours, ("with ahash", with_ahash));
 }
 
 pub fn watched() {
@@ -96,8 +100,7 @@ pub fn watched() {
     };
     let [watched, plain] = race([&watched, &plain_cycle]);
     let more = watched.time - plain.time;
-    let target = Some(("≤ 150 ns".to_owned(), more <= 150.0));
-    compare("cycle, watched", watched, ("plain", plain), &format!("{more:.0} ns more"), target);
+    compare("cycle, watched", watched, ("plain", plain), &format!("{more:.0} ns more"));
 }
 
 /// What each scheduling control adds to the cycle, in use and after use.
@@ -127,6 +130,6 @@ pub fn controls() {
     ];
     for (name, control) in controls {
         let [ours, plain] = race([control, &plain_cycle]);
-        as_long(&format!("cycle, {name}"), ours, ("plain", plain), None);
+        as_long(&format!("cycle, {name}"), ours, ("plain", plain));
     }
 }

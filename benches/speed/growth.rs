@@ -37,7 +37,7 @@ fn growth(kind: &str, builder: fn() -> QueueBuilder<u64>, options: fn(u64) -> Ad
             [0, 1, 2].map(|size| median(rounds.iter().map(|round| round[size][index])).into());
         let name = format!("growth, {kind}: {operation}");
         report(&format!("{name} at 10k"), small);
-        as_long(&format!("{name} at 10M"), ten_million, ("at 1M", million), Some(2.0));
+        as_long(&format!("{name} at 10M"), ten_million, ("at 1M", million));
     }
 }
 

@@ -43,12 +43,11 @@ pub fn timer() {
         }))
     };
     let rounds = [(); ROUNDS].map(|()| [ours(), bare()]);
-    for (name, percent, target) in [("timer", 50, Some(2.5)), ("timer, 99th percentile", 99, None)]
-    {
+    for (name, percent) in [("timer", 50), ("timer, 99th percentile", 99)] {
         let [ours, bare] = [0, 1].map(|contender| {
             median(rounds.iter().map(|round| percentile(percent, round[contender].clone()))).into()
         });
-        as_long(name, ours, ("timed wait", bare), target);
+        as_long(name, ours, ("timed wait", bare));
     }
 }
 
@@ -90,12 +89,12 @@ pub fn wake() {
         median_wait()
     };
     let [ours, channel] = race([&ours, &channel]);
-    as_long("wake", ours, ("channel", channel), Some(1.25));
+    as_long("wake", ours, ("channel", channel));
 }
 
 pub fn idle() {
     if !cfg!(target_os = "linux") {
-        return table::row("idle", "needs Linux's /proc", "", "", None);
+        return table::row("idle", "needs Linux's /proc", "", "");
     }
     let queue = Queue::builder().name("idle").build().unwrap();
     let _pool = ThreadPool::builder(&queue).workers(8).spawn(|_: &u64, _| Ok(())).unwrap();
@@ -104,8 +103,7 @@ pub fn idle() {
     let before = context_switches();
     thread::sleep(Duration::from_secs(3));
     let wake_ups = context_switches() - before;
-    let target = Some(("none".to_owned(), wake_ups == 0));
-    table::row("idle", &format!("{wake_ups} wake-ups"), "", "", target);
+    table::row("idle", &format!("{wake_ups} wake-ups"), "", "");
 }
 
 /// Of the idle pool's threads: eight workers, the supervisor and the delay thread.

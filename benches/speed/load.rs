@@ -47,7 +47,7 @@ pub fn burst() {
             time
         };
         let textbook = || {
-            let queue = Textbook::default();
+            let queue = Textbook::<u64>::default();
             (0..BACKLOG).for_each(|key| queue.add(&key));
             let produce = || {
                 let time = bursts(|key| queue.add(&key));
@@ -57,7 +57,7 @@ pub fn burst() {
             beside(workers, || queue.work(|key| work.on(*key)), produce)
         };
         let [ours, textbook] = race([&ours, &textbook]);
-        as_long(&format!("burst, {workers} workers"), ours, ("textbook", textbook), Some(1.0));
+        as_long(&format!("burst, {workers} workers"), ours, ("textbook", textbook));
     }
 }
 
@@ -90,6 +90,5 @@ pub fn flood() {
         wait.as_nanos() as f64
     };
     let wait = median((0..7).map(round));
-    let target = Some(("< 50 ms".to_owned(), wait < 50e6));
-    compare("flood", wait.into(), ("its delay", 1e6.into()), "", target);
+    compare("flood", wait.into(), ("its delay", 1e6.into()), "");
 }

@@ -10,15 +10,18 @@ mod stall;
 #[path = "../support/table.rs"]
 mod table;
 mod tenants;
+#[path = "../support/textbook.rs"]
 mod textbook;
 mod work;
 
 fn main() {
     table::run(&[
         ("stall", stall::stall),
+        ("controls of a large queue", stall::controls),
         ("burst", load::burst),
         ("flood", load::flood),
         ("grid", pool::grid),
+        ("grid with string keys", pool::grid_of_strings),
         ("floor", pool::floor),
         ("100 groups", cycle::groups),
         ("batches", pool::batches),

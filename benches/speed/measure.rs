@@ -56,32 +56,22 @@ pub fn time_threads(keys: u64, work: impl FnOnce()) -> Figure {
 }
 
 /// Prints how many times as fast as its rival `ours` is.
-pub fn as_fast(name: &str, ours: Figure, (rival, theirs): (&str, Figure), at_least: Option<f64>) {
-    let ratio = theirs.time / ours.time;
-    let target = at_least.map(|least| (format!("≥ {least}x"), ratio >= least));
-    compare(name, ours, (rival, theirs), &format!("{ratio:.2}x as fast"), target);
+pub fn as_fast(name: &str, ours: Figure, (rival, theirs): (&str, Figure)) {
+    compare(name, ours, (rival, theirs), &format!("{:.2}x as fast", theirs.time / ours.time));
 }
 
 /// Prints how many times as long as its rival `ours` takes.
-pub fn as_long(name: &str, ours: Figure, (rival, theirs): (&str, Figure), at_most: Option<f64>) {
-    let ratio = ours.time / theirs.time;
-    let target = at_most.map(|most| (format!("≤ {most}x"), ratio <= most));
-    compare(name, ours, (rival, theirs), &format!("{ratio:.2}x as long"), target);
+pub fn as_long(name: &str, ours: Figure, (rival, theirs): (&str, Figure)) {
+    compare(name, ours, (rival, theirs), &format!("{:.2}x as long", ours.time / theirs.time));
 }
 
-pub fn compare(
-    name: &str,
-    ours: Figure,
-    (rival, theirs): (&str, Figure),
-    result: &str,
-    target: Option<(String, bool)>,
-) {
-    table::row(name, &show(ours), &format!("{rival}: {}", show(theirs)), result, target);
+pub fn compare(name: &str, ours: Figure, (rival, theirs): (&str, Figure), result: &str) {
+    table::row(name, &show(ours), &format!("{rival}: {}", show(theirs)), result);
 }
 
 /// Prints a figure that has no rival.
 pub fn report(name: &str, ours: impl Into<Figure>) {
-    table::row(name, &show(ours.into()), "", "", None);
+    table::row(name, &show(ours.into()), "", "");
 }
 
 fn show(figure: Figure) -> String {

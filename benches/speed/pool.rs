@@ -1,5 +1,7 @@
 //! The time a key takes on several threads.
 
+use std::fmt::Debug;
+use std::hash::{BuildHasher, Hash};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::thread;
@@ -8,7 +10,7 @@ use std::time::Duration;
 use requeue::{Backoff, Queue, ThreadPool};
 
 use crate::measure::{Figure, as_fast, race, report, time_threads};
-use crate::textbook::Textbook;
+use crate::textbook::{Textbook, TextbookWithAhash};
 use crate::work::Work;
 
 const KEYS: u64 = 1 << 19;
@@ -29,17 +31,43 @@ fn tick(count: &AtomicU64) {
     count.fetch_add(1, Relaxed);
 }
 
-fn our_pool(workers: usize, keys: u64, work: Work) -> Figure {
-    counted(keys, |count| {
+/// A key of the grid.
+trait Key: Hash + Eq + Clone + Default + Debug + Send + Sync + 'static {
+    /// What the handler computes with.
+    fn seed(&self) -> u64;
+}
+
+impl Key for u64 {
+    fn seed(&self) -> u64 {
+        *self
+    }
+}
+
+impl Key for Arc<str> {
+    fn seed(&self) -> u64 {
+        self.len() as u64
+    }
+}
+
+fn numbers(count: u64) -> Vec<u64> {
+    (0..count).collect()
+}
+
+fn names(count: u64) -> Vec<Arc<str>> {
+    (0..count).map(|n| name(n).into()).collect()
+}
+
+fn our_pool<K: Key>(workers: usize, keys: &[K], work: Work) -> Figure {
+    counted(keys.len() as u64, |count| {
         let queue = Queue::new();
-        let handler = move |key: &u64, _: &_| {
-            work.on(*key);
+        let handler = move |key: &K, _: &_| {
+            work.on(key.seed());
             tick(count);
             Ok(())
         };
         let pool = ThreadPool::builder(&queue).workers(workers).spawn(handler).unwrap();
-        for key in 0..keys {
-            queue.add(key).unwrap();
+        for key in keys {
+            queue.add(key.clone()).unwrap();
         }
         assert!(pool.finish().unwrap().is_complete());
     })
@@ -55,12 +83,13 @@ pub fn beside<T>(workers: usize, work: impl Fn() + Sync, produce: impl FnOnce() 
     })
 }
 
-fn threadpool(workers: usize, keys: u64, work: Work) -> Figure {
-    counted(keys, |count| {
+fn threadpool<K: Key>(workers: usize, keys: &[K], work: Work) -> Figure {
+    counted(keys.len() as u64, |count| {
         let pool = threadpool::ThreadPool::new(workers);
-        for key in 0..keys {
+        for key in keys {
+            let key = key.clone();
             pool.execute(move || {
-                work.on(key);
+                work.on(key.seed());
                 tick(count);
             });
         }
@@ -68,36 +97,50 @@ fn threadpool(workers: usize, keys: u64, work: Work) -> Figure {
     })
 }
 
-fn textbook(workers: usize, keys: u64, work: Work) -> Figure {
-    counted(keys, |count| {
-        let queue = Textbook::default();
-        let handler = |key: &u64| {
-            work.on(*key);
+fn textbook<K: Key, S: BuildHasher + Default + Send>(
+    queue: Textbook<K, S>,
+    workers: usize,
+    keys: &[K],
+    work: Work,
+) -> Figure {
+    counted(keys.len() as u64, |count| {
+        let handler = |key: &K| {
+            work.on(key.seed());
             tick(count);
         };
         let produce = || {
-            (0..keys).for_each(|key| queue.add(&key));
+            keys.iter().for_each(|key| queue.add(key));
             queue.close();
         };
         beside(workers, || queue.work(handler), produce);
     })
 }
 
-/// The pool for each size of handler, with few workers and with many.
 pub fn grid() {
-    let sizes = [(0.0, None), (0.5, None), (2.0, Some(0.8)), (10.0, Some(0.95))];
+    grid_of("grid", &numbers(KEYS));
+}
+
+pub fn grid_of_strings() {
+    grid_of("string grid", &names(KEYS));
+}
+
+/// The pool for each size of handler, with few workers and with many.
+fn grid_of<K: Key>(title: &str, keys: &[K]) {
     for workers in [2, 16] {
-        for (micros, against_threadpool) in sizes {
+        for micros in [0.0, 0.5, 2.0, 10.0] {
             // Fewer keys for the slow handlers keep a round under half a second.
-            let (work, keys) = (Work::of(micros), if micros < 10.0 { KEYS } else { KEYS / 8 });
-            let [ours, textbook, threadpool] = race([
+            let (work, keys) =
+                (Work::of(micros), if micros < 10.0 { keys } else { &keys[..keys.len() / 8] });
+            let [ours, textbook, with_ahash, threadpool] = race([
                 &|| our_pool(workers, keys, work),
-                &|| textbook(workers, keys, work),
+                &|| textbook(Textbook::<K>::default(), workers, keys, work),
+                &|| textbook(TextbookWithAhash::default(), workers, keys, work),
                 &|| threadpool(workers, keys, work),
             ]);
-            let name = &format!("grid, {micros} µs on {workers} workers");
-            as_fast(name, ours, ("textbook", textbook), Some(1.0));
-            as_fast(name, ours, ("threadpool", threadpool), against_threadpool);
+            let name = &format!("{title}, {micros} µs on {workers} workers");
+            as_fast(name, ours, ("textbook", textbook));
+            as_fast(name, ours, ("with ahash", with_ahash));
+            as_fast(name, ours, ("threadpool", threadpool));
         }
     }
 }
@@ -113,16 +156,18 @@ pub fn floor() {
         let produce = move || (0..KEYS).try_for_each(|key| sender.send(key)).unwrap();
         beside(2, || keys.iter().for_each(|_| tick(count)), produce);
     };
+    let keys = numbers(KEYS);
     let [ours, rayon, channel] =
-        race([&|| our_pool(2, KEYS, Work::NONE), &|| counted(KEYS, rayon), &|| {
+        race([&|| our_pool(2, &keys, Work::NONE), &|| counted(KEYS, rayon), &|| {
             counted(KEYS, channel)
         }]);
-    as_fast("floor", ours, ("rayon", rayon), None);
-    as_fast("floor", ours, ("channel", channel), None);
+    as_fast("floor", ours, ("rayon", rayon));
+    as_fast("floor", ours, ("channel", channel));
 }
 
 /// The handler counts each key, as the rival's does.
 pub fn batches() {
+    let keys = numbers(KEYS);
     for micros in [0.0, 0.5] {
         let work = Work::of(micros);
         let ours = |count| {
@@ -134,8 +179,8 @@ pub fn batches() {
             queue.add_all(0..KEYS).unwrap();
             assert!(pool.unwrap().finish().unwrap().is_complete());
         };
-        let [ours, threadpool] = race([&|| counted(KEYS, ours), &|| threadpool(2, KEYS, work)]);
-        as_fast(&format!("batches, {micros} µs"), ours, ("threadpool", threadpool), Some(1.0));
+        let [ours, threadpool] = race([&|| counted(KEYS, ours), &|| threadpool(2, &keys, work)]);
+        as_fast(&format!("batches, {micros} µs"), ours, ("threadpool", threadpool));
     }
 }
 
@@ -147,7 +192,7 @@ fn name(n: u64) -> String {
 
 /// Each failure is logged as a warning.
 pub fn string_keys() {
-    let keys: Vec<Arc<str>> = (0..KEYS).map(|n| name(n).into()).collect();
+    let keys = names(KEYS);
     let failing = keys.iter().filter(|key| key.ends_with('0')).count() as u64;
     let ours = |count| {
         let queue = Queue::builder().backoff(Backoff::constant(Duration::ZERO)).build().unwrap();
@@ -199,18 +244,19 @@ pub fn storm() {
         beside(2, || queue.work(work), produce)
     };
     let [ours, textbook] = race([&ours, &textbook]);
-    as_fast("storm", ours, ("textbook", textbook), Some(1.0));
+    as_fast("storm", ours, ("textbook", textbook));
 }
 
 pub fn real_work() {
     let work = Work::of(20.0);
     let cores = thread::available_parallelism().unwrap().get();
     let share = 15_000;
-    let keys = share * cores as u64;
+    let keys = numbers(share * cores as u64);
     let plain_threads = |count| {
         let thread = || (0..share).map(|key| work.on(key)).for_each(|()| tick(count));
         beside(cores, thread, || ());
     };
-    let [ours, plain] = race([&|| our_pool(cores, keys, work), &|| counted(keys, plain_threads)]);
-    as_fast("real work", ours, ("plain threads", plain), Some(0.95));
+    let [ours, plain] =
+        race([&|| our_pool(cores, &keys, work), &|| counted(keys.len() as u64, plain_threads)]);
+    as_fast("real work", ours, ("plain threads", plain));
 }

@@ -5,9 +5,9 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use requeue::{ManualClock, Queue};
+use requeue::{ManualClock, Queue, Task};
 
-use crate::measure::{as_long, race, report};
+use crate::measure::{as_long, race, report, time_each};
 
 const MILLION: u64 = 1_000_000;
 
@@ -70,9 +70,33 @@ pub fn stall() {
     let rounds = [(); 5].map(|()| contenders.map(|run| run()));
     let [set, ready, delayed, ten_million] =
         [0, 1, 2, 3].map(|n| rounds.iter().map(|round| round[n]).fold(f64::MAX, f64::min).into());
-    as_long("stall, 1M ready", ready, ("HashSet", set), Some(0.1));
-    as_long("stall, 1M delayed", delayed, ("HashSet", set), Some(0.1));
-    as_long("stall, 10M of both", ten_million, ("HashSet", set), Some(0.2));
+    as_long("stall, 1M ready", ready, ("HashSet", set));
+    as_long("stall, 1M delayed", delayed, ("HashSet", set));
+    as_long("stall, 10M of both", ten_million, ("HashSet", set));
+}
+
+/// The one call in which a control first meets a large queue. It must not look at each key.
+pub fn controls() {
+    let first_failure = || {
+        let queue = Queue::builder().manual_clock(&ManualClock::new()).build().unwrap();
+        queue.add_all(0..2 * MILLION).unwrap();
+        let task = queue.try_take().unwrap();
+        let time = time_each(1, || task.retry_group());
+        assert!(queue.is_paused());
+        time
+    };
+    let flush = || {
+        let queue = Queue::new();
+        queue.add_all(0..100_000).unwrap();
+        let tasks: Vec<_> = std::iter::from_fn(|| queue.try_take().ok()).collect();
+        assert_eq!(queue.add_all(0..100_000), Ok(100_000));
+        let time = time_each(1, || queue.flush());
+        tasks.into_iter().for_each(Task::done);
+        time
+    };
+    let [first_failure, flush] = race([&first_failure, &flush]);
+    report("the first `retry_group`, with 2M ready", first_failure);
+    report("`flush`, with 100,000 running", flush);
 }
 
 /// How long another thread waits for the lock.

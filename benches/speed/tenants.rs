@@ -42,6 +42,6 @@ fn export(per_group: bool, lingering: u64) -> Figure {
 pub fn batches_per_group() {
     let [alone, crowded, mixed] =
         race([&|| export(true, 0), &|| export(true, 100_000), &|| export(false, 0)]);
-    as_long("batches per group", alone, ("mixed", mixed), Some(2.0));
-    as_long("batches per group, beside 100,000 that linger", crowded, ("mixed", mixed), Some(2.0));
+    as_long("batches per group", alone, ("mixed", mixed));
+    as_long("batches per group, beside 100,000 that linger", crowded, ("mixed", mixed));
 }

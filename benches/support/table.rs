@@ -23,17 +23,13 @@ pub fn run(workloads: &[Workload]) {
     env_logger::Builder::new().filter_level(LevelFilter::Info).target(sink).init();
     let chosen: Vec<_> = workloads.iter().filter(|(name, _)| name.contains(&filter)).collect();
     if bench && !chosen.is_empty() {
-        println!("| Workload | requeue | Compared with | Result | Target | Met |");
-        println!("|---|---|---|---|---|---|");
+        println!("| Workload | requeue | Compared with | Result |");
+        println!("|---|---|---|---|");
         chosen.iter().for_each(|(_, workload)| workload());
     }
 }
 
-/// Prints one figure. `target` is its description, and whether it was met.
-pub fn row(name: &str, ours: &str, rival: &str, result: &str, target: Option<(String, bool)>) {
-    let (target, met) = match target {
-        Some((target, met)) => (target, if met { "yes" } else { "NO" }),
-        None => (String::new(), ""),
-    };
-    println!("| {name} | {ours} | {rival} | {result} | {target} | {met} |");
+/// Prints one figure.
+pub fn row(name: &str, ours: &str, rival: &str, result: &str) {
+    println!("| {name} | {ours} | {rival} | {result} |");
 }

@@ -2,26 +2,30 @@
 
 use std::borrow::Borrow;
 use std::collections::{HashMap, HashSet, VecDeque};
-use std::hash::Hash;
+use std::hash::{BuildHasher, Hash, RandomState};
 
 use parking_lot::{Condvar, Mutex};
 
+/// It has std's hasher, unless it is given another.
 #[derive(Default)]
-pub struct Textbook<K> {
-    state: Mutex<State<K>>,
+pub struct Textbook<K, S = RandomState> {
+    state: Mutex<State<K, S>>,
     ready: Condvar,
-    failures: Mutex<HashMap<K, u32>>,
+    failures: Mutex<HashMap<K, u32, S>>,
 }
 
+/// The same with the hasher that requeue has.
+pub type TextbookWithAhash<K> = Textbook<K, ahash::RandomState>;
+
 #[derive(Default)]
-struct State<K> {
+struct State<K, S> {
     order: VecDeque<K>,
-    waiting: HashSet<K>,
-    running: HashSet<K>,
+    waiting: HashSet<K, S>,
+    running: HashSet<K, S>,
     closed: bool,
 }
 
-impl<K: Hash + Eq + Clone> Textbook<K> {
+impl<K: Hash + Eq + Clone + Default, S: BuildHasher + Default> Textbook<K, S> {
     /// Like `add_ref`, this copies no key for a merge.
     pub fn add<Q: Hash + Eq + ToOwned<Owned = K> + ?Sized>(&self, key: &Q)
     where
@@ -72,12 +76,7 @@ impl<K: Hash + Eq + Clone> Textbook<K> {
 
     /// Closes without running what is left.
     pub fn abandon(&self) {
-        *self.state.lock() = State {
-            order: VecDeque::new(),
-            waiting: HashSet::new(),
-            running: HashSet::new(),
-            closed: true,
-        };
+        *self.state.lock() = State { closed: true, ..State::default() };
         self.ready.notify_all();
     }
 }
