@@ -187,7 +187,24 @@ impl<K> State<K> {
     }
 
     /// Adds a key that is held.
+    #[inline]
     pub fn merge(&mut self, id: Id, request: &AddRequest, now: &Now<'_>) -> Added {
+        let (phase, data) = (self.keys.phase(id), self.keys.data(id));
+        let asks_more = request.reschedule
+            || request.priority > data.priority
+            || request.retries > data.retries;
+        // Most such adds find the key ready, and change nothing.
+        let added = if phase == Phase::Ready && !asks_more {
+            Added::Merged
+        } else {
+            self.change_held(id, request, now)
+        };
+        self.count_add(added);
+        added
+    }
+
+    #[inline(never)]
+    fn change_held(&mut self, id: Id, request: &AddRequest, now: &Now<'_>) -> Added {
         let (phase, data, retries) = (self.keys.phase(id), self.keys.data(id), self.retries(id));
         let is_first = matches!(phase, Phase::Running(NextRun::NotAsked | NextRun::Removed));
         let mut sets_priority = request.priority > data.priority;
@@ -208,9 +225,7 @@ impl<K> State<K> {
         if request.reschedule || !phase.is_due() {
             self.ask(id, phase, request, now);
         }
-        let added = if is_first { Added::New } else { Added::Merged };
-        self.count_add(added);
-        added
+        if is_first { Added::New } else { Added::Merged }
     }
 
     #[inline]
