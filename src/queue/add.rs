@@ -70,8 +70,10 @@ impl<K: Hash + Eq + Clone + Send + Sync + 'static> Queue<K> {
     {
         let hash = self.shared.hash(key);
         let mut locked = self.lock();
-        let may_merge = !locked.state.is_closed() && !self.shared.merges_values;
-        if let Some(id) = locked.state.find(hash, key).filter(|_| may_merge) {
+        let state = &locked.state;
+        if let Some(id) =
+            state.find(hash, key).filter(|&id| state.may_keep_key(id) && !state.is_closed())
+        {
             return Ok(locked.state.merge(id, &AddRequest::PLAIN, &self.shared.clock.now()));
         }
         drop(locked);

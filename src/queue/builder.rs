@@ -459,7 +459,6 @@ impl<K: Hash + Eq + Clone + Send + Sync + 'static> QueueBuilder<K> {
                 backoff: self.backoff.on(&self.clock),
                 clock: self.clock,
                 strict_backoff: self.settings.strict_backoff,
-                merges_values: self.merge.is_some(),
                 hasher: ahash::RandomState::new(),
                 labeller: self.labeller,
                 _reactions: [

@@ -89,6 +89,11 @@ impl<K> State<K> {
         self.keys.find(hash, key).filter(|&id| self.keys.phase(id).is_held())
     }
 
+    /// Whether an add can do without its own copy of a held key.
+    pub fn may_keep_key(&self, id: Id) -> bool {
+        !self.values.are_merged() && self.keys.phase(id) != Phase::Running(NextRun::Removed)
+    }
+
     /// The retry count that an add of a held key finds. For a key that was removed, that is zero.
     pub fn retries(&self, id: Id) -> u32 {
         if self.keys.phase(id) == Phase::Running(NextRun::Removed) {

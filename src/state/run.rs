@@ -370,7 +370,12 @@ impl<K> State<K> {
                     (Hold::Brief, result.delay.min(brief))
                 }
             }
-            (outcome, _) if outcome.is_given_up() && is_strict => (Hold::Firm, result.first_delay),
+            (outcome, _) if outcome.is_given_up() && is_strict => {
+                // A debounce that outlasts the hold is the last edit, which a close must still run.
+                let is_debounced =
+                    schedule.added != Time::NEVER && schedule.wanted() > now + result.first_delay;
+                (if is_debounced { Hold::Brief } else { Hold::Firm }, result.first_delay)
+            }
             (outcome, _) if outcome.is_given_up() => (Hold::Brief, brief),
             _ => return schedule,
         };
@@ -379,6 +384,10 @@ impl<K> State<K> {
             return Schedule { not_before: now, ..schedule };
         }
         (schedule.hold, schedule.not_before) = (hold, rescheduled.min(now + time));
+        if let Some(retry) = schedule.retry.as_mut().filter(|_| schedule.not_before > now) {
+            // It asks for a token again when the hold is over.
+            retry.waits_for_token = false;
+        }
         if schedule.is_firm_retry() {
             // All else merges into the retry, and so waits for its token too.
             (schedule.timer, schedule.added) = (rescheduled, Time::NEVER);

@@ -6,7 +6,7 @@
 use std::mem::{replace, take};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
-use super::key::Status;
+use super::key::{NextRun, Phase, Status};
 use super::outbox::Outbox;
 use super::store::{ByKey, Entry, Id, Sparse};
 use crate::util::contain::Contained;
@@ -40,6 +40,7 @@ impl<K> Values<K> {
         K: Clone,
     {
         let Some(merge) = &self.merge else {
+            let is_older = is_older && held.status.phase != Phase::Running(NextRun::Removed);
             return outbox.drop_key(if is_older { key } else { replace(&mut held.key, key) });
         };
         let other = if held.status.phase.is_running() {

@@ -31,7 +31,6 @@ pub(crate) struct Shared<K> {
     pub clock: Clock,
     pub backoff: Backoff,
     pub strict_backoff: bool,
-    pub merges_values: bool,
     pub hasher: ahash::RandomState,
     pub labeller: Option<Box<dyn Labeller<K>>>,
     /// Fires when the queue closes in any way. Firing it closes the queue.
