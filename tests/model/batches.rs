@@ -1,210 +1,147 @@
-//! Batches and lingering: a real pool of one worker, kept in step with the reference.
-//!
-//! The handler shows each batch to the test, and waits to be told how to end it. After every step,
-//! the test waits for the batch that the reference expects, so the two threads never act at once.
-//! A batch that comes late is a hang. One that comes early shows in a later comparison.
+//! Random sequences with a pool: batches, lingering, halving, periodic work, drains and reports.
 
-use std::sync::Mutex;
-use std::sync::mpsc::{self, Receiver, Sender};
-use std::time::Duration;
-
-use requeue::{BatchContext, Failure, PoolStatus, Queue, Stats, ThreadPool};
-
-use crate::generate::Dice;
+use crate::driver::Driver;
+use crate::generate::{Dice, TICK};
 use crate::pair::Pair;
-use crate::script::{Batching, Key, Options, Step, Verdict};
-use crate::view::Handout;
-use crate::watchdog::{Watchdog, until};
-
-const PATIENCE: Duration = Duration::from_secs(20);
-
-/// How the handler ends a batch.
-#[derive(Clone, Debug)]
-struct Ending {
-    /// What it says about each key, through `fail` or `requeue_after`.
-    own: Vec<Verdict>,
-    /// The period that it gives to `repeat_every` for each key.
-    repeats: Vec<Option<Duration>>,
-    /// What it returns.
-    shared: Verdict,
-}
+use crate::reach::{Reached, Rule};
+use crate::script::{Batching, Curve, Ending, Purpose, Retries, Settings, Step, Verdict, Via};
+use crate::watchdog::Watchdog;
 
 #[test]
 fn batches_follow_the_rules() {
-    let mut seeds = fastrand::Rng::with_seed(crate::seed());
-    for _ in 0..crate::cases().div_ceil(6) {
-        let _watchdog = Watchdog::start();
-        let (mut dice, settings) = Dice::with_settings(seeds.u64(..));
-        let batching = Batching {
-            max_keys: dice.pick([1, 2, 3, 3, 5, usize::MAX]),
-            linger: dice.duration(),
-            per_group: settings.groups.is_some() && dice.percent(60),
-            max_retries: dice.pick([0, 1, 2, u32::MAX]),
-        };
-        let mut trace = Trace(vec![format!("{settings:?}"), format!("{batching:?}")]);
-
-        let mut pair = Pair::new(&settings);
-        for _ in 0..dice.pick([0, 5, 15]) {
-            pair.check(trace.note(dice.step()));
+    let reached = sequences(4, |seed| {
+        let (mut dice, settings) = Dice::with_settings(seed);
+        let batching = dice.batching(&settings);
+        let mut pair = Pair::traced(&settings);
+        let least = if batching.purpose == Purpose::UntilIdle { 10 } else { 0 };
+        for _ in 0..dice.pick([least, 10, 20]) {
+            pair.check(dice.step());
         }
-        trace.note("the pool starts");
         let mut driver = Driver::start(pair, batching);
-        for _ in 0..70 {
-            if !driver.batch.is_empty() && dice.percent(35) {
-                let ending = ending(&mut dice, driver.batch.len());
-                driver.end_batch(trace.note(ending));
-            } else {
-                driver.step(trace.note(dice.step_or_close()));
+        let closes_at = dice.rng.u8(20..120);
+        for step in 0..70 {
+            match (driver.batch_size(), dice.rng.u8(..100)) {
+                _ if step == closes_at => driver.step(Step::Close),
+                (keys @ 1.., 0..35) => end_call(&mut driver, &mut dice, keys),
+                (keys @ 1.., 35..45) => driver.act(dice.act(keys)),
+                _ => driver.step(dice.step_or_close()),
             }
         }
+        wind_up(driver, &mut dice)
+    });
+    reached.assert_has(&[
+        Rule::GivenUpWithProbe,
+        Rule::SlotsStayFixed,
+        Rule::KeptRequeueAfterGivingUp,
+        Rule::JobEndsRepeat,
+        Rule::RetryInDrain,
+        Rule::HandlerAddsInDrain,
+        Rule::EditAtEndOfDrain,
+        Rule::DrainGivesNoKeyUp,
+        Rule::FailedListOverflows,
+        Rule::AddTakesKeyOffFailedList,
+        Rule::JobFailsAloud,
+        Rule::OkCountsAsStopped,
+        Rule::TimedOutRunYields,
+        Rule::HaltedRunIsReady,
+        Rule::HalvedByTest,
+        Rule::HalvedByPanic,
+        Rule::HalvedByPermanentFailure,
+        Rule::HalvedAtLimit,
+        Rule::MarkLimitsBatch,
+    ]);
+}
+
+#[test]
+fn a_sink_that_fails_nearly_every_call_is_halved_by_the_rules() {
+    let reached = sequences(60, |seed| {
+        let mut dice = Dice::new(seed, 0..64, 2);
+        let settings = outage_settings(&mut dice);
+        let (max_keys, retries) =
+            (dice.pick([7, 20, 64]), dice.pick([Retries::AtMost(1), Retries::Forever]));
+        let batching = Batching { max_keys, retries, ..dice.batching(&settings) };
+        outage(&mut dice, &settings, batching, |dice| match dice.rng.u8(..100) {
+            0 => Verdict::Done,
+            1 => Verdict::GiveUp,
+            _ => Verdict::Retry,
+        })
+    });
+    reached.assert_has(&[Rule::DeadSinkIsSpared, Rule::HalvedWithNoLimit]);
+}
+
+#[test]
+fn a_long_outage_of_a_host_ends_a_job_but_not_a_service() {
+    let reached = sequences(60, |seed| {
+        let mut dice = Dice::new(seed, 0..12, 2);
+        let settings = outage_settings(&mut dice);
+        let batching = Batching { retries: Retries::Default, ..dice.batching(&settings) };
+        outage(&mut dice, &settings, batching, |dice| match dice.rng.u8(..100) {
+            0 => Verdict::Done,
+            1..4 => Verdict::Panic,
+            _ => Verdict::RetryGroup,
+        })
+    });
+    reached.assert_has(&[Rule::JobGivesHostUp, Rule::ServiceWaits]);
+}
+
+/// Runs one sequence for every so many cases.
+fn sequences(every: u32, sequence: impl Fn(u64) -> Reached) -> Reached {
+    let (mut seeds, mut reached) = (fastrand::Rng::with_seed(crate::seed()), Reached::default());
+    for _ in 0..crate::cases().div_ceil(every) {
+        let _watchdog = Watchdog::start();
+        reached.add(&sequence(seeds.u64(..)));
+    }
+    reached
+}
+
+fn outage_settings(dice: &mut Dice) -> Settings {
+    Settings {
+        backoff: Some(Curve::Constant(TICK)),
+        groups: dice.percent(50).then_some(2),
+        merges: dice.percent(50),
+        ..Settings::default()
     }
 }
 
-fn ending(dice: &mut Dice, keys: usize) -> Ending {
-    let mut own = || match dice.rng.u8(..6) {
-        0..2 => Verdict::Done,
-        2 => Verdict::Stopped,
-        _ => dice.verdict(),
-    };
-    let own = (0..keys).map(|_| own()).collect();
-    let chance = dice.pick([0, 0, 50]);
-    let repeats = (0..keys).map(|_| dice.percent(chance).then(|| dice.duration())).collect();
-    Ending { own, repeats, shared: if dice.percent(30) { dice.verdict() } else { Verdict::Done } }
-}
-
-/// The fields drop in this order, so that the handler is let go before the pool is joined.
-struct Driver {
-    endings: Sender<Ending>,
-    batches: Receiver<Vec<Handout>>,
-    pair: Pair,
-    _pool: ThreadPool<Key>,
+/// Keys keep coming, and every call fails as a whole.
+fn outage(
+    dice: &mut Dice,
+    settings: &Settings,
     batching: Batching,
-    /// What the handler has now. Empty while the worker is free.
-    batch: Vec<Handout>,
-}
-
-impl Driver {
-    fn start(mut pair: Pair, batching: Batching) -> Self {
-        let (show, batches) = mpsc::channel();
-        let (endings, told) = mpsc::channel();
-        let pool = spawn(&pair.queue, batching, show, told);
-        until(|| pool.status() != PoolStatus::Starting);
-        pair.ticket_patience = PATIENCE;
-        pair.reference.start_pool(batching);
-        let mut driver = Self { endings, batches, pair, _pool: pool, batching, batch: Vec::new() };
-        driver.compare();
-        driver
-    }
-
-    fn step(&mut self, step: Step) {
-        let reference = &self.pair.reference;
-        let is_free = self.batch.is_empty();
-        match step {
-            // These keys are added one at a time, so a free worker could get in between.
-            Step::AddAll(_, Some(Options { rate_limited: true, .. })) if is_free => {}
-            // The clock moves before the queue catches up. A free worker that looks in between may
-            // rightly take a batch without the keys that are coming due. A pause keeps it out.
-            Step::Advance(by) if is_free && reference.has_key_and_event_within(by) => {
-                if !reference.is_closed() {
-                    [Step::Pause, step, Step::Resume].into_iter().for_each(|s| self.pair.apply(s));
-                }
-            }
-            _ => self.pair.apply(step),
-        }
-        self.compare();
-    }
-
-    fn end_batch(&mut self, ending: Ending) {
-        let reference = &mut self.pair.reference;
-        let is_failure = |verdict| !matches!(verdict, Verdict::Done | Verdict::RequeueAfter(_));
-        let judge = |(index, Handout { key, .. })| {
-            let is_shared = !is_failure(ending.own[index]) && is_failure(ending.shared);
-            let verdict = if is_shared { ending.shared } else { ending.own[index] };
-            reference.judge(key, verdict, ending.repeats[index], self.batching.max_retries)
-        };
-        let ends: Vec<_> = self.batch.drain(..).enumerate().map(judge).collect();
-        reference.end_all(&ends);
-        self.endings.send(ending).expect("the handler waits");
-        let ended = |stats: Stats| stats.started - stats.running as u64;
-        let expected = ended(reference.stats());
-        until(|| ended(self.pair.queue.stats()) >= expected);
-        self.compare();
-    }
-
-    /// Waits for the next batch if one is due, and then compares everything.
-    fn compare(&mut self) {
-        if self.batch.is_empty() {
-            if let Some(batch) = self.pair.reference.take_batch() {
-                assert_eq!(self.batches.recv_timeout(PATIENCE).as_ref(), Ok(&batch));
-                self.batch = batch;
+    verdict: fn(&mut Dice) -> Verdict,
+) -> Reached {
+    let mut pair = Pair::traced(settings);
+    (0..100).for_each(|_| pair.apply(Step::Add(dice.key(), Via::Add)));
+    let mut driver = Driver::start(pair, Batching { linger: Default::default(), ..batching });
+    for _ in 0..150 {
+        match driver.batch_size() {
+            _ if dice.percent(15) => driver.step(Step::Add(dice.key(), Via::Add)),
+            0 => driver.step(Step::Advance(TICK)),
+            keys => {
+                let (own, shared) = (vec![Verdict::Done; keys], verdict(dice));
+                driver.end_call(Ending { own, shared, blames_a_row: false });
             }
         }
-        self.pair.compare();
     }
+    wind_up(driver, dice)
 }
 
-impl Drop for Driver {
-    fn drop(&mut self) {
-        self.pair.queue.close_now();
-    }
+fn end_call(driver: &mut Driver, dice: &mut Dice, keys: usize) {
+    dice.last_acts(keys).into_iter().for_each(|act| driver.act(act));
+    driver.end_call(dice.ending(keys));
 }
 
-fn spawn(
-    queue: &Queue<Key>,
-    batching: Batching,
-    show: Sender<Vec<Handout>>,
-    told: Receiver<Ending>,
-) -> ThreadPool<Key> {
-    let told = Mutex::new(told);
-    let handler = move |keys: &[Key], context: &BatchContext<Key>| {
-        let handout = |(index, &key)| {
-            let run = context.context_of(index);
-            Handout { key, retries: run.retries(), priority: run.priority() }
-        };
-        show.send(keys.iter().enumerate().map(handout).collect())?;
-        let ending = told.lock().expect("nothing panics with it").recv()?;
-        for (index, &verdict) in ending.own.iter().enumerate() {
-            let run = context.context_of(index);
-            ending.repeats[index].into_iter().for_each(|period| run.repeat_every(period));
-            match (verdict, run.check()) {
-                (Verdict::RequeueAfter(delay), _) => run.requeue_after(delay),
-                (Verdict::Stopped, Err(stopped)) => context.fail(index, stopped),
-                _ => result(verdict).unwrap_or_else(|failure| context.fail(index, failure)),
-            }
-        }
-        result(ending.shared)
-    };
-    let pool = ThreadPool::builder(queue).workers(1).max_retries(batching.max_retries);
-    let pool = pool.batches(batching.max_keys).linger(batching.linger);
-    if batching.per_group { pool.per_group() } else { pool }.spawn(handler).expect("a pool starts")
-}
-
-fn result(verdict: Verdict) -> Result<(), Failure> {
-    Err(match verdict {
-        Verdict::Done | Verdict::RequeueAfter(_) => return Ok(()),
-        Verdict::Retry | Verdict::Dropped | Verdict::Stopped => "failed".into(),
-        Verdict::RetryAfter(delay) => Failure::retry_after("failed", delay),
-        Verdict::RetryGroup => Failure::retry_group("down"),
-        Verdict::GiveUp => Failure::permanent("failed"),
-        Verdict::Postpone(delay) => Failure::postpone("not now", delay),
-        Verdict::PostponeGroup(delay) => Failure::postpone_group("not now", delay),
-    })
-}
-
-/// Prints the steps of a sequence that fails.
-struct Trace(Vec<String>);
-
-impl Trace {
-    fn note<T: std::fmt::Debug>(&mut self, step: T) -> T {
-        self.0.push(format!("{step:?}"));
-        step
-    }
-}
-
-impl Drop for Trace {
-    fn drop(&mut self) {
-        if std::thread::panicking() {
-            eprintln!("{}", self.0.join("\n"));
+/// Ends the pool by a drain or a halt.
+fn wind_up(mut driver: Driver, dice: &mut Dice) -> Reached {
+    driver.step(dice.pick([Step::Close, Step::Close, Step::CloseNow]));
+    for round in 0.. {
+        match driver.batch_size() {
+            // A drain can go on for good, with retries that have no delay or keys that wait for a rate.
+            _ if round == 20 => driver.step(Step::CloseNow),
+            0 if driver.is_over() => break,
+            0 => driver.step(Step::End(0, dice.verdict())),
+            keys => end_call(&mut driver, dice, keys),
         }
     }
+    driver.into_reached()
 }

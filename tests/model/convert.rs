@@ -3,10 +3,10 @@
 use std::time::Duration;
 
 use requeue::{
-    AddOptions, Backoff, GroupLimits, Groups, KeyInfo, KeyState, ManualClock, Queue, Rate,
+    AddError, AddOptions, Backoff, GroupLimits, Groups, KeyInfo, KeyState, ManualClock, Queue, Rate,
 };
 
-use crate::script::{Curve, GroupName, Key, Limits, Options, Pace, Saved, Settings};
+use crate::script::{Curve, GroupName, Item, Key, Limits, Options, Pace, Saved, Settings, Value};
 
 pub fn add_options(given: Options) -> AddOptions {
     let mut options = AddOptions::new().priority(given.priority).retries(given.retries);
@@ -32,7 +32,7 @@ pub fn add_options(given: Options) -> AddOptions {
 pub fn queue(
     settings: &Settings,
     clock: &ManualClock,
-) -> (Queue<Key>, Option<Groups<GroupName, Key>>) {
+) -> (Queue<Item>, Option<Groups<GroupName, Item>>) {
     let mut builder = Queue::builder().manual_clock(clock);
     if let Some(curve) = settings.backoff {
         builder = builder.backoff(backoff(curve));
@@ -64,10 +64,18 @@ pub fn queue(
     if settings.time_waits {
         builder = builder.time_waits();
     }
+    if let Some(keys) = settings.keep_failed {
+        builder = builder.keep_failed(keys);
+    }
+    if settings.merges {
+        builder = builder.merge_with(|older: &mut Item, newer| {
+            older.value = Value { sum: older.value.sum + newer.value.sum, ..newer.value };
+        });
+    }
     let Some(count) = settings.groups else {
         return (builder.build().expect("the settings are valid"), None);
     };
-    let built = builder.build_grouped(move |key: &Key| key % count);
+    let built = builder.build_grouped(move |item: &Item| item.key % count);
     let (queue, groups) = built.expect("the settings are valid");
     (queue, Some(groups))
 }
@@ -89,13 +97,26 @@ pub fn group_limits(given: Limits) -> GroupLimits {
     limits
 }
 
-pub fn key_info(key: Key, saved: Saved) -> KeyInfo<Key> {
-    let mut info = KeyInfo::new(key);
+pub fn key_info(key: Key, value: Value, saved: Saved) -> KeyInfo<Item> {
+    let mut info = KeyInfo::new(Item::new(key, value));
     (info.priority, info.retries) = (saved.priority, saved.retries);
     (info.due_in, info.delayed_by) = (saved.due_in, saved.delayed_by);
     // `restore` must ignore this.
     info.state = [KeyState::Ready, KeyState::Delayed, KeyState::Running][key as usize % 3];
     info
+}
+
+/// A refusal as the reference gives it. It must hand back the value that was offered.
+pub fn refusal(error: AddError<Item>, offered: Value) -> AddError<Key> {
+    let is_full = matches!(error, AddError::Full(_));
+    let Item { key, value } = error.into_key();
+    assert_eq!(value, offered);
+    if is_full { AddError::Full(key) } else { AddError::Closed(key) }
+}
+
+/// Unwinds without a word on the terminal.
+pub fn panic_quietly() -> ! {
+    std::panic::resume_unwind(Box::new("the script says so"))
 }
 
 fn rate(pace: Pace) -> Rate {

@@ -1,7 +1,8 @@
 //! Random settings and steps.
 //!
 //! Keys are few, so that requests meet. Durations are mostly small multiples of one tick, so that
-//! deadlines tie. Each sequence leaves some kinds of step out and makes others frequent, because a
+//! deadlines tie. Some ticks divide the times that the rules name: 1 s, 30 s and an hour.
+//! Each sequence leaves some kinds of step out and makes others frequent, because a
 //! rule about two rare steps would hardly be reached in an even mix.
 //!
 //! proptest draws one seed a step, and shrinks a failure by leaving steps out. A tree of strategies
@@ -16,12 +17,14 @@ use proptest::prelude::{Strategy, any};
 use requeue::DelayReason;
 
 use crate::script::{
-    Curve, GroupStep, Key, Limits, Options, Pace, Saved, Settings, Step, Verdict, Via,
+    Act, Batching, Curve, Ending, GroupStep, Key, Limits, Options, Pace, Purpose, Retries, Saved,
+    Settings, Step, Verdict, Via,
 };
 
 /// The first delay of the default backoff.
 pub const TICK: Duration = Duration::from_millis(5);
 const NANO: Duration = Duration::from_nanos(1);
+const SECOND: Duration = Duration::from_secs(1);
 
 /// A closed queue accepts no keys, so it soon has nothing left to show.
 const STEPS_AFTER_CLOSE: usize = 20;
@@ -52,7 +55,8 @@ const BASIC_STEPS: [(usize, Maker<Step>); 5] = [
     (1, |dice| dice.pick([Step::WaitIdle, Step::WaitSettled])),
 ];
 
-const OTHER_STEPS: [(usize, Maker<Step>); 8] = [
+const OTHER_STEPS: [(usize, Maker<Step>); 9] = [
+    (1, |_| Step::TakeFailed),
     (1, |_| Step::Flush),
     (1, |dice| Step::Remove(dice.key())),
     (2, |dice| Step::Track(dice.key())),
@@ -75,7 +79,17 @@ const GROUP_STEPS: [(usize, Maker<Step>); 3] = [
     }),
 ];
 
-const VERDICTS: [(usize, Maker<Verdict>); 8] = [
+const OUTAGE_STEPS: [(usize, Maker<Step>); 3] = [
+    (6, |dice| Step::Advance(dice.duration())),
+    (1, |dice| Step::Remove(dice.key())),
+    (4, |dice| {
+        let later = Options { after: Some(dice.tick * 4), reschedule: true, ..Options::default() };
+        Step::Add(dice.key(), Via::AddWith(later))
+    }),
+];
+
+const VERDICTS: [(usize, Maker<Verdict>); 9] = [
+    (1, |_| Verdict::Panic),
     (2, |_| Verdict::Done),
     (1, |_| Verdict::GiveUp),
     (2, |_| Verdict::RetryGroup),
@@ -105,6 +119,8 @@ pub struct Dice {
     steps: Vec<Maker<Step>>,
     verdicts: Vec<Maker<Verdict>>,
     chances: Chances,
+    /// The period that most repeats have, so that their slots stay fixed.
+    period: Option<Duration>,
 }
 
 impl Dice {
@@ -125,6 +141,7 @@ impl Dice {
                 interrupt: 20,
                 tracked: 30,
             },
+            period: None,
         }
     }
 
@@ -132,7 +149,7 @@ impl Dice {
     pub fn with_settings(seed: u64) -> (Self, Settings) {
         let mut dice = Self::new(seed, 0..1, 1);
         // With the shortest tick, most tokens fall between nanoseconds.
-        dice.tick = dice.pick([TICK, TICK, NANO]);
+        dice.tick = dice.pick([TICK, NANO, SECOND / 2, SECOND, SECOND * 15, SECOND * 1800]);
         let settings = dice.settings();
         dice.groups = settings.group_count();
         dice.keys.end = dice.groups * dice.pick([1, 2, 3, 4, 6]);
@@ -154,7 +171,19 @@ impl Dice {
             interrupt: chance(),
             tracked: chance(),
         };
+        dice.period = dice.percent(40).then(|| dice.duration());
+        let settings = if dice.percent(15) { dice.outage(settings) } else { settings };
         (dice, settings)
+    }
+
+    /// Makes hosts fail often, probes hang for about 30 s, and keys stay away for about an hour.
+    fn outage(&mut self, settings: Settings) -> Settings {
+        self.tick = self.pick([SECOND * 15, SECOND * 1800]);
+        self.verdicts.extend([(|_| Verdict::RetryGroup) as Maker<Verdict>; 30]);
+        self.steps = repeat(&BASIC_STEPS, || 1);
+        self.steps.extend(repeat(&OUTAGE_STEPS, || 1));
+        let backoff = Some(Curve::Constant(self.pick([Duration::ZERO, TICK, SECOND * 15])));
+        Settings { backoff, retry_rate: None, run_rate: None, group_limits: None, ..settings }
     }
 
     /// Any step but a close.
@@ -188,6 +217,8 @@ impl Dice {
             strict_backoff: self.percent(35),
             cooldown: self.percent(30).then(|| self.duration()),
             time_waits: self.percent(20),
+            merges: self.percent(45),
+            keep_failed: self.percent(30).then(|| self.rng.usize(..3)),
         }
     }
 
@@ -202,7 +233,7 @@ impl Dice {
         }
     }
 
-    fn key(&mut self) -> Key {
+    pub fn key(&mut self) -> Key {
         self.rng.u32(self.keys.clone())
     }
 
@@ -283,7 +314,11 @@ impl Dice {
     pub fn duration(&mut self) -> Duration {
         let tick = self.tick;
         match self.rng.u8(..64) {
-            0..56 => tick * self.pick([0, 1, 1, 2, 2, 3, 4]),
+            0..53 => tick * self.pick([0, 1, 1, 2, 2, 3, 4]),
+            53..56 => {
+                let named = SECOND * self.pick([1, 30, 3600]);
+                self.pick([named - NANO, named, named, named + NANO])
+            }
             56..61 => self.pick([NANO, tick - NANO, tick / 3, tick / 3 + NANO]),
             61..63 => tick * 20,
             _ => Duration::MAX,
@@ -296,6 +331,74 @@ impl Dice {
 
     pub fn pick<T, const N: usize>(&mut self, choices: [T; N]) -> T {
         self.rng.choice(choices).expect("there is a choice")
+    }
+}
+
+/// What only a pool has.
+impl Dice {
+    pub fn batching(&mut self, settings: &Settings) -> Batching {
+        use Retries::{AtMost, Default, Forever};
+        let purpose =
+            self.pick([Purpose::Service, Purpose::Service, Purpose::Feed, Purpose::UntilIdle]);
+        Batching {
+            max_keys: self.pick([1, 2, 3, 3, 5, usize::MAX]),
+            // Such a job stops lingering just after its start, at a moment that a test cannot see.
+            linger: if purpose == Purpose::UntilIdle { Duration::ZERO } else { self.duration() },
+            per_group: settings.groups.is_some() && self.percent(60),
+            retries: self.pick([
+                AtMost(0),
+                AtMost(0),
+                AtMost(1),
+                AtMost(1),
+                AtMost(2),
+                Default,
+                Forever,
+            ]),
+            purpose,
+            bisects: self.percent(50),
+            times_out: self.percent(15),
+            has_hook: self.percent(60),
+        }
+    }
+
+    /// What a handler with so many keys does in the middle of a call.
+    pub fn act(&mut self, keys: usize) -> Act {
+        let index = self.rng.usize(..keys);
+        match self.rng.u8(..8) {
+            0..4 => Act::Add(self.key(), self.options()),
+            4 => Act::RequeueAfter(index, self.duration()),
+            5 => Act::RepeatEvery(index, self.duration()),
+            _ => Act::ShouldStop(self.percent(75).then_some(index)),
+        }
+    }
+
+    /// What it does just before it returns.
+    pub fn last_acts(&mut self, keys: usize) -> Vec<Act> {
+        let mut acts = Vec::new();
+        for index in 0..keys {
+            let period = self.period.filter(|_| self.percent(60));
+            acts.extend(period.map(|period| Act::RepeatEvery(index, period)));
+        }
+        acts.extend(self.percent(25).then(|| self.act(keys)));
+        acts
+    }
+
+    pub fn ending(&mut self, keys: usize) -> Ending {
+        let fails_as_a_whole = self.percent(45);
+        let mut own = || match (self.rng.u8(..8), self.verdict()) {
+            _ if fails_as_a_whole && self.percent(75) => Verdict::Done,
+            (0, _) | (_, Verdict::Panic) => Verdict::Stopped,
+            (1..3, _) => Verdict::Done,
+            (3, _) => Verdict::RequeueAfter(self.duration()),
+            (_, verdict) => verdict,
+        };
+        let own = (0..keys).map(|_| own()).collect();
+        let shared = match self.rng.u8(..8) {
+            _ if !fails_as_a_whole => Verdict::Done,
+            0 => Verdict::Stopped,
+            _ => self.verdict(),
+        };
+        Ending { own, shared, blames_a_row: self.percent(40) }
     }
 }
 

@@ -1,29 +1,35 @@
 //! Takes each step on the real queue and on the reference, and panics where they differ.
 
+use std::panic::catch_unwind;
 use std::time::Duration;
 
 use requeue::{
     AddError, Added, EnqueueError, Groups, KeyState, ManualClock, Queue, TakeError, Task, Ticket,
 };
 
-use crate::convert::{self, add_options};
+use crate::convert::{self, add_options, panic_quietly, refusal};
 use crate::reference::Reference;
-use crate::script::{GroupName, GroupStep, Key, Options, Settings, Step, Verdict, Via};
-use crate::view::{Answer, Handout, Row};
+use crate::script::{
+    GroupName, GroupStep, Item, Key, Options, Settings, Source, Step, Value, Verdict, Via,
+};
+use crate::trace::Trace;
+use crate::view::{Answer, Handout, Loss, Row};
 
 pub struct Pair {
     pub reference: Reference,
-    pub queue: Queue<Key>,
+    pub queue: Queue<Item>,
     /// How long to wait for a ticket that must have its answer. Zero, unless other threads give it.
     pub ticket_patience: Duration,
-    groups: Option<Groups<GroupName, Key>>,
+    pub trace: Trace,
+    groups: Option<Groups<GroupName, Item>>,
     group_count: u32,
     clock: ManualClock,
     /// The runs in progress, newest last.
-    tasks: Vec<Task<Key>>,
+    tasks: Vec<Task<Item>>,
     /// The tickets that had no answer at the last comparison, with their numbers in the reference.
     tickets: Vec<(usize, Ticket)>,
     comparisons: u32,
+    values: u64,
 }
 
 impl Pair {
@@ -34,13 +40,28 @@ impl Pair {
             reference: Reference::new(settings),
             queue,
             ticket_patience: Duration::ZERO,
+            trace: Trace::default(),
             groups,
             group_count: settings.group_count(),
             clock,
             tasks: Vec::new(),
             tickets: Vec::new(),
             comparisons: 0,
+            values: 0,
         }
+    }
+
+    /// A pair that prints its steps if it fails.
+    pub fn traced(settings: &Settings) -> Self {
+        let mut trace = Trace::on();
+        trace.note(settings);
+        Self { trace, ..Self::new(settings) }
+    }
+
+    /// A value that no other add has.
+    pub fn next_value(&mut self) -> Value {
+        self.values += 1;
+        Value { sum: self.values.pow(3), newest: self.values }
     }
 
     /// Takes a step, and compares its result and the whole state after it.
@@ -51,13 +72,16 @@ impl Pair {
 
     /// Takes a step, and compares only its result.
     pub fn apply(&mut self, step: Step) {
+        self.trace.note(step);
         let (queue, reference) = (&self.queue, &mut self.reference);
         match step {
             Step::Add(key, via) => self.add(key, via),
             Step::AddAll(keys, options) => self.add_all(&keys, options),
             Step::Restore(key, saved) => {
-                let restored = queue.restore(convert::key_info(key, saved));
-                assert_eq!(restored, reference.restore(key, saved));
+                let value = self.next_value();
+                let restored = self.queue.restore(convert::key_info(key, value, saved));
+                let restored = restored.map_err(|error| refusal(error, value));
+                assert_eq!(restored, self.reference.restore(key, value, saved));
             }
             Step::Remove(key) => assert_eq!(queue.remove(&key), reference.remove(key)),
             Step::Cancel(key) => assert_eq!(queue.cancel(&key), reference.cancel(key)),
@@ -75,6 +99,10 @@ impl Pair {
             Step::Flush => {
                 queue.flush();
                 reference.flush();
+            }
+            Step::TakeFailed => {
+                let failed = Vec::from_iter(queue.take_failed().into_iter().map(Loss::from));
+                assert_eq!(failed, reference.take_failed());
             }
             Step::Pause => {
                 queue.pause();
@@ -122,8 +150,13 @@ impl Pair {
         assert_eq!(queue.stats(), reference.stats());
         assert_eq!(queue.is_closed(), reference.is_closed());
         assert_eq!(queue.is_paused(), reference.is_paused());
+        reference.assert_values_add_up();
         for task in &self.tasks {
-            assert_eq!(task.is_interrupted(), reference.is_interrupted(*task.key()), "interrupted");
+            assert_eq!(
+                task.is_interrupted(),
+                reference.is_interrupted(task.key().key),
+                "interrupted"
+            );
         }
         compare_tickets(&mut self.tickets, reference, self.ticket_patience);
 
@@ -159,7 +192,7 @@ impl Pair {
     }
 
     pub fn end(&mut self, key: Key, verdict: Verdict) {
-        let place = self.tasks.iter().position(|task| *task.key() == key);
+        let place = self.tasks.iter().position(|task| task.key().key == key);
         self.end_task(place.expect("the key is running"), verdict);
     }
 
@@ -195,7 +228,7 @@ impl Pair {
         compare_tickets(&mut tickets, &reference, Duration::ZERO);
         for (task, verdict) in tasks.into_iter().zip([Verdict::Done, Verdict::Retry].iter().cycle())
         {
-            reference.end(*task.key(), *verdict);
+            reference.end(task.key().key, *verdict);
             give_verdict(task, *verdict);
             compare_tickets(&mut tickets, &reference, Duration::ZERO);
         }
@@ -203,45 +236,53 @@ impl Pair {
     }
 
     fn add(&mut self, key: Key, via: Via) {
-        let expected = self.reference.add(key, via.options());
-        let queue = &self.queue;
-        let enqueuer = || queue.enqueuer(|key: &Key| Ok(Some(*key)));
+        let value = self.next_value();
+        let source = if matches!(via, Via::AddRef) { Source::Borrowed } else { Source::Producer };
+        let expected = self.reference.add(key, value, via.options(), source);
+        let (queue, item) = (&self.queue, Item::new(key, value));
+        let enqueuer = || queue.enqueuer(|item: &Item| Ok(Some(item.clone())));
         let added = match via {
             Via::AddTracked(options) => {
-                let ticket = queue.add_tracked(key, add_options(options));
+                let ticket = queue.add_tracked(item, add_options(options));
+                let ticket = ticket.map_err(|error| refusal(error, value));
                 assert_eq!(ticket.as_ref().err(), expected.as_ref().err());
                 return self
                     .tickets
                     .extend(ticket.map(|ticket| (self.reference.track(key), ticket)));
             }
-            Via::TryAdd => queue.try_add(key),
-            Via::AddWith(options) => queue.add_with(key, add_options(options)),
+            Via::TryAdd => queue.try_add(item),
+            Via::AddWith(options) => queue.add_with(item, add_options(options)),
             Via::EnqueueWith(options) => {
-                enqueued(enqueuer().enqueue_with(&key, add_options(options)))
+                enqueued(enqueuer().enqueue_with(&item, add_options(options)))
             }
             // The others would wait for room for good.
             _ if expected == Err(AddError::Full(key)) => {
-                queue.add_with(key, add_options(via.options()))
+                queue.add_with(item, add_options(via.options()))
             }
-            Via::Add => queue.add(key),
-            Via::AddRef => queue.add_ref(&key),
-            Via::AddAfter(delay) => queue.add_after(key, delay),
-            Via::AddRateLimited => queue.add_rate_limited(key),
-            Via::Enqueue => enqueued(enqueuer().enqueue(&key)),
+            Via::Add => queue.add(item),
+            Via::AddRef => queue.add_ref(&item),
+            Via::AddAfter(delay) => queue.add_after(item, delay),
+            Via::AddRateLimited => queue.add_rate_limited(item),
+            Via::Enqueue => enqueued(enqueuer().enqueue(&item)),
         };
-        assert_eq!(added, expected);
+        assert_eq!(added.map_err(|error| refusal(error, value)), expected);
     }
 
+    /// Both sides must also leave the same keys unread.
     pub fn add_all(&mut self, keys: &[Key], options: Option<Options>) {
-        let expected = self.reference.add_all(keys, options.unwrap_or_default());
-        let keys = keys.iter().copied();
+        let given = Vec::from_iter(keys.iter().map(|&key| (key, self.next_value())));
+        let mut unread = given.iter().copied();
+        let expected = self.reference.add_all(unread.by_ref(), options.unwrap_or_default());
+        let mut items = given.iter().map(|&(key, value)| Item::new(key, value));
         // `add_all` would wait for room for good.
         let added = if options.is_none() && !matches!(expected, Err(AddError::Full(_))) {
-            self.queue.add_all(keys)
+            self.queue.add_all(items.by_ref())
         } else {
-            self.queue.add_all_with(keys, add_options(options.unwrap_or_default()))
+            self.queue.add_all_with(items.by_ref(), add_options(options.unwrap_or_default()))
         };
-        assert_eq!(added, expected);
+        assert_eq!(items.len(), unread.len());
+        let (_, last_read) = given[given.len() - unread.len() - 1];
+        assert_eq!(added.map_err(|error| refusal(error, last_read)), expected);
     }
 
     fn change_group(&mut self, group: GroupName, step: GroupStep) {
@@ -258,7 +299,7 @@ impl Pair {
         }
     }
 
-    fn take_by(&mut self, take: fn(&Queue<Key>) -> Result<Task<Key>, TakeError>) -> Option<Key> {
+    fn take_by(&mut self, take: fn(&Queue<Item>) -> Result<Task<Item>, TakeError>) -> Option<Key> {
         let taken = take(&self.queue);
         let handout = taken.as_ref().map(Handout::from).map_err(|&error| error);
         assert_eq!(handout, self.reference.take(1, false).map(|batch| batch[0]));
@@ -268,12 +309,12 @@ impl Pair {
 
     fn end_task(&mut self, place: usize, verdict: Verdict) {
         let task = self.tasks.remove(place);
-        self.reference.end(*task.key(), verdict);
+        self.reference.end(task.key().key, verdict);
         give_verdict(task, verdict);
     }
 }
 
-fn give_verdict(task: Task<Key>, verdict: Verdict) {
+fn give_verdict(task: Task<Item>, verdict: Verdict) {
     match verdict {
         Verdict::Done => task.done(),
         Verdict::RequeueAfter(delay) => task.requeue_after(delay),
@@ -284,6 +325,10 @@ fn give_verdict(task: Task<Key>, verdict: Verdict) {
         Verdict::Postpone(delay) => task.postpone(delay),
         Verdict::PostponeGroup(delay) => task.postpone_group(delay),
         Verdict::Dropped => drop(task),
+        Verdict::Panic => drop(catch_unwind(move || {
+            let _task = task;
+            panic_quietly()
+        })),
         Verdict::Stopped => unreachable!("a task has no such verdict"),
     }
 }
@@ -298,7 +343,7 @@ fn compare_tickets(tickets: &mut Vec<(usize, Ticket)>, reference: &Reference, pa
     });
 }
 
-fn enqueued(result: Result<Option<Added>, EnqueueError<Key>>) -> Result<Added, AddError<Key>> {
+fn enqueued(result: Result<Option<Added>, EnqueueError<Item>>) -> Result<Added, AddError<Item>> {
     match result {
         Ok(Some(added)) => Ok(added),
         Err(EnqueueError::Add(error)) => Err(error),

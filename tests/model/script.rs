@@ -2,10 +2,32 @@
 
 use std::time::Duration;
 
-use requeue::DelayReason;
+use requeue::{DelayReason, Keyed};
 
 pub type Key = u32;
 pub type GroupName = u32;
+
+/// What the real queue holds.
+pub type Item = Keyed<Key, Value>;
+
+/// Each add brings a value of its own. A merge adds up the sums.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Value {
+    pub sum: u64,
+    /// The number of the newest add in it, which shows the order of a merge.
+    pub newest: u64,
+}
+
+/// Where an added key comes from.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Source {
+    Producer,
+    /// `add_ref`.
+    Borrowed,
+    /// `restore`.
+    Saved,
+    Handler,
+}
 
 #[derive(Clone, Debug, Default)]
 pub struct Settings {
@@ -23,6 +45,9 @@ pub struct Settings {
     pub strict_backoff: bool,
     pub cooldown: Option<Duration>,
     pub time_waits: bool,
+    /// Whether it has `merge_with`.
+    pub merges: bool,
+    pub keep_failed: Option<usize>,
 }
 
 impl Settings {
@@ -38,7 +63,49 @@ pub struct Batching {
     pub max_keys: usize,
     pub linger: Duration,
     pub per_group: bool,
-    pub max_retries: u32,
+    pub retries: Retries,
+    pub purpose: Purpose,
+    /// Whether it has a `bisect_if`, which a failure passes if it blames a row.
+    pub bisects: bool,
+    /// Whether its `run_timeout` is so short that every run is past it.
+    pub times_out: bool,
+    pub has_hook: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Retries {
+    Default,
+    AtMost(u32),
+    Forever,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Purpose {
+    Service,
+    /// A job that ends as soon as it is idle.
+    UntilIdle,
+    /// A job whose feed goes on until the queue closes.
+    Feed,
+}
+
+/// What a handler does during a call. A number is the place of a key in its batch.
+#[derive(Clone, Copy, Debug)]
+pub enum Act {
+    Add(Key, Options),
+    /// With `None`, it asks the context of the whole batch.
+    ShouldStop(Option<usize>),
+    RequeueAfter(usize, Duration),
+    RepeatEvery(usize, Duration),
+}
+
+/// How a handler ends a call.
+#[derive(Clone, Debug)]
+pub struct Ending {
+    /// What it says about each key, through `fail` or `requeue_after`.
+    pub own: Vec<Verdict>,
+    /// What it returns.
+    pub shared: Verdict,
+    pub blames_a_row: bool,
 }
 
 /// The arguments of `GroupLimits`.
@@ -88,6 +155,7 @@ pub enum Step {
     SetPriority(Key, i32),
     Track(Key),
     Flush,
+    TakeFailed,
     Pause,
     Resume,
     /// Does nothing on a queue without groups.
@@ -164,6 +232,8 @@ pub enum Verdict {
     PostponeGroup(Duration),
     /// The task is dropped without a verdict.
     Dropped,
+    /// The handler panics, or the holder of the task.
+    Panic,
     /// A handler fails with `Stopped`, if it was told to stop. Only a pool has this.
     Stopped,
 }

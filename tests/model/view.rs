@@ -2,21 +2,25 @@
 
 use std::time::Duration;
 
-use requeue::{DelayReason, KeyInfo, KeyState, Task, Ticket, TicketError};
+use requeue::{
+    DelayReason, Failed, KeyInfo, KeyState, Outcome, Report, Stats, Task, Ticket, TicketError,
+};
 
-use crate::script::Key;
+use crate::script::{Item, Key, Value};
 
 /// What a task tells its holder.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Handout {
     pub key: Key,
+    pub value: Value,
     pub retries: u32,
     pub priority: i32,
 }
 
-impl From<&Task<Key>> for Handout {
-    fn from(task: &Task<Key>) -> Self {
-        Self { key: *task.key(), retries: task.retries(), priority: task.priority() }
+impl From<&Task<Item>> for Handout {
+    fn from(task: &Task<Item>) -> Self {
+        let Item { key, value } = *task.key();
+        Self { key, value, retries: task.retries(), priority: task.priority() }
     }
 }
 
@@ -46,6 +50,7 @@ impl Answer {
 #[derive(Debug, PartialEq)]
 pub struct Row {
     pub key: Key,
+    pub value: Value,
     pub state: KeyState,
     pub retries: u32,
     pub priority: i32,
@@ -54,16 +59,79 @@ pub struct Row {
     pub running_for: Duration,
 }
 
-impl From<KeyInfo<Key>> for Row {
-    fn from(info: KeyInfo<Key>) -> Self {
+impl From<KeyInfo<Item>> for Row {
+    fn from(info: KeyInfo<Item>) -> Self {
         Self {
-            key: info.key,
+            key: info.key.key,
+            value: info.key.value,
             state: info.state,
             retries: info.retries,
             priority: info.priority,
             due_in: info.due_in,
             delayed_by: info.delayed_by,
             running_for: info.running_for,
+        }
+    }
+}
+
+/// A key that a pool gave up.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Loss {
+    pub key: Key,
+    pub value: Value,
+    pub retries: u32,
+    pub is_permanent: bool,
+}
+
+impl From<Failed<Item>> for Loss {
+    fn from(Failed { key: Item { key, value }, failure, retries, .. }: Failed<Item>) -> Self {
+        Self { key, value, retries, is_permanent: failure.is_permanent() }
+    }
+}
+
+/// A pool's report.
+#[derive(Debug, PartialEq)]
+pub struct Summary {
+    pub unfinished: Vec<Row>,
+    pub failed: Vec<Loss>,
+    pub stats: Stats,
+    pub is_complete: bool,
+}
+
+impl From<Report<Item>> for Summary {
+    fn from(report: Report<Item>) -> Self {
+        Self {
+            is_complete: report.is_complete(),
+            unfinished: report.unfinished.into_iter().map(Row::from).collect(),
+            failed: report.failed.into_iter().map(Loss::from).collect(),
+            stats: report.stats,
+        }
+    }
+}
+
+/// What a hook is told about a run.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Told {
+    Succeeded,
+    Retrying,
+    GaveUp,
+    Unfinished,
+    Postponed,
+    Removed,
+    Interrupted,
+}
+
+impl From<Outcome<'_>> for Told {
+    fn from(outcome: Outcome<'_>) -> Self {
+        match outcome {
+            Outcome::Succeeded => Self::Succeeded,
+            Outcome::Retrying(_) => Self::Retrying,
+            Outcome::GaveUp(_) => Self::GaveUp,
+            Outcome::Unfinished(_) => Self::Unfinished,
+            Outcome::Postponed(_) => Self::Postponed,
+            Outcome::Removed(_) => Self::Removed,
+            Outcome::Interrupted(_) => Self::Interrupted,
+            other => panic!("the reference does not know {other:?}"),
         }
     }
 }

@@ -70,7 +70,7 @@ fn a_long_add_all_and_a_flood_of_due_keys_keep_their_order() {
     let settings = Settings { groups: Some(3), capacity: Some(700), ..settings() };
     let mut pair = Pair::new(&settings);
     let mut rng = fastrand::Rng::with_seed(crate::seed());
-    // Each is several times the 256 keys that one hold of the lock deals with.
+    // Several times as many come due as the 256 that one hold of the lock deals with.
     let keys: Vec<_> = (0..1500).map(|_| rng.u32(..1000)).collect();
     pair.add_all(&keys[..512], None);
     pair.add_all(&keys, Some(Options { priority: 1, ..Options::default() }));

@@ -9,21 +9,20 @@ use requeue::KeyState::{Delayed, Ready, Running};
 use super::FILLER_PRIORITY;
 use crate::generate::TICK;
 use crate::pair::Pair;
-use crate::reference::Kind;
 use crate::script::{GroupStep, Key, Limits, Options, Saved, Settings, Step, Verdict, Via};
 use crate::view::Row;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Role {
-    /// It has this request, or with `None` is ready.
-    Waits(Option<Kind>),
+    /// It waits for this, or with `None` is ready.
+    Waits(Option<DelayReason>),
     WaitsForRetryToken,
     WaitsInPausedGroup,
     /// Without a cooldown, it is ready.
     WaitsOutCooldown,
     /// It is not held, but its last run ended lately.
     OnlyCools,
-    Runs(Option<Kind>),
+    Runs(Option<DelayReason>),
     RunsWithRerunDue,
     RunsRemoved,
     RunsInterrupted,
@@ -33,21 +32,21 @@ pub enum Role {
 
 pub const ROLES: [Role; 21] = [
     Role::Waits(None),
-    Role::Waits(Some(Kind::Timer)),
-    Role::Waits(Some(Kind::Debounce)),
+    Role::Waits(Some(DelayReason::Timer)),
+    Role::Waits(Some(DelayReason::Debounce)),
     Role::Waits(None),
-    Role::Waits(Some(Kind::RateLimited)),
-    Role::Waits(Some(Kind::Retry)),
-    Role::Waits(Some(Kind::Postponement)),
+    Role::Waits(Some(DelayReason::RateLimit)),
+    Role::Waits(Some(DelayReason::Retry)),
+    Role::Waits(Some(DelayReason::Postponed)),
     Role::Waits(None),
     Role::WaitsForRetryToken,
     Role::WaitsInPausedGroup,
     Role::WaitsOutCooldown,
     Role::OnlyCools,
     Role::Runs(None),
-    Role::Runs(Some(Kind::Timer)),
-    Role::Runs(Some(Kind::Debounce)),
-    Role::Runs(Some(Kind::RateLimited)),
+    Role::Runs(Some(DelayReason::Timer)),
+    Role::Runs(Some(DelayReason::Debounce)),
+    Role::Runs(Some(DelayReason::RateLimit)),
     Role::RunsWithRerunDue,
     Role::RunsRemoved,
     Role::RunsInterrupted,
@@ -79,8 +78,10 @@ pub fn begin_role(pair: &mut Pair, key: Key, rng: &mut Rng) {
     let (priority, ticks) = (rng.i32(-1..=1), rng.u32(1..=3));
     let ask = |kind| Options { priority, retries: ticks, ..options(kind, ticks) };
     match role(key) {
-        Role::Waits(Some(Kind::Retry)) => run(pair, key, Verdict::RetryAfter(TICK * ticks)),
-        Role::Waits(Some(Kind::Postponement)) => run(pair, key, Verdict::Postpone(TICK * ticks)),
+        Role::Waits(Some(DelayReason::Retry)) => run(pair, key, Verdict::RetryAfter(TICK * ticks)),
+        Role::Waits(Some(DelayReason::Postponed)) => {
+            run(pair, key, Verdict::Postpone(TICK * ticks))
+        }
         Role::WaitsForRetryToken => run(pair, key, Verdict::RetryAfter(Duration::ZERO)),
         Role::Waits(kind) => pair.apply(add(key, ask(kind))),
         Role::WaitsInPausedGroup => pair.apply(add(key, ask(None))),
@@ -92,7 +93,7 @@ pub fn begin_role(pair: &mut Pair, key: Key, rng: &mut Rng) {
                 Role::RunsRemoved => Step::Remove(key),
                 Role::RunsInterrupted => add(key, Options { interrupt: true, ..ask(None) }),
                 Role::RunsRescheduled => {
-                    add(key, Options { reschedule: true, ..ask(Some(Kind::Timer)) })
+                    add(key, Options { reschedule: true, ..ask(Some(DelayReason::Timer)) })
                 }
                 Role::RunsWithNewPriority => Step::SetPriority(key, priority),
                 _ => return,
@@ -121,20 +122,20 @@ pub fn assert_role_survived(pair: &Pair, settings: &Settings, key: Key, rows: &[
     let expected = match role(key) {
         Role::OnlyCools => (None, None, false),
         Role::WaitsOutCooldown if settings.cooldown.is_some() => {
-            (Some(Delayed), Some(Kind::Cooldown), false)
+            (Some(Delayed), Some(DelayReason::Cooldown), false)
         }
         Role::Waits(None) | Role::WaitsInPausedGroup | Role::WaitsOutCooldown => {
             (Some(Ready), None, true)
         }
         Role::Waits(kind) => (Some(Delayed), kind, false),
-        Role::WaitsForRetryToken => (Some(Delayed), Some(Kind::Retry), false),
+        Role::WaitsForRetryToken => (Some(Delayed), Some(DelayReason::Retry), false),
         Role::Runs(kind) => (Some(Running), kind, false),
-        Role::RunsRescheduled => (Some(Running), Some(Kind::Timer), false),
+        Role::RunsRescheduled => (Some(Running), Some(DelayReason::Timer), false),
         Role::RunsWithRerunDue | Role::RunsInterrupted => (Some(Running), None, true),
         Role::RunsRemoved | Role::RunsWithNewPriority => (Some(Running), None, false),
     };
     let state = rows.iter().find(|row| row.key == key).map(|row| row.state);
-    let kind = expected.1.filter(|&kind| pair.reference.has_request(key, kind));
+    let kind = pair.reference.waits_for(key);
     assert_eq!((state, kind, pair.reference.is_due(key)), expected, "{:?}", role(key));
 }
 
@@ -155,15 +156,15 @@ fn add(key: Key, options: Options) -> Step {
     Step::Add(key, Via::AddTracked(options))
 }
 
-/// The options that make this kind of request, or with `None` are due at once.
-fn options(kind: Option<Kind>, ticks: u32) -> Options {
+/// The options that make a key wait for this, or with `None` are due at once.
+fn options(kind: Option<DelayReason>, ticks: u32) -> Options {
     Options {
         after: match kind {
             None => Some(Duration::ZERO),
-            Some(Kind::Debounce) => None,
+            Some(DelayReason::Debounce) => None,
             Some(_) => Some(TICK * ticks),
         },
-        rate_limited: kind == Some(Kind::RateLimited),
+        rate_limited: kind == Some(DelayReason::RateLimit),
         ..Options::default()
     }
 }

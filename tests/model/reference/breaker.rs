@@ -1,61 +1,106 @@
 //! What `retry_group` does to a group, or to a queue without groups.
 
+use super::judging::{End, Fate};
 use super::pacing::backoff;
-use super::{FOREVER, Nanos, Reference};
-use crate::script::{GroupName, Key};
+use super::{FOREVER, Nanos, Reference, SECOND};
+use crate::reach::Rule;
+use crate::script::{GroupName, Key, Verdict};
+
+const PROBE: Nanos = 30 * SECOND;
+const HOUR: Nanos = 3600 * SECOND;
 
 #[derive(Default)]
 pub struct Breaker {
     pub streak: u32,
     pub paused_until: Nanos,
-    /// How many runs had started at its last failure.
-    runs_before: u64,
+    /// When the group last had a ready or a running key.
+    pub busy_at: Nanos,
+    /// The hand-out that failed last, and how many had begun by then.
+    last_failure: Option<(u64, u64)>,
+    /// The hand-out that tries the host, and when it began.
+    probe: Option<(u64, Nanos)>,
+}
+
+impl Breaker {
+    /// Until when the probe holds the other keys back.
+    pub fn probe_end(&self) -> Nanos {
+        self.probe.map_or(0, |(_, began)| began + PROBE)
+    }
+
+    pub fn run_ended(&mut self, handout: u64, has_host_answered: bool) {
+        self.probe = self.probe.filter(|&(probe, _)| probe != handout);
+        if has_host_answered && self.is_fresh(handout) {
+            self.reset();
+        }
+    }
+
+    pub fn reset(&mut self) {
+        (self.streak, self.paused_until, self.probe) = (0, 0, None);
+    }
+
+    /// Whether a hand-out began after the last failure.
+    fn is_fresh(&self, handout: u64) -> bool {
+        self.last_failure.is_none_or(|(_, begun)| handout >= begun)
+    }
 }
 
 impl Reference {
-    pub(super) fn breaker_of(&self, key: Key) -> &Breaker {
-        &self.groups[self.group_of(key) as usize].breaker
-    }
-
-    /// Whether the group's streak has used up the retries of this running key.
-    pub(super) fn is_given_up_with_group(&self, key: Key, max_retries: u32) -> bool {
-        let streak = self.breaker_of(key).streak;
-        streak > 0 && streak >= max_retries && self.is_fresh(key) && self.held[&key].predates_streak
-    }
-
-    pub(super) fn host_failed(&mut self, key: Key, pauses: bool) {
-        if !self.is_fresh(key) {
-            return;
-        }
-        let (name, streak) = (self.group_of(key), self.breaker_of(key).streak);
-        if streak == 0 {
-            let count = self.settings.group_count();
-            let of_group = self.held.iter_mut().filter(|(other, _)| *other % count == name);
-            of_group.for_each(|(_, held)| held.predates_streak = true);
-        }
-        let end = self.now + backoff(self.settings.backoff, streak).as_nanos();
-        let (end, runs) = (if self.is_closed() { FOREVER } else { end }, self.totals.started);
-        self.edit_group(name, |group| {
-            group.breaker.runs_before = runs;
-            if pauses {
-                (group.breaker.streak, group.breaker.paused_until) = (streak + 1, end);
-            }
-        });
-    }
-
-    pub(super) fn host_answered(&mut self, key: Key) {
-        if self.is_fresh(key) {
-            let name = self.group_of(key);
-            self.groups[name as usize].breaker.streak = 0;
-        }
-    }
-
-    pub(super) fn reset_breaker(&mut self, name: GroupName) {
+    /// Makes the hand-out that is being made the probe, if the key's host is in doubt.
+    pub(super) fn begin_probe(&mut self, key: Key) {
+        let name = self.group_of(key);
         let breaker = &mut self.groups[name as usize].breaker;
-        (breaker.streak, breaker.paused_until) = (0, 0);
+        if breaker.streak > 0 {
+            let hung = breaker.probe.replace((self.handouts, self.now));
+            let is_second = hung.is_some_and(|(hung, _)| hung != self.handouts);
+            self.reached.note_if(is_second, Rule::SecondProbe);
+        }
     }
 
-    /// At a close. The groups start again in the order in which their pauses would have ended.
+    /// Returns how long the streak was before this hand-out failed, unless its news is old.
+    pub(super) fn host_failed(&mut self, key: Key) -> Option<u32> {
+        let (name, handout) = (self.group_of(key), self.run_of(key).number.0);
+        let breaker = &mut self.groups[name as usize].breaker;
+        if breaker.is_fresh(handout) {
+            let end = self.now + backoff(self.settings.backoff, breaker.streak).as_nanos();
+            breaker.paused_until = if self.frozen_at.is_some() { FOREVER } else { end };
+            (breaker.last_failure, breaker.probe) = (Some((handout, self.handouts)), None);
+            breaker.streak += 1;
+        }
+        let is_own = breaker.last_failure.is_some_and(|(failed, _)| failed == handout);
+        let streak = is_own.then(|| breaker.streak - 1);
+        self.review(name);
+        streak
+    }
+
+    /// Gives up those of a group's keys that were ready when its probe failed, and returns them.
+    pub(super) fn give_up_with_probe(&mut self, name: GroupName, was_ready: &[Key]) -> Vec<Key> {
+        if self.is_closed() {
+            return Vec::new();
+        }
+        let mut ends = Vec::new();
+        // Their order is unspecified. The queue goes by priority, unless a newer key is in the way.
+        let next = |this: &Self| {
+            let heads =
+                [this.ready.next_in_turn(|other| other == name), this.ready.oldest_head(name)];
+            heads.into_iter().flatten().find(|key| was_ready.contains(key))
+        };
+        while let Some(key) = next(self) {
+            self.hand_out(key, ends.len(), false);
+            ends.push(End {
+                fate: Fate::GivenUp,
+                by_pool: true,
+                ..End::new(key, Verdict::RetryGroup)
+            });
+            self.reached.note(Rule::GivenUpWithProbe);
+        }
+        let mut left = self.ready.oldest_first().iter();
+        assert!(!left.any(|key| self.group_of(*key) == name && was_ready.contains(key)));
+        self.handouts += 1;
+        self.end_all(&ends);
+        ends.into_iter().map(|end| end.key).collect()
+    }
+
+    /// At a close with no drain. The groups start again in the order in which their pauses would have ended.
     pub(super) fn end_breaker_pauses(&mut self) {
         self.groups.iter_mut().for_each(|group| group.breaker.paused_until = 0);
         let mut timers = self.group_timers.clone();
@@ -63,19 +108,22 @@ impl Reference {
         timers.into_iter().for_each(|(_, name)| self.review(name));
     }
 
+    /// Call this whenever the time has moved, before anything else happens.
     pub(super) fn end_unused_streaks(&mut self) {
         for name in 0..self.settings.group_count() {
-            let is_paused =
-                if self.has_groups() { self.is_group_paused(name) } else { self.is_paused() };
-            if self.groups[name as usize].keys == 0 && !is_paused {
-                self.reset_breaker(name);
+            if self.groups[name as usize].breaker.streak == 0 {
+                continue;
+            }
+            let pause_end = self.own_pause_end(name);
+            let group = &mut self.groups[name as usize];
+            if group.running > 0 || self.ready.has_key_of(name) {
+                group.breaker.busy_at = self.now;
+            }
+            let is_silent = self.now.saturating_sub(group.breaker.busy_at.max(pause_end)) >= HOUR;
+            if is_silent || (group.keys == 0 && pause_end <= self.now) {
+                self.reached.note_if(group.keys > 0, Rule::StreakEndsAfterAnHour);
+                group.breaker.reset();
             }
         }
-    }
-
-    /// Whether the key's run began after its group's last failure.
-    fn is_fresh(&self, key: Key) -> bool {
-        let run = self.held[&key].run.as_ref().expect("the key is running");
-        run.number >= self.breaker_of(key).runs_before
     }
 }

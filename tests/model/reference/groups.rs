@@ -5,6 +5,7 @@ use std::time::Duration;
 use super::breaker::Breaker;
 use super::pacing::Bucket;
 use super::{FOREVER, Nanos, Reference};
+use crate::reach::Rule;
 use crate::script::{GroupName, GroupStep, Key, Limits};
 
 /// Every group has one of these all the time, so none can lose a token or a pause.
@@ -19,6 +20,8 @@ pub struct Group {
     weight: u32,
     bucket: Option<Bucket>,
     paused_until: Nanos,
+    /// The end of what `postpone_group` asked for, which `resume` leaves.
+    postponed_until: Nanos,
     /// How it stood at its last review.
     was_paused: bool,
     was_held_back: bool,
@@ -36,6 +39,7 @@ impl Group {
             weight: limits.weight.unwrap_or(1),
             bucket: limits.rate.map(Bucket::new),
             paused_until: 0,
+            postponed_until: 0,
             was_paused: false,
             was_held_back: false,
         }
@@ -46,14 +50,13 @@ impl Group {
     }
 
     fn pause_end(&self) -> Nanos {
-        self.paused_until.max(self.breaker.paused_until)
+        self.paused_until.max(self.postponed_until).max(self.breaker.paused_until)
     }
 }
 
 impl Reference {
     pub fn is_paused(&self) -> bool {
-        let is_broken = !self.has_groups() && self.lasts(self.groups[0].breaker.paused_until);
-        self.lasts(self.paused_until) || is_broken
+        self.lasts(if self.has_groups() { self.paused_until } else { self.own_pause_end(0) })
     }
 
     pub(super) fn has_groups(&self) -> bool {
@@ -69,7 +72,7 @@ impl Reference {
         if !self.is_closed() {
             self.paused_until = 0;
             if !self.has_groups() {
-                self.reset_breaker(0);
+                self.resume_group(0);
             }
             self.settle();
         }
@@ -81,21 +84,30 @@ impl Reference {
             GroupStep::Pause => self.extend_pause(group, FOREVER),
             GroupStep::PauseFor(time) => self.extend_pause(group, self.end_of_pause(time)),
             GroupStep::Resume if self.is_closed() => {}
-            GroupStep::Resume => {
-                self.reset_breaker(group);
-                self.edit_group(group, |group| group.paused_until = 0);
-            }
+            GroupStep::Resume => self.resume_group(group),
         }
         self.settle();
     }
 
-    /// Pauses the key's group, or the queue if it has no groups.
-    pub(super) fn extend_pause_for(&mut self, key: Key, time: Duration) {
+    pub(super) fn postpone_group(&mut self, name: GroupName, time: Duration) {
         let end = self.end_of_pause(time);
-        match self.settings.groups {
-            Some(_) => self.extend_pause(self.group_of(key), end),
-            None => self.paused_until = self.paused_until.max(end),
-        }
+        self.edit_group(name, |group| group.postponed_until = group.postponed_until.max(end));
+    }
+
+    /// When the pauses of a group are over. In a queue without groups, the queue's own is one of them.
+    pub(super) fn own_pause_end(&self, name: GroupName) -> Nanos {
+        let of_queue = if self.has_groups() { 0 } else { self.paused_until };
+        let end = self.groups[name as usize].pause_end().max(of_queue);
+        if self.frozen_at.is_some_and(|frozen_at| end > frozen_at) { FOREVER } else { end }
+    }
+
+    pub(super) fn is_under_pause(&self, key: Key) -> bool {
+        self.is_paused() || self.is_group_paused(self.group_of(key))
+    }
+
+    /// For a closed queue, where `resume` does nothing.
+    pub(super) fn is_paused_for_good(&self, key: Key) -> bool {
+        self.paused_until.max(self.own_pause_end(self.group_of(key))) == FOREVER
     }
 
     pub fn group_of(&self, key: Key) -> GroupName {
@@ -139,14 +151,17 @@ impl Reference {
     /// Notices that a group is held back, or no longer is, and notes when time will change that.
     pub(super) fn review(&mut self, name: GroupName) {
         let (now, is_paused) = (self.now, self.is_group_paused(name));
-        let (is_open, has_groups) = (!self.is_closed(), self.has_groups());
+        let (is_open, has_groups) = (self.frozen_at.is_none(), self.has_groups());
         let group = &mut self.groups[name as usize];
         let token_at = group.bucket.as_ref().map_or(now, |bucket| bucket.token_at(now));
-        let limit = if has_groups && group.breaker.streak > 0 { 1 } else { group.max_running };
-        let is_held_back = is_paused || token_at > now || group.handouts >= limit;
+        let opens_at = if has_groups { token_at.max(group.breaker.probe_end()) } else { token_at };
+        let is_held_back = is_paused || opens_at > now || group.handouts >= group.max_running;
+        if group.running > 0 {
+            group.breaker.busy_at = now;
+        }
         match (group.was_paused, is_paused) {
-            (false, true) => self.requests.pause(name),
-            (true, false) => self.requests.resume(name, now),
+            (false, true) => self.waiting.pause(name),
+            (true, false) => self.waiting.resume(name, now),
             _ => {}
         }
         if group.was_held_back && !is_held_back {
@@ -157,12 +172,21 @@ impl Reference {
         let timer = if is_paused {
             (group.keys > 0 && is_open).then_some((group.pause_end(), name))
         } else {
-            (token_at > now && self.ready.has_key_of(name)).then_some((token_at, name))
+            (opens_at > now && self.ready.has_key_of(name)).then_some((opens_at, name))
         };
         if timer.is_none_or(|timer| !self.group_timers.contains(&timer)) {
             self.group_timers.retain(|&(_, other)| other != name);
             self.group_timers.extend(timer);
         }
+    }
+
+    fn resume_group(&mut self, name: GroupName) {
+        let is_postponed = self.groups[name as usize].postponed_until > self.now;
+        self.reached.note_if(is_postponed, Rule::ResumeLeavesPostponement);
+        self.edit_group(name, |group| {
+            group.paused_until = 0;
+            group.breaker.reset();
+        });
     }
 
     fn set_limits(&mut self, name: GroupName, own: Limits) {
@@ -194,8 +218,8 @@ impl Reference {
         if time.is_zero() { 0 } else { self.now + time.as_nanos() }
     }
 
-    /// Whether a pause with this end still holds. For pauses, time stops at the close.
+    /// Whether a pause with this end still holds. For pauses, time stops at the close, or after its drain.
     fn lasts(&self, end: Nanos) -> bool {
-        end > self.closed_at.unwrap_or(self.now)
+        end > self.frozen_at.unwrap_or(self.now)
     }
 }

@@ -7,6 +7,7 @@ use crate::view::Handout;
 impl Reference {
     pub fn start_pool(&mut self, pool: Batching) {
         self.pool = Some((pool, self.now));
+        self.settle();
     }
 
     /// The batch that a free worker gets now, if any.
@@ -17,9 +18,11 @@ impl Reference {
         is_due.then(|| self.take(pool.max_keys, pool.per_group).ok())?
     }
 
+    /// It covers all work that has come due and is still open, with its later retries.
     pub fn flush(&mut self) {
-        for key in Vec::from_iter(self.held.keys().copied().filter(|&key| self.is_due(key))) {
-            self.held_mut(key).flushed = true;
+        for held in self.held.values_mut() {
+            held.flushed |= held.has_open_work || held.ready_since.is_some() || held.run.is_some();
+            held.run.iter_mut().for_each(|run| run.rerun_flushed = run.rerun_due);
         }
     }
 
@@ -37,6 +40,7 @@ impl Reference {
             let since = self.held[key].ready_since.expect("it is ready").max(started);
             self.now - since >= pool.linger.as_nanos()
                 || self.held[key].flushed
+                || self.held[key].mark.is_some()
                 || self.is_group_full(*key)
         };
         keys.len() >= pool.max_keys || self.is_closed() || keys.iter().any(cannot_wait)

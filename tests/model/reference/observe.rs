@@ -5,22 +5,17 @@ use std::time::Duration;
 
 use requeue::{DelayReason, GroupStats, KeyState, Stats, WaitError};
 
-use super::{Held, Kind, Nanos, Reference, Run};
+use super::{Held, Nanos, Reference, Run, SECOND};
 use crate::script::{GroupName, Key};
 use crate::view::Row;
 
 impl Reference {
-    pub fn is_closed(&self) -> bool {
-        self.closed_at.is_some()
-    }
-
     pub fn wait_idle(&self) -> Result<(), WaitError> {
         self.wait_for(self.held.is_empty())
     }
 
     pub fn wait_settled(&self) -> Result<(), WaitError> {
-        let mut ready = self.ready.oldest_first().iter();
-        self.wait_for(self.running() == 0 && ready.all(|&key| self.is_under_pause(key)))
+        self.wait_for(self.is_settled())
     }
 
     pub fn stats(&self) -> Stats {
@@ -55,6 +50,7 @@ impl Reference {
     pub fn snapshot(&self) -> Vec<Row> {
         let row = |key, state, priority| Row {
             key,
+            value: self.whole_value(key),
             state,
             priority,
             retries: self.held[&key].retries,
@@ -74,12 +70,11 @@ impl Reference {
         for &key in self.ready.oldest_first() {
             rows.push(row(key, KeyState::Ready, self.next_priority(key)));
         }
-        for request in self.requests.soonest_first() {
-            let key = request.key;
-            if rows.iter().all(|row| row.key != key) {
+        for (key, wait) in self.waiting.soonest_first() {
+            if self.held[&key].run.is_none() {
                 rows.push(Row {
-                    due_in: duration(request.deadline.saturating_sub(self.now)),
-                    delayed_by: Some(reason(request.kind)),
+                    due_in: duration(wait.end().saturating_sub(self.now)),
+                    delayed_by: Some(wait.reason()),
                     ..row(key, KeyState::Delayed, self.next_priority(key))
                 });
             }
@@ -87,8 +82,9 @@ impl Reference {
         rows
     }
 
-    pub fn has_request(&self, key: Key, kind: Kind) -> bool {
-        self.requests.find(key, kind).is_some()
+    /// What the key's next run waits for, even if the key is running.
+    pub fn waits_for(&self, key: Key) -> Option<DelayReason> {
+        self.waiting.of(key).map(|wait| wait.reason())
     }
 
     /// Whether the key is ready, or runs with a re-run due.
@@ -110,11 +106,6 @@ impl Reference {
             && self.next_event().is_some_and(|moment| moment <= self.now + time.as_nanos())
     }
 
-    /// Whether another run of the key has been asked for.
-    pub(super) fn is_wanted(&self, key: Key) -> bool {
-        self.is_due(key) || self.requests.any_for(key)
-    }
-
     pub(super) fn is_group_full(&self, key: Key) -> bool {
         self.groups[self.group_of(key) as usize].is_full()
     }
@@ -123,21 +114,8 @@ impl Reference {
         self.held.len() >= self.settings.capacity.unwrap_or(usize::MAX)
     }
 
-    /// Whether no key will ever be handed out again.
-    pub(super) fn is_exhausted(&self) -> bool {
-        self.is_closed() && !self.held.keys().any(|&key| self.runs_in_drain(key))
-    }
-
-    pub(super) fn runs_in_drain(&self, key: Key) -> bool {
-        self.is_due(key) && !self.is_under_pause(key) && !self.halted
-    }
-
     pub(super) fn next_priority(&self, key: Key) -> i32 {
         self.held[&key].priority.expect("a run was asked for")
-    }
-
-    fn is_under_pause(&self, key: Key) -> bool {
-        self.is_paused() || self.is_group_paused(self.group_of(key))
     }
 
     pub(super) fn running(&self) -> usize {
@@ -155,20 +133,8 @@ impl Reference {
     }
 }
 
-fn reason(kind: Kind) -> DelayReason {
-    match kind {
-        Kind::Timer => DelayReason::Timer,
-        Kind::Debounce => DelayReason::Debounce,
-        Kind::RateLimited => DelayReason::RateLimit,
-        Kind::Retry => DelayReason::Retry,
-        Kind::Postponement => DelayReason::Postponed,
-        Kind::Cooldown => DelayReason::Cooldown,
-    }
-}
-
 /// The nearest `Duration`: a run can be older than the longest one.
 fn duration(nanos: Nanos) -> Duration {
-    const SECOND: Nanos = 1_000_000_000;
     u64::try_from(nanos / SECOND)
         .map_or(Duration::MAX, |seconds| Duration::new(seconds, (nanos % SECOND) as u32))
 }

@@ -38,6 +38,20 @@ impl Ready {
         self.join_line(key, priority);
     }
 
+    /// Puts a key ahead of its level, and makes it the oldest.
+    pub fn push_front(&mut self, key: Key, priority: i32) {
+        self.oldest_first.insert(0, key);
+        self.join_line(key, priority);
+        let line = self.line_of(key);
+        self.lines[line].keys.rotate_right(1);
+    }
+
+    /// The oldest of a group's keys that are first at their priorities.
+    pub fn oldest_head(&self, group: GroupName) -> Option<Key> {
+        let heads = self.lines.iter().filter(|line| line.group == group).map(|line| line.keys[0]);
+        heads.min_by_key(|&key| place_of(key, &self.oldest_first))
+    }
+
     /// Moves a key to the end of another level. It keeps its age.
     pub fn change_level(&mut self, key: Key, priority: i32) {
         self.leave_line(key);

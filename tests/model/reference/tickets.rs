@@ -69,7 +69,7 @@ impl Reference {
     pub(super) fn close_tickets(&mut self) {
         for ticket in 0..self.tickets.0.len() {
             let (key, state) = self.tickets.0[ticket];
-            if state == State::WaitsForRun && !self.runs_in_drain(key) {
+            if state == State::WaitsForRun && !self.may_still_run(key) {
                 self.tickets.0[ticket].1 = State::Answered(Answer::Closed);
             }
         }
