@@ -57,13 +57,13 @@ pub fn add_all_that_waits_for_room_lets_a_blocked_producer_merge() {
     assert_eq!(join(producers), [true; 2]);
 }
 
-pub fn a_close_makes_add_all_hand_back_exactly_the_rest() {
+pub fn a_close_makes_add_all_hand_back_the_first_key_that_it_did_not_add() {
     let queue = Queue::builder().capacity(1).build().unwrap();
     let producer = spawn(&queue, |queue| queue.add_all([0, 1, 2, 3]));
     assert_eq!(run_one(&queue), 0);
     queue.close();
     let accepted = 1 + drain(&queue) as u32;
-    assert_eq!(join([producer]), [Err(AddError::Closed((accepted..4).collect()))]);
+    assert_eq!(join([producer]), [Err(AddError::Closed(accepted))]);
 }
 
 pub fn lingering_workers_make_one_batch_when_the_time_is_up() {
@@ -160,13 +160,14 @@ pub fn a_resumed_group_fills_a_batch() {
 pub fn a_surplus_lingering_worker_passes_its_batch_on() {
     let (queue, needed) = (Queue::new(), Arc::new(AtomicUsize::new(2)));
     let pool = lingering(&queue, 2, SECOND);
+    let stays = worker(&pool, 0);
+    until_asleep(2);
     let leaves = thread::spawn({
         let (pool, needed) = (Arc::clone(&pool), Arc::clone(&needed));
         move || batches_of(&pool, 1, || needed.load(SeqCst) > 1)
     });
-    // It sleeps first, so it is the first to be woken.
-    until_asleep(2);
-    let stays = worker(&pool, 0);
+    // It sleeps last, so it is the first to be woken.
+    until_asleep(3);
     let ticket = track(&queue, 1);
     let clock = thread::spawn(|| advance(SECOND));
     needed.store(1, SeqCst);

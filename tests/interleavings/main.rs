@@ -31,7 +31,9 @@ mod util {
 }
 
 mod batches;
+mod drains;
 mod groups;
+mod halves;
 mod leaving;
 mod models;
 mod one_key;
@@ -42,6 +44,8 @@ mod quiet;
 mod sync;
 mod tenants;
 mod tickets;
+mod unlocks;
+mod worker;
 
 use std::panic::catch_unwind;
 
@@ -88,9 +92,11 @@ models! {
     150 schedules {
         models::an_add_wakes_a_taker_that_is_falling_asleep,
         models::each_woken_taker_wakes_the_next,
+        models::the_taker_that_became_idle_last_is_woken_first,
         models::a_taker_that_times_out_loses_no_wake_up,
         models::an_add_that_races_a_finish_gets_one_exclusive_run,
         models::an_earlier_deadline_wakes_the_delay_thread,
+        models::an_add_brings_a_retry_forward_to_a_second_after_the_failure,
         models::a_run_token_wakes_a_taker_while_draining,
         models::close_releases_takers_and_blocked_producers,
         models::close_leaves_takers_waiting_for_a_due_rerun,
@@ -117,7 +123,7 @@ models! {
     40 schedules {
         batches::add_all_wakes_a_taker_before_it_waits_for_room,
         batches::add_all_that_waits_for_room_lets_a_blocked_producer_merge,
-        batches::a_close_makes_add_all_hand_back_exactly_the_rest,
+        batches::a_close_makes_add_all_hand_back_the_first_key_that_it_did_not_add,
         batches::each_full_batch_wakes_a_lingering_worker,
         batches::a_plain_taker_does_not_wait_for_a_lingering_worker,
         batches::a_plain_taker_passes_a_full_batch_on,
@@ -164,6 +170,8 @@ models! {
         outages::a_surplus_workers_rest_ends_and_no_others,
         outages::the_last_pool_to_lose_its_workers_halts_the_queue,
         outages::the_end_of_a_breakers_pause_wakes_one_probe_and_its_success_the_rest,
+        outages::a_probe_that_hangs_holds_the_others_back_for_thirty_seconds,
+        outages::a_key_that_is_added_during_a_probe_sets_the_alarm_for_its_end,
         outages::a_close_that_races_a_failed_host_leaves_no_taker_or_ticket_waiting,
         outages::a_ticket_that_races_the_verdict_of_its_run_is_refused_or_answered,
         tenants::room_in_a_group_wakes_each_of_its_producers_in_turn,
@@ -175,9 +183,23 @@ models! {
         tenants::each_group_wakes_a_worker_when_its_own_time_is_up,
         tenants::a_flush_a_finish_or_a_full_group_ends_any_lingering,
         tenants::a_flush_that_races_a_verdict_reaches_the_rerun,
-        tenants::a_call_waits_for_the_token_that_it_has_booked,
-        tenants::each_booked_token_sets_the_alarm_and_wakes_only_its_own_caller,
-        tenants::a_halt_ends_the_wait_for_a_token,
+        drains::a_drain_waits_for_a_retry_or_a_postponement_and_then_ends,
+        drains::a_drain_waits_for_a_pause_that_a_run_began_and_then_ends,
+        drains::a_drain_waits_for_a_groups_timed_pause_and_for_no_longer_one,
+        drains::a_drain_waits_for_no_timer_and_for_no_retry_after_its_two_seconds,
+        drains::removing_the_key_that_a_drain_waits_for_ends_the_drain,
+        drains::a_drains_two_seconds_begin_when_the_runs_from_before_the_close_have_ended,
+        drains::the_end_of_a_drain_answers_tickets_though_every_worker_is_busy,
+        drains::a_deadline_takes_the_place_of_the_two_seconds,
+        drains::an_earlier_deadline_brings_the_end_of_a_drain_forward_and_a_later_one_does_not_move_it,
+        drains::what_came_due_during_a_drain_runs_however_late_the_delay_thread_is,
+        drains::the_end_of_a_drain_makes_a_cooling_key_ready,
+        drains::a_worker_rests_through_a_drain_only_if_there_is_time_for_another_init,
+        drains::the_end_of_a_drain_ends_every_workers_rest,
+        halves::each_half_wakes_a_worker_and_does_not_linger,
+        halves::each_half_waits_for_a_token,
+        halves::a_close_that_races_a_halving_waits_for_both_halves,
+        unlocks::a_key_is_dropped_outside_the_lock_and_what_it_adds_wakes_a_taker,
         leaving::a_drain_halts_when_no_pool_that_stays_has_workers,
         leaving::groups_stop_lingering_when_the_last_pool_leaves,
         leaving::a_pool_that_comes_and_goes_does_not_move_the_time_of_a_batch,
@@ -212,7 +234,6 @@ fn every_wake_up_is_needed_by_some_model() {
         RestIsOver,
         Room,
         RoomInGroup,
-        TokenHasCome,
         KeyIsHeld,
         Closed,
         WaitIsOver,

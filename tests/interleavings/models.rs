@@ -4,14 +4,15 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
 use std::time::Duration;
 
-use crate::failure::Verdict;
 use crate::queue::{AddError, AddOptions, Dispatcher, Queue, TakeError, Task, WaitError};
-use crate::state::{Added, Ending};
+use crate::state::Added;
 use crate::sync::thread::{self, JoinHandle};
-use crate::sync::{advance, until_asleep};
-use crate::time::Rate;
+use crate::sync::{advance, now, until_asleep};
+use crate::time::{Backoff, Rate};
 use crate::util::limits::MAX_KEYS;
+use crate::worker::Worker;
 
+pub const NANO: Duration = Duration::from_nanos(1);
 pub const SECOND: Duration = Duration::from_secs(1);
 
 pub fn spawn<K: Send + Sync + 'static, T: Send + 'static>(
@@ -41,18 +42,12 @@ pub fn drain(queue: &Queue<u32>) -> usize {
 }
 
 /// A pool's worker loop for batches. Returns the size of each of its batches.
-pub fn batches_of(pool: &Dispatcher<u32>, worker: usize, wanted: impl Fn() -> bool) -> Vec<usize> {
-    let (mut ended, mut sizes) = (Vec::new(), Vec::new());
-    loop {
-        let done = |run| (run, Ending::of(Verdict::Done));
-        pool.exchange(worker, std::mem::take(&mut ended), &wanted, |next| {
-            ended.push(done(next.run))
-        });
-        if ended.is_empty() {
-            return sizes;
-        }
-        sizes.push(ended.len());
-    }
+pub fn batches_of(
+    pool: &Arc<Dispatcher<u32>>,
+    worker: usize,
+    wanted: impl Fn() -> bool,
+) -> Vec<usize> {
+    Worker::new(pool, worker).serve(wanted)
 }
 
 /// Starts a worker, which returns how many keys it ran.
@@ -89,6 +84,21 @@ pub fn each_woken_taker_wakes_the_next() {
     let takers = [(); 3].map(|()| spawn(&queue, |queue| queue.take().unwrap()));
     (1..=3).for_each(|key| assert_eq!(queue.add(key), Ok(Added::New)));
     assert_eq!(join(takers).map(finish).iter().sum::<u32>(), 6);
+}
+
+pub fn the_taker_that_became_idle_last_is_woken_first() {
+    let queue = Queue::new();
+    let takers = [2, 3, 4].map(|sleepers| {
+        let taker = spawn(&queue, drain);
+        until_asleep(sleepers);
+        taker
+    });
+    for key in 0..3 {
+        queue.add(key).unwrap();
+        until_asleep(4);
+    }
+    queue.close();
+    assert_eq!(join(takers), [0, 0, 3]);
 }
 
 pub fn a_taker_that_times_out_loses_no_wake_up() {
@@ -130,6 +140,17 @@ pub fn an_earlier_deadline_wakes_the_delay_thread() {
     advance(SECOND);
     assert_eq!(join([taker]), [2]);
     assert_eq!(queue.stats().delayed, 1);
+}
+
+pub fn an_add_brings_a_retry_forward_to_a_second_after_the_failure() {
+    let queue = Queue::builder().backoff(Backoff::constant(100 * SECOND)).build().unwrap();
+    queue.add(0).unwrap();
+    let task = queue.take().unwrap();
+    let taker = spawn(&queue, |queue| (run_one(queue), now()));
+    let adder = spawn(&queue, |queue| queue.add(0).is_ok());
+    task.retry();
+    advance(SECOND);
+    assert_eq!((join([adder]), join([taker])), ([true], [(0, SECOND)]));
 }
 
 pub fn a_run_token_wakes_a_taker_while_draining() {

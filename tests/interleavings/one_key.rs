@@ -6,34 +6,30 @@ use std::time::Duration;
 
 use crate::failure::Verdict;
 use crate::models::{SECOND, batches_of, drain, full, join, pool, run_one, spawn};
-use crate::queue::{AddOptions, Dispatcher, Queue, RunHandle};
-use crate::state::{Added, Ending, RunId};
+use crate::queue::{AddOptions, Queue};
+use crate::state::Added;
 use crate::sync::{advance, now, thread};
-
-/// Gives a verdict, and starts the next run.
-pub fn next_run(pool: &Dispatcher<u32>, last: Option<(RunId, Verdict)>) -> RunHandle {
-    let (last, mut next) = (last.map(|(run, verdict)| (run, Ending::of(verdict))), None);
-    pool.exchange(0, last.as_slice(), || true, |run| next = Some(RunHandle::new(&run)));
-    next.unwrap()
-}
+use crate::worker::Worker;
 
 pub fn an_interruption_ends_the_sleep_of_its_run_and_of_no_later_one() {
     let queue = full(1);
     let pool = pool(&queue);
-    let first = next_run(&pool, None);
+    let mut worker = Worker::busy(&pool);
+    let first = worker.run();
     let adder = spawn(&queue, |queue| queue.add_with(0, AddOptions::new().interrupt()).is_ok());
     queue.sleep_in(&first, Duration::MAX);
     assert!(queue.is_interrupted(&first));
-    let second = next_run(&pool, Some((first.id, Verdict::Retry)));
+    worker.fail(Verdict::Retry);
+    assert!(worker.take());
     assert_eq!(join([adder]), [true]);
-    assert!(!queue.is_interrupted(&second));
+    assert!(!queue.is_interrupted(&worker.run()));
 }
 
 pub fn a_halt_ends_every_sleep() {
     let queue = full(2);
     let pool = pool(&queue);
     let handlers = [(); 2].map(|()| {
-        let run = next_run(&pool, None);
+        let run = Worker::busy(&pool).run();
         spawn(&queue, move |queue| {
             queue.sleep_in(&run, Duration::MAX);
             queue.halted().is_stopped()
@@ -96,12 +92,14 @@ pub fn a_look_that_races_two_interruptions_does_not_hide_its_own() {
 pub fn a_cancel_that_races_a_verdict_reaches_no_other_key() {
     let queue = full(2);
     let pool = pool(&queue);
-    let first = next_run(&pool, None);
+    let mut worker = Worker::busy(&pool);
+    let first = worker.run();
     let canceller = spawn(&queue, |queue| queue.cancel(&0));
     // This run gets the id that the first one had.
-    let second = next_run(&pool, Some((first.id, Verdict::Done)));
+    assert!(worker.take());
+    let second = worker.run();
     join([canceller]);
-    assert!(second.id == first.id && !queue.is_interrupted(&second));
+    assert!(second.id.handout == first.id.handout && !queue.is_interrupted(&second));
 }
 
 /// A queue whose key 0 has just run.

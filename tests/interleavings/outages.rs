@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use std::time::Duration;
 
 use crate::groups::grouped;
-use crate::models::{SECOND, drain, finish, full, join, pool, spawn};
+use crate::models::{NANO, SECOND, drain, finish, full, join, pool, run_one, spawn};
 use crate::queue::{AddOptions, Queue};
 use crate::quiet::woken_by;
 use crate::state::{GroupLimits, TicketError};
@@ -67,6 +67,33 @@ pub fn the_end_of_a_breakers_pause_wakes_one_probe_and_its_success_the_rest() {
         assert_eq!(queue.stats().running, 1);
         probe.done();
         assert_eq!(join(others).map(finish).iter().sum::<u32>(), 2);
+    }
+}
+
+pub fn a_probe_that_hangs_holds_the_others_back_for_thirty_seconds() {
+    for queue in [full(2), grouped(GroupLimits::new(), &[0, 1]).0] {
+        queue.take().unwrap().retry_group();
+        advance(SECOND);
+        let taker = spawn(&queue, |queue| queue.take().unwrap());
+        let [probe] = join([taker]);
+        let other = spawn(&queue, run_one);
+        assert_eq!(woken_by(2, || advance(30 * SECOND - NANO)), 0);
+        advance(NANO);
+        assert_eq!(join([other])[0] + finish(probe), 1);
+    }
+}
+
+pub fn a_key_that_is_added_during_a_probe_sets_the_alarm_for_its_end() {
+    for queue in [Queue::new(), grouped(GroupLimits::new(), &[]).0] {
+        queue.add(0).unwrap();
+        queue.take().unwrap().retry_group();
+        advance(SECOND);
+        let probe = queue.take().unwrap();
+        let taker = spawn(&queue, run_one);
+        let adder = spawn(&queue, |queue| queue.add(1).is_ok());
+        advance(30 * SECOND);
+        assert_eq!((join([adder]), join([taker])), ([true], [1]));
+        probe.done();
     }
 }
 

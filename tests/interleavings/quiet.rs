@@ -7,11 +7,11 @@ use std::time::Duration;
 use crate::batches::{lingering, worker};
 use crate::groups::{grouped, one_at_a_time};
 use crate::models::{SECOND, batches_of, drain, full, join, pool, run_one, spawn};
-use crate::one_key::next_run;
 use crate::queue::{AddOptions, Queue};
 use crate::state::GroupLimits;
 use crate::sync::{advance, thread, until_asleep, wake_ups};
 use crate::time::Rate;
+use crate::worker::Worker;
 
 /// How many wake-ups `act` causes, from when so many `threads` sleep until as many do again.
 pub fn woken_by<T>(threads: usize, act: impl FnOnce() -> T) -> usize {
@@ -141,7 +141,7 @@ pub fn an_interruption_wakes_only_its_own_handler() {
     let queue = full(2);
     let pool = pool(&queue);
     let [first, second] = [(); 2].map(|()| {
-        let run = next_run(&pool, None);
+        let run = Worker::busy(&pool).run();
         spawn(&queue, move |queue| queue.sleep_in(&run, Duration::MAX))
     });
     until_asleep(3);

@@ -1,4 +1,4 @@
-//! A group's capacity, `per_group`, `flush`, and the tokens for the calls of `bisect_if`.
+//! A group's capacity, `per_group` and `flush`.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -8,9 +8,8 @@ use crate::groups::grouped;
 use crate::models::{SECOND, join, pool, run_one, spawn};
 use crate::queue::{AddOptions, Batches, Dispatcher, Queue};
 use crate::quiet::woken_by;
-use crate::state::{GroupLimits, RunId};
-use crate::sync::{advance, thread, until_asleep, wake_ups};
-use crate::time::Rate;
+use crate::state::GroupLimits;
+use crate::sync::{advance, until_asleep};
 
 fn room_for_one() -> GroupLimits {
     GroupLimits::new().capacity(1)
@@ -19,13 +18,6 @@ fn room_for_one() -> GroupLimits {
 pub fn per_group(queue: &Queue<u32>, max_keys: usize, linger: Duration) -> Arc<Dispatcher<u32>> {
     let batches = Batches { max_keys, linger, per_group: true };
     Arc::new(Dispatcher::new(queue.clone(), Some(batches)).unwrap())
-}
-
-/// Takes a batch that never ends.
-fn begin_batch(pool: &Dispatcher<u32>) -> RunId {
-    let mut first = None;
-    pool.exchange(0, [], || true, |handout| _ = first.get_or_insert(handout.run));
-    first.unwrap()
 }
 
 pub fn room_in_a_group_wakes_each_of_its_producers_in_turn() {
@@ -146,51 +138,4 @@ pub fn a_flush_that_races_a_verdict_reaches_the_rerun() {
         queue.close();
         assert_eq!((join([flusher]), join([worker])), ([()], [vec![1]]));
     }
-}
-
-pub fn a_call_waits_for_the_token_that_it_has_booked() {
-    let (queue, _) = grouped(GroupLimits::new().rate(Rate::new(1, SECOND)), &[]);
-    // The first group keeps its token, and is not the caller's.
-    queue.add_after(10, Duration::MAX).unwrap();
-    queue.add_all([0, 1]).unwrap();
-    let pool = per_group(&queue, 1, Duration::ZERO);
-    let run = begin_batch(&pool);
-    let caller = thread::spawn(move || pool.wait_for_tokens(run));
-    until_asleep(2);
-    advance(SECOND);
-    assert!(queue.try_take().is_err(), "the token is the caller's");
-    assert_eq!(join([caller]), [true]);
-}
-
-/// A run that has spent the only token of a rate of one a second.
-fn run_without_tokens() -> (Queue<u32>, Arc<Dispatcher<u32>>, RunId) {
-    let queue = Queue::builder().run_rate(Rate::new(1, SECOND)).build().unwrap();
-    queue.add(0).unwrap();
-    let pool = pool(&queue);
-    let run = begin_batch(&pool);
-    (queue, pool, run)
-}
-
-pub fn each_booked_token_sets_the_alarm_and_wakes_only_its_own_caller() {
-    let (_queue, pool, run) = run_without_tokens();
-    let [first, second] = [2, 3].map(|sleepers| {
-        let pool = Arc::clone(&pool);
-        let caller = thread::spawn(move || pool.wait_for_tokens(run));
-        until_asleep(sleepers);
-        caller
-    });
-    for (caller, sleepers) in [(first, 3), (second, 2)] {
-        until_asleep(sleepers);
-        let before = wake_ups();
-        advance(SECOND);
-        assert_eq!(join([caller]), [true]);
-        assert_eq!(wake_ups() - before, 2, "the delay thread and the caller");
-    }
-}
-
-pub fn a_halt_ends_the_wait_for_a_token() {
-    let (queue, pool, run) = run_without_tokens();
-    let caller = thread::spawn(move || pool.wait_for_tokens(run));
-    queue.close_now();
-    assert_eq!(join([caller]), [false]);
 }
