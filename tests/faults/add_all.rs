@@ -9,8 +9,7 @@ use crate::group::grouped;
 use crate::key::Key;
 use crate::scene::{INJECTED, Scene, Site, fault, scenario};
 
-/// Around the start and the end of the keys that `add_all` reads ahead.
-const PLACES: [u32; 6] = [0, 1, 255, 256, 257, 300];
+const PLACES: [u32; 3] = [0, 1, 300];
 
 /// Checks that `add_all` passes the panic on, and that the queue has exactly the first `added` keys.
 fn assert_stops_at(added: u32, scene: &Scene, queue: &Queue<Key>, keys: impl Iterator<Item = Key>) {
@@ -73,32 +72,32 @@ fn the_iterator_may_call_the_queue() {
 }
 
 #[test]
-fn an_iterator_that_closes_the_queue_gets_the_rest_of_its_keys_back() {
+fn an_iterator_that_closes_the_queue_gets_that_key_back_and_keeps_the_rest() {
     for place in PLACES {
         scenario(move |scene| {
             let queue = scene.queue(0);
-            let keys = (0..400).map(|id| {
-                // It is read to its end after the refusal, and that must be outside the lock too.
-                if id >= place {
+            let mut keys = (0..).map(|id| {
+                if id == place {
                     queue.close();
                 }
                 scene.key(id)
             });
-            let Err(AddError::Closed(rest)) = queue.add_all(keys) else { panic!("it was closed") };
-            let mut all = scene.account_for_held(&queue);
-            all.extend(rest.iter().map(|key| key.id));
-            assert_eq!(all, Vec::from_iter(0..400));
+            let refusal = queue.add_all(keys.by_ref());
+            let Err(AddError::Closed(refused)) = refusal else { panic!("it was closed") };
+            assert_eq!(scene.account_for_held(&queue), Vec::from_iter(0..place));
+            assert_eq!((refused.id, keys.next().unwrap().id), (place, place + 1));
         });
     }
 }
 
 #[test]
-fn a_panic_of_the_iterator_after_a_refusal_leaves_the_accepted_keys() {
+fn an_iterator_that_would_panic_after_a_refusal_is_not_asked() {
     scenario(|scene| {
         let queue = scene.builder().capacity(2).build().unwrap();
-        let keys = (0..).map(|id| if id == 300 { fault() } else { scene.key(id) });
+        let keys = (0..).map(|id| if id == 3 { fault() } else { scene.key(id) });
         let options = AddOptions::new().wait_for_room(Duration::ZERO);
-        assert!(catch_unwind(AssertUnwindSafe(|| queue.add_all_with(keys, options))).is_err());
+        let refusal = queue.add_all_with(keys, options);
+        assert!(matches!(refusal, Err(AddError::Full(key)) if key.id == 2));
         assert_eq!(scene.account_for_held(&queue), [0, 1]);
     });
 }

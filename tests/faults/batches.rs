@@ -19,7 +19,7 @@ fn run(
         *inits.lock() += 1;
         Ok(())
     };
-    let pool = ThreadPool::builder(&queue).workers(1).feed(|_| Ok(()));
+    let pool = ThreadPool::builder(&queue).workers(1).feed(|_| Ok(())).allow_failures();
     let pool = pool.on_finish(|run| scene.account_for(run.key)).batches(4);
     let report = pool.run_init(init, |(), keys, context| {
         batches.lock().push(keys.iter().map(|key| key.id).collect::<Vec<_>>());
@@ -27,7 +27,9 @@ fn run(
     });
     let report = report.unwrap();
     assert!(report.unfinished.is_empty());
-    (batches.into_inner(), report.stats, inits.into_inner())
+    let stats = report.stats;
+    scene.discard(report);
+    (batches.into_inner(), stats, inits.into_inner())
 }
 
 /// The keys that ran after the first batch, in order of id.
@@ -38,14 +40,14 @@ fn later(batches: &[Vec<u32>]) -> Vec<u32> {
 }
 
 #[test]
-fn a_handlers_panic_retries_every_key_that_it_had_not_failed() {
+fn a_handlers_panic_halves_every_key_that_it_had_not_failed() {
     scenario(|scene| {
         let (batches, stats, inits) = run(scene, |context| {
             context.fail(1, Failure::permanent("refused"));
             fault()
         });
         assert_eq!(later(&batches), [0, 2, 3]);
-        assert_eq!((stats.retried, stats.given_up, stats.succeeded, inits), (3, 1, 3, 2));
+        assert_eq!((stats.retried, stats.given_up, stats.succeeded, inits), (0, 1, 3, 2));
         assert!(scene.logged(INJECTED));
     });
 }
@@ -75,25 +77,23 @@ fn a_bad_index_is_the_handlers_panic_and_loses_no_key() {
                 Ok(())
             });
             assert_eq!(later(&batches), [0, 1, 2, 3]);
-            assert_eq!((stats.retried, stats.succeeded, inits), (4, 4, 2));
+            assert_eq!((stats.retried, stats.succeeded, inits), (0, 4, 2));
             assert!(scene.logged(&format!("no index {index} in a batch of 4")));
         });
     }
 }
 
 #[test]
-fn a_key_whose_clone_panics_fails_alone_and_indexes_skip_it() {
-    for bad in 0..4 {
+fn a_key_whose_clone_panics_fails_alone_and_ends_its_batch() {
+    for bad in 1..4 {
         scenario(move |scene| {
             scene.panic_at(Site::Clone, move |call| call == bad as usize);
             let (batches, stats, _) = run(scene, |context| {
-                context.fail(2, "refused");
+                context.fail(0, "refused");
                 Ok(())
             });
-            assert_eq!(batches[0], Vec::from_iter((0..4).filter(|&id| id != bad)));
-            let mut retried = [bad, batches[0][2]];
-            retried.sort_unstable();
-            assert_eq!(later(&batches), retried);
+            assert_eq!(batches[0], Vec::from_iter(0..bad));
+            assert_eq!(later(&batches), Vec::from_iter([0].into_iter().chain(bad..4)));
             assert_eq!((stats.retried, stats.succeeded), (2, 4));
         });
     }
@@ -116,11 +116,11 @@ fn a_batch_ends_as_usual_when_every_drop_or_debug_or_log_line_panics() {
             scene.panic_at(site, |_| true);
             let (batches, stats, inits) = run(scene, |context| {
                 context.fail(0, Fragile::new(scene));
-                context.fail(3, Fragile::new(scene));
+                context.fail(3, Failure::permanent(Fragile::new(scene)));
                 Err(Failure::permanent(Fragile::new(scene)))
             });
-            assert_eq!(later(&batches), [0, 3]);
-            assert_eq!((stats.given_up, stats.succeeded, inits), (2, 2, 1));
+            assert_eq!(later(&batches), [0, 1, 2]);
+            assert_eq!((stats.retried, stats.given_up, stats.succeeded, inits), (1, 1, 3, 1));
             assert!(scene.strikes() > 0);
         });
     }

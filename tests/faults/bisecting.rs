@@ -1,8 +1,8 @@
-//! Faults in `bisect_if`, and in the calls that it makes.
+//! Faults in `bisect_if`, and in the halves of a batch.
 
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 
-use requeue::{Failure, ThreadPool};
+use requeue::ThreadPool;
 
 use crate::key::Key;
 use crate::scene::{INJECTED, fault, scenario};
@@ -15,11 +15,13 @@ fn a_test_that_panics_says_no_and_the_next_is_still_asked() {
             let pool = ThreadPool::builder(&queue)
                 .workers(1)
                 .until_idle()
+                .max_retries(0)
+                .allow_failures()
                 .on_finish(|run| scene.account_for(run.key));
             let pool = pool.batches(4).bisect_if(|_| fault()).bisect_if(|_| second_passes);
             let report = pool.run(|keys: &[Key], _| {
                 if keys.iter().any(|key| key.id == 2) {
-                    return Err(Failure::permanent("refused"));
+                    return Err("refused".into());
                 }
                 Ok(())
             });
@@ -30,7 +32,7 @@ fn a_test_that_panics_says_no_and_the_next_is_still_asked() {
 }
 
 #[test]
-fn a_panic_in_one_half_retries_both_and_loses_no_key() {
+fn a_panic_in_one_half_halves_it_again_and_loses_no_key() {
     scenario(|scene| {
         let (queue, handler, calls) = (scene.queue(4), scene.handler(), AtomicUsize::new(0));
         let pool = ThreadPool::builder(&queue).workers(1).until_idle().batches(4);
@@ -40,6 +42,7 @@ fn a_panic_in_one_half_retries_both_and_loses_no_key() {
             _ => keys.iter().enumerate().try_for_each(|(at, key)| handler(key, ctx.context_of(at))),
         });
         let stats = report.unwrap().stats;
-        assert_eq!((stats.retried, stats.succeeded), (4, 4));
+        assert_eq!((stats.retried, stats.succeeded), (0, 4));
+        assert_eq!(calls.into_inner(), 5);
     });
 }

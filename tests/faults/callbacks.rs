@@ -154,12 +154,12 @@ fn a_panicking_feed_stops_the_pool() {
 }
 
 #[test]
-fn a_panicking_init_stops_the_pool() {
+fn a_panicking_init_is_the_error_of_spawn_init() {
     scenario(|scene| {
         let queue = scene.queue(3);
         let init = |_| -> Result<(), BoxError> { fault() };
         let pool = ThreadPool::builder(&queue).workers(2);
-        let ended = pool.spawn_init(init, |(), _, _| Ok(())).unwrap().join();
+        let ended = pool.spawn_init(init, |(), _, _| Ok(())).map(|_| panic!("it started"));
         let left = stopped_by_fault(scene, &queue, ended, PoolErrorKind::Init);
         assert_eq!(left, [0, 1, 2]);
     });

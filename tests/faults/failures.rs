@@ -40,6 +40,11 @@ impl fmt::Debug for Fragile {
 
 impl Error for Fragile {}
 
+/// Only tickets keep its failures.
+fn without_a_list(scene: &Scene) -> Queue<Key> {
+    scene.builder().keep_failed(0).build().unwrap()
+}
+
 fn track_three(scene: &Scene, queue: &Queue<Key>) -> [Ticket; 3] {
     [0, 1, 2].map(|id| queue.add_tracked(scene.key(id), AddOptions::new()).unwrap())
 }
@@ -47,7 +52,7 @@ fn track_three(scene: &Scene, queue: &Queue<Key>) -> [Ticket; 3] {
 /// Gives up every key, each with a failure of its own, or all with one.
 fn give_up_all(scene: &Scene, queue: &Queue<Key>, in_one_batch: bool) {
     let fail = || Err(Failure::permanent(Fragile::new(scene)));
-    let pool = ThreadPool::builder(queue).workers(1).feed(|_| Ok(()));
+    let pool = ThreadPool::builder(queue).workers(1).until_idle().max_retries(0).allow_failures();
     let report =
         if in_one_batch { pool.batches(3).run(|_, _| fail()) } else { pool.run(|_, _| fail()) };
     assert_eq!(report.unwrap().stats.given_up, 3);
@@ -57,7 +62,7 @@ fn give_up_all(scene: &Scene, queue: &Queue<Key>, in_one_batch: bool) {
 fn a_panic_in_dropping_the_failure_of_a_dropped_ticket_is_caught() {
     for (in_one_batch, failures) in [(false, 3), (true, 1)] {
         scenario(move |scene| {
-            let queue = scene.queue(0);
+            let queue = without_a_list(scene);
             drop(track_three(scene, &queue));
             scene.panic_at(Site::FailureDrop, |_| true);
             give_up_all(scene, &queue, in_one_batch);
@@ -71,7 +76,7 @@ fn a_panic_in_dropping_the_failure_of_a_dropped_ticket_is_caught() {
 fn the_failure_of_a_dropped_ticket_may_call_the_queue_from_its_drop() {
     for (in_one_batch, failures) in [(false, 3), (true, 1)] {
         scenario(move |scene| {
-            let queue = scene.queue(0);
+            let queue = without_a_list(scene);
             drop(track_three(scene, &queue));
             let handle = queue.clone();
             scene.at(Site::FailureDrop, move || drop(handle.snapshot()));
@@ -84,7 +89,7 @@ fn the_failure_of_a_dropped_ticket_may_call_the_queue_from_its_drop() {
 #[test]
 fn a_failure_outlasts_its_queue_and_is_dropped_with_its_last_ticket() {
     scenario(|scene| {
-        let queue = scene.queue(0);
+        let queue = without_a_list(scene);
         let [first, second, last] = track_three(scene, &queue);
         scene.panic_at(Site::FailureDrop, |_| true);
         give_up_all(scene, &queue, true);

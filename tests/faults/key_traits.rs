@@ -93,8 +93,9 @@ fn a_key_that_can_never_be_cloned_is_given_up_aloud() {
         scene.account_for_held(&queue);
         scene.panic_at(Site::Clone, |_| true);
         let pool = ThreadPool::builder(&queue).workers(1).max_retries(2);
-        let report = pool.spawn(scene.handler()).unwrap().finish().unwrap();
-        assert_eq!((report.stats.retried, report.stats.given_up), (2, 1));
+        let error = pool.spawn(scene.handler()).unwrap().finish().unwrap_err();
+        assert_eq!(error.to_string(), "1 key(s) failed");
+        assert_eq!((queue.stats().retried, queue.stats().given_up), (2, 1));
         assert!(scene.logged(INJECTED));
     });
 }

@@ -148,16 +148,6 @@ fn the_error_for_a_refused_delay_thread_has_the_systems_error_as_its_source() {
 }
 
 #[test]
-fn the_errors_for_two_refused_delay_threads_are_equal() {
-    in_own_process(|scene| {
-        leave_bytes(DEFAULT_STACK / 2);
-        let error = scene.builder().build().unwrap_err();
-        assert_eq!(error, scene.builder().build().unwrap_err());
-        assert_ne!(error, scene.builder().capacity(0).build().unwrap_err());
-    });
-}
-
-#[test]
 fn a_refused_later_thread_ends_those_that_had_started() {
     in_own_process(|scene| {
         leave_room_for(3);

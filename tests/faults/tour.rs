@@ -126,17 +126,18 @@ pub fn tour_pool(scene: &Scene, queue: &Queue<Key>) {
             _ => Ok(()),
         }
     });
-    let pool = ThreadPool::builder(queue).workers(2).max_retries(1);
+    let pool = ThreadPool::builder(queue).workers(2).max_retries(1).allow_failures();
     let pool = pool.spawn(handler).expect("the pool starts");
     (0..POOL_KEYS).for_each(|id| scene.add(queue, id));
 
     let report = pool.finish().expect("nothing stops the pool");
-    assert!(report.unfinished.is_empty());
+    assert_eq!((report.unfinished.len(), report.failed.len()), (0, 4));
     let stats = report.stats;
+    scene.discard(report);
     assert_eq!((stats.succeeded, stats.retried, stats.given_up), (8, 8, 4));
 }
 
-/// An error whose `Display` is a site for faults.
+/// An error whose `Display` and `source` are sites for faults.
 pub struct Touchy(pub Scene);
 
 impl fmt::Display for Touchy {
@@ -152,4 +153,9 @@ impl fmt::Debug for Touchy {
     }
 }
 
-impl Error for Touchy {}
+impl Error for Touchy {
+    fn source(&self) -> Option<&(dyn Error + 'static)> {
+        self.0.pass(Site::Source);
+        None
+    }
+}

@@ -9,7 +9,10 @@ mod watchdog;
 
 mod batches;
 mod blocked;
+mod leftovers;
 mod outcomes;
+mod values;
+mod workers;
 
 use std::fmt;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
@@ -28,7 +31,7 @@ fn uploads() -> Rig {
 /// One worker that tries each key twice, and finishes.
 fn pool<'a>(queue: &Queue<Key>) -> PoolBuilder<'a, Key> {
     let pool = ThreadPool::builder(queue).workers(1).max_retries(1);
-    pool.feed(|_| Ok(()))
+    pool.feed(|_| Ok(())).allow_failures()
 }
 
 /// The lines that mention "report.pdf" when this handler runs it.
@@ -102,10 +105,10 @@ fn a_retry_is_a_warning_and_giving_up_an_error_each_with_every_cause() {
 }
 
 #[test]
-fn a_permanent_failure_is_only_information() {
+fn a_permanent_failure_is_an_error() {
     let lines = lines_of(|_, _| Err(Failure::permanent("not found")));
-    only(&lines, Info, &["not found"]);
-    assert_nothing_above(Info, &lines);
+    only(&lines, Error, &["uploads", "failed permanently: not found"]);
+    assert_eq!(lines.len(), 1);
 }
 
 #[test]
@@ -158,66 +161,6 @@ fn a_task_without_a_verdict_is_a_warning() {
     });
     let line = only(&lines, Warn, &["uploads", "dropped", "verdict"]);
     assert_eq!(line.values["queue"], "uploads");
-}
-
-#[test]
-fn keys_that_no_report_listed_are_counted_when_the_last_handle_drops() {
-    let lines = capture(|| {
-        let q = uploads();
-        q.put("a b");
-        q.put_with("c", after(10));
-        drop(q.queue.clone());
-    });
-    only(&lines, Warn, &["uploads", "3 unfinished"]);
-    assert_nothing_above(Info, &capture(|| drop(uploads())));
-}
-
-#[test]
-fn keys_that_a_pool_leaves_behind_are_warned_of_unless_it_returned_a_report() {
-    let ending = |end: fn(ThreadPool<Key>)| {
-        capture(|| {
-            let q = uploads();
-            q.put_with("a b", after(10));
-            end(ThreadPool::builder(&q).spawn(|_, _| Ok(())).unwrap());
-        })
-    };
-    only(&ending(drop), Warn, &["uploads", "2 unfinished"]);
-    assert_nothing_above(Info, &ending(|pool| drop(pool.shutdown())));
-}
-
-#[test]
-fn a_listed_key_whose_run_ends_after_the_report_is_not_warned_of() {
-    let lines = capture(|| {
-        let q = uploads();
-        let outside = q.start("a");
-        q.put("b");
-        q.close_now();
-        let report = ThreadPool::builder(&q).run(|_, _| Ok(())).unwrap();
-        outside.retry();
-        report
-    });
-    assert_nothing_above(Info, &lines);
-}
-
-#[test]
-fn a_key_that_a_detached_handler_adds_after_the_report_is_warned_of() {
-    let lines = capture(|| {
-        let (q, reported) = (uploads(), requeue::StopToken::new());
-        q.put("a");
-        let go_on = reported.clone();
-        let pool = ThreadPool::builder(&q).spawn(move |_, ctx| {
-            go_on.wait();
-            Ok(ctx.queue().add("late").map(drop)?)
-        });
-        watchdog::until(|| q.stats().running == 1);
-        assert!(pool.unwrap().shutdown_timeout(ZERO).unwrap().timed_out);
-        reported.stop();
-        q.wait_settled().unwrap();
-        drop(q);
-        // Whichever thread drops the last handle gives the warning.
-        logger::until_logged("1 unfinished key");
-    });
-    only(&lines[lines.len() - 1..], Warn, &["uploads", "1 unfinished key"]);
 }
 
 #[test]

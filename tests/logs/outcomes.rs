@@ -1,11 +1,11 @@
 //! The levels of the less common outcomes, and which causes a line shows.
 
 use log::Level::{Debug, Error, Info, Warn};
-use requeue::{Failure, TakeError, ThreadPool, TicketError};
+use requeue::{Failure, Queue, TakeError, ThreadPool, TicketError};
 
 use crate::logger::{Line, capture};
 use crate::rig::*;
-use crate::{lines_of, only, uploads};
+use crate::{assert_nothing_above, lines_of, only, pool, uploads};
 
 fn about(words: &str, mut lines: Vec<Line>) -> Vec<Line> {
     lines.retain(|line| line.message.contains(words));
@@ -41,9 +41,69 @@ fn a_failure_after_a_removal_is_information_and_one_during_a_shutdown_a_warning(
 
     let lines = lines_of(|_, ctx| {
         ctx.queue().close();
-        Err("boom".into())
+        Err(Failure::retry_after("boom", HOUR))
     });
     only(&lines, Warn, &["unfinished", "boom"]);
+}
+
+#[test]
+fn a_failure_in_a_drain_promises_a_retry_only_if_the_drain_waits_for_it() {
+    let mut lines = capture(|| {
+        let queue = Queue::new();
+        queue.add("a").unwrap();
+        ThreadPool::builder(&queue).workers(1).run(|_, ctx| {
+            queue.close();
+            Err(Failure::retry_after("boom", if ctx.retries() == 0 { ZERO } else { HOUR }))
+        })
+    });
+    lines.retain(|line| line.message.contains("boom"));
+    only(&lines[..1], Warn, &["will be retried"]);
+    only(&lines[1..], Warn, &["left unfinished"]);
+
+    let lines = capture(|| {
+        let queue = Queue::new();
+        queue.add("a").unwrap();
+        ThreadPool::builder(&queue).workers(1).run(|_, _| {
+            queue.close();
+            Err(Failure::retry_after("boom", HOUR))
+        })
+    });
+    only(&lines, Warn, &["left unfinished"]);
+}
+
+#[test]
+fn a_key_that_permanent_if_gives_up_is_an_error() {
+    let lines = capture(|| {
+        let q = uploads();
+        q.put("a");
+        pool(&q).permanent_if(|_| true).run(|_, _| Err("boom".into()))
+    });
+    only(&about("boom", lines), Error, &["failed permanently"]);
+}
+
+#[test]
+fn a_key_that_is_given_up_is_an_error_though_it_stays_or_the_list_keeps_none() {
+    let lines = capture(|| {
+        let q = Rig::with(|q| q.keep_failed(0));
+        q.put("once periodic");
+        let pool = ThreadPool::builder(&q).workers(1).max_retries(0).spawn(|key, ctx| {
+            if *key == "periodic" {
+                ctx.requeue_after(HOUR);
+            }
+            Err("boom".into())
+        });
+        q.wait_settled().unwrap();
+        assert_eq!(q.held(), "periodic in 3600s");
+        pool.unwrap().shutdown()
+    });
+    let errors = lines.iter().filter(|line| line.level == Error);
+    let keys: Vec<_> = errors.map(|line| &line.values["key"]).collect();
+    assert_eq!(keys, ["\"once\"", "\"periodic\""]);
+}
+
+#[test]
+fn a_task_that_gives_up_logs_nothing_since_only_its_holder_knows_why() {
+    assert_nothing_above(Info, &capture(|| uploads().start("a").give_up()));
 }
 
 #[test]
@@ -119,33 +179,10 @@ fn the_last_line_counts_what_was_done_and_what_is_left() {
 #[test]
 fn a_key_that_is_given_up_for_its_group_says_so() {
     let lines = capture(|| {
-        let q = crate::uploads();
+        let q = uploads();
         q.put("first second");
-        crate::pool(&q).run(|_, _| Err(Failure::retry_group("refused"))).unwrap()
+        pool(&q).run(|_, _| Err(Failure::retry_group("refused"))).unwrap()
     });
-    let says =
-        |line: &&crate::Line| line.message.contains("\"second\" was given up, since its group");
-    assert_eq!(
-        lines.iter().filter(says).map(|line| line.level).collect::<Vec<_>>(),
-        [log::Level::Error]
-    );
-}
-
-#[test]
-fn an_init_that_will_be_tried_again_is_a_warning_with_its_cause() {
-    let inits = std::sync::atomic::AtomicUsize::new(0);
-    let lines = capture(|| {
-        let q = crate::uploads();
-        q.put("a");
-        let init = |_| match inits.fetch_add(1, std::sync::atomic::Ordering::SeqCst) {
-            1 => Err("no route\nto host".into()),
-            number => Ok(number),
-        };
-        let pool = crate::pool(&q).reinit_if(|_| true);
-        pool.run_init(init, |number, _, _| if *number == 0 { Err("lost".into()) } else { Ok(()) })
-            .unwrap()
-    });
-    let about_init: Vec<_> =
-        lines.into_iter().filter(|line| line.message.contains("init")).collect();
-    crate::only(&about_init, log::Level::Warn, &["worker 0", "no route\\nto host"]);
+    let says = |line: &&Line| line.message.contains("\"second\" was given up, since its group");
+    assert_eq!(lines.iter().filter(says).map(|line| line.level).collect::<Vec<_>>(), [Error]);
 }

@@ -73,8 +73,8 @@ fn a_batchs_panic_and_timeout_count_for_each_key_that_gets_them() {
     let queue = rig.watched("q");
     queue.add_all(0..6).unwrap();
     queue.close();
-    let pool = ThreadPool::builder(&queue).workers(1).run_timeout(Duration::ZERO).batches(6);
-    let report = pool.run(|_, ctx| {
+    let pool = ThreadPool::builder(&queue).workers(1).run_timeout(Duration::ZERO);
+    let report = pool.max_retries(0).batches(6).run(|_, ctx| {
         (0..2).for_each(|index| ctx.fail(index, Failure::permanent("gone")));
         panic!("boom")
     });
@@ -91,12 +91,18 @@ fn a_halved_batch_counts_once_and_so_does_each_keys_timeout_and_panic() {
     let pool = ThreadPool::builder(&queue).workers(1).run_timeout(Duration::ZERO).batches(8);
     let report = pool.bisect_if(|_| true).run(|keys, _| match keys {
         [0, 1] => Ok(()),
-        [2, 3] => panic!("boom"),
+        [2, ..] | [3] => panic!("boom"),
         _ => Err("refused".into()),
     });
     assert_eq!(report.unwrap().unfinished.len(), 6);
     let names = ["requeue_batch_size_count", "requeue_panics_total", "requeue_timeouts_total"];
-    assert_eq!(rig.values(names), [1.0, 6.0, 8.0]);
+    assert_eq!(rig.values(names), [1.0, 2.0, 8.0]);
+    let once_a_key = [
+        "workqueue_adds_total",
+        "workqueue_queue_duration_seconds_count",
+        "workqueue_work_duration_seconds_count",
+    ];
+    assert_eq!(rig.values(once_a_key), [8.0; 3]);
 }
 
 /// The page of a queue that has used every control, on keys and groups that start with "secret".
