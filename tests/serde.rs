@@ -9,7 +9,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use requeue::DelayReason::{Cooldown, Debounce, Postponed, RateLimit, Retry, Timer};
-use requeue::{Failure, KeyInfo, ObjectKey, ThreadPool};
+use requeue::{Failure, KeyInfo, Keyed, ObjectKey, Queue, ThreadPool};
 use serde_json::{Value, from_str, json, to_string, to_value};
 
 use rig::*;
@@ -87,4 +87,25 @@ fn a_bad_object_key_is_an_error_that_names_it() {
         let message = from_str::<ObjectKey>(text).unwrap_err().to_string();
         assert!(message.contains(text) && message.contains(problem), "{message}");
     }
+}
+
+#[test]
+fn a_keyed_is_an_object_with_its_key_and_its_value() {
+    let text = r#"{"key":"a","value":[1,2]}"#;
+    assert_eq!(to_string(&Keyed::new("a", [1, 2])).unwrap(), text);
+    let Keyed { key, value } = from_str::<Keyed<String, Vec<u8>>>(text).unwrap();
+    assert_eq!((key.as_str(), value), ("a", vec![1, 2]));
+    let error = from_str::<Keyed<String, u8>>(r#"{"key":"a"}"#).unwrap_err();
+    assert!(error.to_string().contains("`value`"), "{error}");
+}
+
+#[test]
+fn a_saved_key_comes_back_with_its_newest_value() {
+    let (old, new) = (Queue::new(), Queue::<Keyed<String, u32>>::new());
+    old.add_all([Keyed::new("a", 1), Keyed::new("a", 2)]).unwrap();
+    for info in from_str::<Vec<_>>(&to_string(&old.snapshot()).unwrap()).unwrap() {
+        new.restore(info).unwrap();
+    }
+    let task = new.try_take().unwrap();
+    assert_eq!((task.key().key.as_str(), task.key().value), ("a", 2));
 }

@@ -9,7 +9,7 @@ use crate::kit::*;
 type Pool = ThreadPool<Key>;
 type Ending = fn(Pool, &StopToken) -> Ended;
 
-const LEFT_BY_A_STOP: &str = "c ready, a in 5ms, b in 5ms";
+const LEFT_BY_A_STOP: &str = "c ready, a ready, b ready";
 
 /// A worker is in the batch "a b", and "c" is ready. Batches go on for `time` after a close.
 fn busy(q: &Rig, pool: Builder, time: Duration) -> Pool {
@@ -82,7 +82,7 @@ fn an_error_or_a_panic_that_stops_the_pool_keeps_the_whole_batch() {
     q.put("a b c");
     let ended = solo(&q).max_retries(0).stop_on_panic().batches(2).run(|_, _| panic!("boom"));
     assert_error(ended, PoolErrorKind::Panic, &["a batch of 2", "boom"]);
-    assert_eq!(q.held(), LEFT_BY_A_STOP);
+    assert_eq!(q.held(), "c ready, a in 5ms, b in 5ms");
 }
 
 #[test]

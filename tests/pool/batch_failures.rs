@@ -23,9 +23,12 @@ fn abc(handler: fn(&Batch) -> Result<(), Failure>) -> String {
 
 #[test]
 fn a_marked_key_gets_its_last_failure_and_the_others_the_handlers_result() {
+    /// Marks "b" in the first call, and not in the halves that may follow.
     fn mark(ctx: &Batch) {
-        ctx.fail(1, Failure::permanent("first"));
-        ctx.fail(1, Failure::postpone("last", ms(9)));
+        if ctx.queue().stats().running == 3 {
+            ctx.fail(1, Failure::permanent("first"));
+            ctx.fail(1, Failure::postpone("last", ms(9)));
+        }
     }
     let succeeds = abc(|ctx| {
         mark(ctx);
@@ -36,12 +39,12 @@ fn a_marked_key_gets_its_last_failure_and_the_others_the_handlers_result() {
         mark(ctx);
         Err(Failure::permanent("refused"))
     });
-    assert_eq!(fails, "a GaveUp, b Postponed, c GaveUp; b in 9ms");
+    assert_eq!(fails, "b Postponed, a GaveUp, c GaveUp; b in 9ms");
     let panics = abc(|ctx| {
         mark(ctx);
         panic!("boom")
     });
-    assert_eq!(panics, "a Retrying, b Postponed, c Retrying; a in 5ms, c in 5ms, b in 9ms");
+    assert_eq!(panics, "b Postponed, a Retrying, c Retrying; a in 5ms, c in 5ms, b in 9ms");
 }
 
 #[test]
@@ -84,11 +87,13 @@ fn one_failure_is_judged_for_each_key_by_its_own_retries_and_interruption() {
     q.put_with("b", plain().retries(1));
     q.put_with("c", plain().retries(2));
     let ended = settle(&q, solo(&q).max_retries(2), |ctx| {
-        ctx.queue().add_with("c", after(99).interrupt())?;
+        if ctx.queue().stats().running == 3 {
+            ctx.queue().add_with("c", after(99).interrupt())?;
+        }
         Err("boom".into())
     });
     let left = "b in 10ms retries=1, c in 99ms retries=2";
-    assert_eq!(ended, format!("a GaveUp, b Retrying, c Interrupted; {left}"));
+    assert_eq!(ended, format!("c Interrupted, a GaveUp, b Retrying; {left}"));
     assert_eq!(q.totals(), "added=4 started=3 retried=1 given_up=1 cancelled=1");
 }
 
@@ -102,11 +107,14 @@ fn permanent_if_is_asked_once_about_each_failure() {
         failure.to_string() == "refused"
     });
     let ended = settle(&q, pool, |ctx| {
-        ctx.fail(2, "busy");
+        if ctx.queue().stats().running == 3 {
+            ctx.fail(2, "busy");
+        }
         Err("refused".into())
     });
-    assert_eq!(ended, "a GaveUp, b GaveUp, c Retrying; c in 5ms");
-    assert_eq!(journal.sorted(), "busy, refused");
+    assert_eq!(ended, "c Retrying, a GaveUp, b GaveUp; c in 5ms");
+    // The calls were "a b c", "a b", "a" and "b".
+    assert_eq!(journal.sorted(), "busy, refused, refused, refused, refused");
 }
 
 #[test]
@@ -129,12 +137,14 @@ fn postpone_group_pauses_every_group_of_the_batch_or_through_fail_only_one() {
 fn each_keys_ticket_gets_that_keys_answer() {
     let q = eager();
     let tickets = ["a", "b", "c", "d"].map(|key| q.add_tracked(key, plain()).unwrap());
-    let ended = solo(&q).feed(nothing_more).batches(4).run(|keys, ctx| {
-        if keys.len() == 1 {
+    let ended = solo(&q).until_idle().allow_failures().batches(4).run(|keys, ctx| {
+        if keys == ["a"] {
             return Ok(());
         }
-        ctx.fail(0, "again");
-        ctx.fail(1, Failure::permanent("own"));
+        if keys.len() == 4 {
+            ctx.fail(0, "again");
+            ctx.fail(1, Failure::permanent("own"));
+        }
         Err(Failure::permanent("shared"))
     });
     assert_eq!(left(ended), "");
@@ -153,7 +163,7 @@ fn a_panic_costs_the_workers_state_and_no_key_or_mark_outlives_its_batch() {
         move |batches, keys, ctx| {
             *batches += 1;
             notes.note(format!("{batches}: {}", keys.join(" ")));
-            if ctx.queue().stats().started == 2 {
+            if keys == ["a", "b"] {
                 ctx.fail(0, "marked");
                 panic!("boom");
             }
@@ -161,8 +171,8 @@ fn a_panic_costs_the_workers_state_and_no_key_or_mark_outlives_its_batch() {
         },
     );
     assert!(pool.unwrap().finish().unwrap().is_complete());
-    assert_eq!(journal.text(), "1: a b, 1: c a, 2: b");
-    assert_eq!(q.totals(), "added=3 started=5 succeeded=3 retried=2");
+    assert_eq!(journal.text(), "1: a b, 1: b, 2: c a");
+    assert_eq!(q.totals(), "added=3 started=4 succeeded=3 retried=1");
 }
 
 #[test]
@@ -170,11 +180,11 @@ fn a_batch_is_one_run_for_the_timeout() {
     let q = Rig::new();
     q.put("a b c d");
     let ended = settle(&q, solo(&q).run_timeout(ms(5)), |ctx| {
-        let stopped = ctx.sleep(HOUR).unwrap_err();
-        assert!(ctx.should_stop() && ctx.context_of(0).should_stop());
         if ctx.queue().stats().started == 4 {
             return Ok(());
         }
+        let stopped = ctx.sleep(HOUR).unwrap_err();
+        assert!(ctx.should_stop() && ctx.context_of(0).should_stop());
         assert_eq!(ctx.context_of(0).deadline(), ctx.context_of(2).deadline());
         Err(stopped.into())
     });
@@ -189,7 +199,7 @@ fn a_key_whose_clone_panics_fails_alone() {
     struct Fragile(u8);
     impl Clone for Fragile {
         fn clone(&self) -> Self {
-            // It is in a batch with others, then twice alone, and then it works.
+            // It ends two batches of other keys, then fails alone, and then it works.
             assert!(self.0 != 2 || CLONES.fetch_add(1, Relaxed) >= 3);
             Self(self.0)
         }
@@ -208,5 +218,15 @@ fn a_key_whose_clone_panics_fails_alone() {
         Ok(())
     });
     assert!(report.unwrap().is_complete());
-    assert_eq!(journal.text(), "1/2 0, 3/2 7, 2/1 3");
+    assert_eq!(journal.text(), "1/1 0, 3/1 7, 2/1 3");
+}
+
+#[test]
+fn the_keys_of_one_batch_share_one_draw_of_the_jitter() {
+    let q = Rig::with(|q| q.backoff(requeue::Backoff::constant(HOUR).jitter(0.5)));
+    q.put("a b c d e f");
+    settle(&q, solo(&q), |_| Err("boom".into()));
+    let [a, b, c, d, e, f] = ["a", "b", "c", "d", "e", "f"].map(|key| q.info(&key).unwrap().due_in);
+    assert_eq!([b, c, e, f], [a, a, d, d]);
+    assert_ne!(a, d);
 }

@@ -41,7 +41,7 @@ fn a_routines_does_not_stretch_the_grace_period() {
     token.stop();
     until(|| q.stats().retried == 1);
     trap.release.stop();
-    assert_eq!(left(pool.join()), "b ready, a in 5ms");
+    assert_eq!(left(pool.join()), "b ready, a ready");
 }
 
 #[test]

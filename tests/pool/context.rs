@@ -27,7 +27,7 @@ fn the_soonest_requeue_takes_effect_only_on_success() {
 fn it_counts_the_keys_retries() {
     let (q, journal) = (eager(), Journal::default());
     q.put("a");
-    let pool = solo(&q).max_retries(2).feed(nothing_more);
+    let pool = solo(&q).max_retries(2).until_idle().allow_failures();
     let ended = pool.run(|key, ctx| {
         journal.note(ctx.retries());
         fail(key, ctx)
@@ -35,19 +35,26 @@ fn it_counts_the_keys_retries() {
     assert_eq!((left(ended), journal.text()), ("".into(), "0, 1, 2".into()));
 }
 
-/// Runs two keys, and checks that `check` passes in both runs.
+/// Runs two keys once each. `check` must pass in both runs, which then return `Ok`. Lists their outcomes.
 #[track_caller]
-fn in_two_runs(timeout: Option<Duration>, check: impl Fn(&Context) + Send + Sync) {
-    let q = Rig::new();
+fn two_runs(timeout: Option<Duration>, check: impl Fn(&Context) + Send + Sync) -> String {
+    let (q, journal) = (Rig::new(), Journal::default());
     q.put("a b");
-    let pool = solo(&q).stop_on_panic().feed(nothing_more);
+    let pool = solo(&q).stop_on_panic().until_idle().max_retries(0).allow_failures();
+    let pool = pool.on_finish(journal.outcomes());
     let pool = timeout.into_iter().fold(pool, |p, t| p.run_timeout(t));
     let ended = pool.run(|_, ctx| {
         check(ctx);
         Ok(())
     });
-    assert!(ended.unwrap().is_complete());
-    assert_eq!(q.stats().succeeded, 2);
+    assert_eq!(left(ended), "");
+    journal.text()
+}
+
+/// Like `two_runs`, and both must succeed.
+#[track_caller]
+fn in_two_runs(timeout: Option<Duration>, check: impl Fn(&Context) + Send + Sync) {
+    assert_eq!(two_runs(timeout, check), "a Succeeded, b Succeeded");
 }
 
 #[test]
@@ -73,19 +80,25 @@ fn each_run_gets_a_deadline_of_its_own() {
 }
 
 #[test]
-fn a_run_timeout_asks_the_run_to_stop_but_not_the_pool_and_success_still_counts() {
-    in_two_runs(Some(ms(5)), |ctx| {
+fn a_run_timeout_asks_the_run_to_stop_but_not_the_pool_and_its_ok_is_a_failure() {
+    let outcomes = two_runs(Some(ms(5)), |ctx| {
         let stopped = anyhow::Error::new(ctx.sleep(Duration::MAX).unwrap_err());
         let stopped = format!("{stopped:#}");
         assert!(stopped.contains("time") && ctx.should_stop(), "{stopped}");
         assert!(Instant::now() >= ctx.deadline().unwrap());
         assert!(!ctx.stop_token().is_stopped() && !ctx.queue().is_closed());
     });
+    assert_eq!(outcomes, "a GaveUp, b GaveUp");
+}
+
+#[test]
+fn a_run_that_outlasts_its_timeout_and_was_never_told_to_stop_succeeds() {
+    in_two_runs(Some(ms(1)), |ctx| until(|| Instant::now() > ctx.deadline().unwrap()));
 }
 
 #[test]
 fn the_shortest_run_timeout_is_over_at_once_and_the_longest_never() {
-    in_two_runs(Some(ZERO), |ctx| assert!(ctx.should_stop()));
+    assert_eq!(two_runs(Some(ZERO), |ctx| assert!(ctx.should_stop())), "a GaveUp, b GaveUp");
     in_two_runs(Some(Duration::MAX), |ctx| {
         assert_eq!((ctx.sleep(NANO), ctx.should_stop()), (Ok(()), false));
     });
@@ -104,7 +117,7 @@ fn the_stop_token_fires_for_a_stop_but_not_for_a_drain() {
         Ok(())
     });
     until(|| !journal.text().is_empty());
-    assert_eq!(left(pool.unwrap().shutdown_now()), "");
+    assert_eq!(left(pool.unwrap().shutdown_now()), "a ready");
     assert_eq!(journal.text(), "false, true");
 }
 
@@ -148,7 +161,7 @@ fn check_fails_for_an_interruption_and_for_a_halt_and_only_the_first_is_an_inter
         look();
         Ok(ctx.check()?)
     });
-    assert_eq!(left(ended), "a in 5ms");
+    assert_eq!(left(ended), "a ready");
     assert_eq!(
         journal.text(),
         "false false false, true true false, false false false, true false true"

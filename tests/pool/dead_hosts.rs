@@ -3,7 +3,7 @@
 use std::sync::atomic::{AtomicU32, Ordering::SeqCst};
 use std::sync::{Arc, Barrier};
 
-use requeue::{Backoff, Failure, Outcome, Queue, ThreadPool};
+use requeue::{Backoff, Failure, ManualClock, Outcome, Queue, ThreadPool};
 
 use crate::kit::*;
 
@@ -17,8 +17,9 @@ struct Crawl {
 /// Crawls 100 pages of one host with eight workers. The host fails so many requests.
 fn crawl(failures: u32, has_groups: bool) -> Crawl {
     let _watchdog = Watchdog::start();
-    let builder =
-        if has_groups { Queue::builder().fair_by(|_: &u32| "host") } else { Queue::builder() };
+    let clock = ManualClock::new();
+    let builder = Queue::builder().manual_clock(&clock);
+    let builder = if has_groups { builder.fair_by(|_: &u32| "host") } else { builder };
     let queue = builder.build().unwrap();
     queue.add_all(0..100).unwrap();
     let counts = Arc::new([(); 3].map(|()| AtomicU32::new(0)));
@@ -35,16 +36,20 @@ fn crawl(failures: u32, has_groups: bool) -> Crawl {
         }
         if number < failures { Err(Failure::retry_group("refused")) } else { Ok(()) }
     });
-    assert_eq!(pool.unwrap().finish().unwrap().unfinished, []);
+    while !queue.is_empty() {
+        queue.wait_settled().unwrap();
+        clock.advance(secs(1));
+    }
+    assert_eq!(pool.unwrap().shutdown().unwrap().unfinished, []);
     let [requests, most_at_once, given_up] = counts.each_ref().map(|count| count.load(SeqCst));
     Crawl { requests, most_at_once: most_at_once as usize, given_up }
 }
 
 #[test]
-fn a_crawl_of_a_dead_host_ends_with_each_page_tried_and_given_up_aloud() {
+fn a_crawl_of_a_dead_host_ends_after_three_probes_with_each_page_given_up_aloud() {
     for has_groups in [true, false] {
         let crawl = crawl(u32::MAX, has_groups);
-        assert_eq!((crawl.requests, crawl.most_at_once, crawl.given_up), (110, 1, 100));
+        assert_eq!((crawl.requests, crawl.most_at_once, crawl.given_up), (11, 1, 100));
     }
 }
 
@@ -57,7 +62,7 @@ fn a_host_that_recovers_during_the_pauses_loses_no_page() {
 }
 
 #[test]
-fn a_key_that_came_after_the_streak_began_keeps_its_own_retries_and_pauses_the_group() {
+fn a_probe_past_the_limit_gives_up_the_ready_keys_however_new_and_pauses_the_group() {
     let (q, hosts) = grouped(|q| q.backoff(Backoff::constant(secs(1))));
     let journal = Journal::default();
     q.put("a1 a2");
@@ -67,7 +72,7 @@ fn a_key_that_came_after_the_streak_began_keeps_its_own_retries_and_pauses_the_g
     q.put("a3");
     q.pass(secs(1));
     q.wait_settled().unwrap();
-    assert_eq!(journal.text(), "a1 Retrying, a2 GaveUp, a3 Retrying");
+    assert_eq!(journal.text(), "a1 Retrying, a2 GaveUp, a3 GaveUp, a1 GaveUp");
     assert_eq!((hosts.stats(&'a').failures, hosts.stats(&'a').paused), (2, true));
 }
 

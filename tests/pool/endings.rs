@@ -13,7 +13,7 @@ const DRAINED: &str = "a finished, b finished, exit";
 /// The handler of "a" was told to stop, "b" did not run, and the worker was joined.
 const STOPPED: &str = "a stopped, exit";
 const LEFT_BY_A_DRAIN: &str = "later in 3600s";
-const LEFT_BY_A_STOP: &str = "b ready, a in 5ms, later in 3600s";
+const LEFT_BY_A_STOP: &str = "b ready, a ready, later in 3600s";
 
 type Pool = ThreadPool<Key>;
 

@@ -116,7 +116,7 @@ fn a_spawned_pool_with_a_feed_finishes_by_itself() {
 
 #[test]
 fn a_feed_that_is_cut_off_leaves_the_report_incomplete() {
-    for meets_the_closed_queue in [false, true] {
+    for (meets_the_closed_queue, unfinished) in [(false, ""), (true, "a in 0ns")] {
         let q = Rig::new();
         let queue = q.queue.clone();
         let pool = solo(&q).feed(move |stopping| {
@@ -127,7 +127,8 @@ fn a_feed_that_is_cut_off_leaves_the_report_incomplete() {
             Ok(())
         });
         let report = pool.spawn(succeed).unwrap().shutdown().unwrap();
-        assert!(report.unfinished.is_empty() && !report.is_complete());
+        assert!(!report.is_complete());
+        assert_eq!(describe(&report.unfinished), unfinished);
     }
 }
 
@@ -135,7 +136,7 @@ fn a_feed_that_is_cut_off_leaves_the_report_incomplete() {
 fn a_key_that_was_given_up_leaves_the_report_incomplete() {
     let q = Rig::new();
     q.put("a");
-    let pool = solo(&q).feed(nothing_more);
+    let pool = solo(&q).feed(nothing_more).allow_failures();
     let report = pool.run(|_, _| Err(Failure::permanent("gone"))).unwrap();
     assert!(report.unfinished.is_empty() && !report.is_complete());
 }
@@ -235,7 +236,7 @@ fn finish_timeout_tells_handlers_to_stop_and_lists_one_that_hangs() {
     assert!(report.timed_out && describe(&report.unfinished).starts_with("hangs running"));
     release.stop();
     until(|| q.stats().running == 0);
-    assert_eq!(q.held(), "listens in 5ms");
+    assert_eq!(q.held(), "listens ready");
 }
 
 #[test]

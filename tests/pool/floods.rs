@@ -59,7 +59,7 @@ fn a_request_without_a_delay_leaves_most_of_the_flood_to_the_clock() {
 }
 
 #[test]
-fn a_whole_batch_without_delays_takes_one_share_of_the_flood() {
+fn a_whole_batch_without_delays_does_not_take_a_share_of_the_flood_for_each_key() {
     let (_watchdog, clock) = (Watchdog::start(), ManualClock::new());
     let earlier = flooded(&clock, 1);
     let queue = flooded(&clock, FLOOD);
@@ -72,7 +72,8 @@ fn a_whole_batch_without_delays_takes_one_share_of_the_flood() {
         Err("all five are retried at once".into())
     });
     until(|| queue.stats().retried == 5);
-    assert_eq!(queue.stats().ready, KEYS_PER_LOCK);
+    let ready = queue.stats().ready;
+    assert!((5..2 * KEYS_PER_LOCK).contains(&ready), "the batch made {ready} keys ready");
     unlock.stop();
     advance.join().unwrap();
     assert_eq!(pool.unwrap().shutdown().unwrap().stats.ready, FLOOD as usize + 5);

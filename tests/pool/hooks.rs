@@ -45,15 +45,16 @@ fn a_hook_sees_the_outcome_of_every_run() {
             Err("cut off".into())
         }
     });
-    assert_eq!(left(ended), "f in 0ns, c in 3600s");
+    assert_eq!(left(ended), "f in 0ns retries=1, c in 3600s");
     assert_eq!(
         journal.text(),
         "a#0 succeeded, b#0 gave up: gone, c#0 postponed: busy, d#0 removed: too late, \
-         e#0 retrying: once, e#1 gave up: twice, f#0 unfinished: cut off"
+         e#0 retrying: once, e#1 gave up: twice, f#0 retrying: cut off, \
+         f#1 unfinished: cut off"
     );
     assert_eq!(
         q.totals(),
-        "added=6 started=7 succeeded=1 retried=2 given_up=2 postponed=1 cancelled=1 removed=1"
+        "added=6 started=8 succeeded=1 retried=3 given_up=2 postponed=1 cancelled=1 removed=1"
     );
 }
 

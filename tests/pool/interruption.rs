@@ -164,8 +164,8 @@ fn with_a_cooldown_a_handler_that_adds_its_key_runs_once_in_each_gap() {
         }
     }
     q.wait_settled().unwrap();
-    // A drain does not wait for the gap, and includes the last add.
-    assert_eq!(pool.shutdown().unwrap().stats.started, 5);
+    // A drain does not wait for the gap, and includes the last add: at its start, and again at its end.
+    assert_eq!(pool.shutdown().unwrap().stats.started, 6);
 }
 
 #[test]

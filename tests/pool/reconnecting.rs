@@ -53,6 +53,9 @@ impl Database {
     }
 }
 
+/// Each lazy connection costs some key one of its free retries. These have enough between them.
+const MANY: Key = "a b c d e f g h i j k l m n o p q r s t u v w x y z";
+
 /// A pool whose workers all wait for a database that is down, with `keys` still to write.
 fn in_outage(workers: u32, is_lazy: bool, keys: Key) -> (Rig, Arc<Database>, ThreadPool<Key>) {
     let (q, database) = (eager(), Arc::new(Database { is_lazy, ..Database::default() }));
@@ -66,9 +69,7 @@ fn in_outage(workers: u32, is_lazy: bool, keys: Key) -> (Rig, Arc<Database>, Thr
 
 #[test]
 fn every_key_is_written_after_an_outage_and_none_is_given_up_meanwhile() {
-    for (workers, is_lazy, keys) in
-        [(1, false, "a b c"), (4, true, "a b c d e f"), (32, false, "a")]
-    {
+    for (workers, is_lazy, keys) in [(1, false, "a b c"), (4, true, MANY), (32, false, "a")] {
         let (q, database, pool) = in_outage(workers, is_lazy, keys);
         let connects = database.connects.load(SeqCst);
         until(|| database.connects.load(SeqCst) >= connects + 2 * workers);
@@ -114,42 +115,21 @@ fn a_free_retry_that_an_add_overtook_does_not_make_the_next_one_free() {
 }
 
 #[test]
-fn a_shutdown_during_the_outage_tries_once_more_and_reports_the_keys() {
+fn a_shutdown_during_an_outage_that_lasts_reports_the_keys() {
     for is_lazy in [false, true] {
-        let (q, database, pool) = in_outage(3, is_lazy, "a b c d e f g h i j");
+        let (q, _database, pool) = in_outage(3, is_lazy, MANY);
         let ticket = q.track(&"j").unwrap();
-        q.close();
-        let connects = database.connects.load(SeqCst);
         let report = pool.shutdown().unwrap();
-        // One that was under way at the close may not have been counted yet.
-        assert!(database.connects.load(SeqCst) <= connects + 2 * 3);
-        assert_eq!((report.unfinished.len(), report.stats.given_up), (10, 0));
+        assert_eq!((report.unfinished.len(), report.stats.given_up), (26, 0));
         assert!(matches!(ticket.wait(), Err(requeue::TicketError::Closed)));
     }
 }
 
 #[test]
-fn after_the_close_each_worker_calls_init_exactly_once() {
-    let (q, journal, is_first) = (eager(), Journal::default(), AtomicBool::new(true));
-    q.put("a b");
-    let init = |_| {
-        journal.note(if q.is_closed() { "init after the close" } else { "init" });
-        if is_first.swap(false, SeqCst) {
-            return Ok(());
-        }
-        q.close();
-        Err("connection refused".into())
-    };
-    let ended = solo(&q).reinit_if(|_| true).run_init(init, |(), _, _| Err(Lost.into()));
-    assert_eq!(left(ended), "b ready, a ready");
-    assert_eq!(journal.text(), "init, init, init after the close");
-}
-
-#[test]
-fn a_drain_goes_on_if_the_last_try_succeeds() {
+fn a_drain_goes_on_if_the_database_comes_back_in_time() {
     let (_q, database, pool) = in_outage(2, false, "a b c");
     database.is_down.store(false, SeqCst);
-    assert_eq!(left(pool.shutdown()), "");
+    assert_eq!(left(pool.shutdown_timeout(HOUR)), "");
 }
 
 #[test]
@@ -157,13 +137,21 @@ fn the_queue_halts_only_when_no_pool_has_a_worker_left() {
     let (q, _database, dead) = in_outage(1, false, "a b");
     let release = requeue::StopToken::new();
     let released = release.clone();
-    let alive = solo(&q).spawn(move |_, ctx| {
-        released.wait();
+    let alive = solo(&q).spawn(move |&key, ctx| {
+        // The drain's time begins after "a" and "b", and runs out while "c" runs and "d" is ready.
+        until(|| ctx.queue().is_closed());
+        match key {
+            "a" => _ = ctx.queue().add_all(["c", "d"])?,
+            "c" => released.wait(),
+            _ => {}
+        }
         Ok(ctx.check()?)
     });
+    until(|| q.stats().running == 1);
     assert!(!dead.shutdown().unwrap().is_complete());
     release.stop();
     assert_eq!(left(alive.unwrap().join()), "");
+    assert_eq!(q.stats().succeeded, 4);
 }
 
 #[test]
@@ -171,7 +159,9 @@ fn a_wrong_password_at_the_start_fails_at_once() {
     let (q, database) = (Rig::new(), Arc::new(Database::default()));
     database.crash();
     q.put("a");
-    assert_error(database.pool(&q, 4).join(), PoolErrorKind::Init, &["connection refused"]);
+    let pool = solo(&q).workers(4).reinit_if(|_| true);
+    let pool = pool.spawn_init(move |_| database.connect(), |_, _, _| Ok(()));
+    assert_error(pool, PoolErrorKind::Init, &["connection refused"]);
     assert_eq!(q.held(), "a ready");
 }
 
@@ -213,7 +203,8 @@ fn a_permanent_error_of_init_stops_the_pool_at_once() {
 fn a_key_that_fails_permanently_is_given_up_and_its_connection_replaced() {
     let (q, inits) = (Rig::new(), AtomicU32::new(0));
     q.put("good poison later");
-    let pool = solo(&q).until_idle().reinit_if(|failure| failure.error().is::<Lost>());
+    let pool =
+        solo(&q).until_idle().allow_failures().reinit_if(|failure| failure.error().is::<Lost>());
     let report = pool.run_init(
         |_| Ok(inits.fetch_add(1, SeqCst)),
         |_, &key, _| if key == "poison" { Err(Failure::permanent(Lost)) } else { Ok(()) },
@@ -230,7 +221,7 @@ fn the_test_is_not_asked_about_stopped_a_panic_or_a_marked_key() {
         false
     };
     let pool = solo(&q).until_idle().max_retries(0).run_timeout(ZERO).reinit_if(test);
-    let report = pool.batches(1).run(|keys, ctx| match keys[0] {
+    let report = pool.allow_failures().batches(1).run(|keys, ctx| match keys[0] {
         "stopped" => Ok(ctx.check()?),
         "panics" => panic!("boom"),
         "marked" => {

@@ -45,8 +45,11 @@ fn a_key_whose_service_is_down_for_a_day_runs_again_within_one_period_of_its_ret
     pass(24 * HOUR);
     assert!(q.stats().given_up > 100 && q.stats().succeeded == 0);
     is_up.store(true, SeqCst);
-    pass(PERIOD);
+    // First a retry succeeds, and then the run in the next slot.
+    pass(PERIOD - NANO);
     assert_eq!(q.stats().succeeded, 1);
+    pass(NANO);
+    assert_eq!(q.stats().succeeded, 2);
 }
 
 #[test]

@@ -11,7 +11,7 @@ use crate::kit::*;
 fn exhaust(settings: fn(Builder) -> Builder, handler: fn() -> Failure) -> String {
     let q = eager();
     q.put("a");
-    let pool = settings(solo(&q).feed(nothing_more));
+    let pool = settings(solo(&q).feed(nothing_more).allow_failures());
     assert_eq!(left(pool.run(move |_, _| Err(handler()))), "");
     q.totals()
 }
@@ -62,7 +62,7 @@ fn any_permanent_if_test_gives_a_key_up() {
 fn permanent_if_is_not_asked_about_a_stop_a_postponement_or_a_panic() {
     let (q, asked) = (eager(), Journal::default());
     q.put("a");
-    let pool = solo(&q).run_timeout(NANO).feed(nothing_more);
+    let pool = solo(&q).run_timeout(NANO).feed(nothing_more).allow_failures();
     let pool = pool.permanent_if(|failure| {
         asked.note(failure);
         true
@@ -84,7 +84,7 @@ fn retry_forever_outlasts_any_count() {
     q.put_with("a", plain().retries(u32::MAX));
     let pool = solo(&q).max_retries(1).retry_forever().spawn(fail).unwrap();
     q.wait_settled().unwrap();
-    assert_eq!(left(pool.shutdown()), "a in 1000s retries=4294967295");
+    assert_eq!(left(pool.shutdown()), "a in 81.92s retries=4294967295");
 }
 
 #[test]
@@ -120,15 +120,17 @@ fn postponements_use_up_no_retries() {
 }
 
 #[test]
-fn a_key_added_during_its_last_try_runs_again() {
+fn a_key_added_during_its_last_try_runs_again_after_a_second() {
     let q = eager();
     q.put("a");
-    let pool = solo(&q).max_retries(0).feed(nothing_more);
-    let ended = pool.run(|key, _| match q.stats().given_up {
-        0 => Err(format!("{:?}", q.add(key)?).into()),
+    let pool = solo(&q).max_retries(0).spawn(|key, ctx| match ctx.queue().stats().given_up {
+        0 => Err(format!("{:?}", ctx.queue().add(key)?).into()),
         _ => Ok(()),
     });
-    assert_eq!(left(ended), "");
+    q.wait_settled().unwrap();
+    assert_eq!(q.held(), "a in 1s");
+    q.pass(secs(1));
+    assert!(pool.unwrap().finish().unwrap().is_complete());
     assert_eq!(q.totals(), "added=2 started=2 succeeded=1 given_up=1");
 }
 
@@ -189,7 +191,7 @@ fn stop_on_panic_stops_with_the_panics_message_and_keeps_the_key() {
 }
 
 #[test]
-fn the_backoff_is_not_asked_for_a_key_that_is_given_up() {
+fn the_backoff_is_asked_once_for_each_failure() {
     let asked = Journal::default();
     let journal = asked.clone();
     let backoff = Backoff::from_fn(move |retries| {
@@ -198,6 +200,6 @@ fn the_backoff_is_not_asked_for_a_key_that_is_given_up() {
     });
     let q = Rig::with(|q| q.backoff(backoff));
     q.put("a");
-    assert_eq!(solo(&q).max_retries(2).until_idle().run(fail).unwrap().stats.given_up, 1);
-    assert_eq!(asked.text(), "0, 1");
+    let report = solo(&q).max_retries(2).until_idle().allow_failures().run(fail).unwrap();
+    assert_eq!((report.stats.given_up, asked.text().as_str()), (1, "0, 1, 2"));
 }

@@ -66,7 +66,7 @@ fn a_routine_that_fails_stops_the_pool_now_with_its_error() {
     assert!(ended.as_ref().unwrap_err().source().unwrap().is::<io::Error>());
     let words = ["watcher", "connection reset"];
     assert_error(ended, PoolErrorKind::Routine, &words);
-    assert_eq!(q.held(), "b ready, a in 5ms");
+    assert_eq!(q.held(), "b ready, a ready");
 }
 
 #[test]
@@ -170,7 +170,7 @@ fn a_closed_that_a_routines_own_thread_passes_on_counts_as_its_queues() {
         let added = std::thread::scope(|scope| scope.spawn(|| q.add("a")).join().unwrap());
         Ok(added.map(drop)?)
     };
-    assert_eq!(left(solo(&q).routine("lister", routine).run(succeed)), "later in 10ms");
+    assert_eq!(left(solo(&q).routine("lister", routine).run(succeed)), "a in 0ns, later in 10ms");
 }
 
 #[test]

@@ -35,7 +35,7 @@ fn the_state_outlives_an_error_and_is_built_again_after_a_panic() {
 
     let (q, journal) = (Rig::new(), Journal::default());
     q.put("a fails panics b c");
-    let ended = solo(&q).max_retries(0).feed(nothing_more).run_init(
+    let ended = solo(&q).max_retries(0).feed(nothing_more).allow_failures().run_init(
         |_| Ok(Session(Vec::new(), &journal)),
         |session, key, ctx| {
             session.0.push(key);
@@ -56,22 +56,22 @@ fn an_init_that_fails_or_panics_stops_the_pool_and_takes_no_key() {
             assert!(!panics, "no database");
             Err("no database".into())
         };
-        let pool = solo(&q).spawn_init(init, |(), _, _| Ok(())).unwrap();
-        assert_error(pool.join(), PoolErrorKind::Init, &["no database"]);
+        let pool = solo(&q).spawn_init(init, |(), _, _| Ok(()));
+        assert_error(pool, PoolErrorKind::Init, &["no database"]);
         assert_eq!(q.held(), "a ready");
         assert!(q.is_closed());
     }
 }
 
 #[test]
-fn so_does_an_init_that_fails_after_a_panic() {
+fn in_a_job_so_does_an_init_that_fails_after_a_panic() {
     let q = Rig::new();
     q.put("a b");
     let init = |_| match q.stats().started {
         0 => Ok(()),
         _ => Err("no database".into()),
     };
-    let ended = solo(&q).run_init(init, |(), _, _| panic!("boom"));
+    let ended = solo(&q).until_idle().run_init(init, |(), _, _| panic!("boom"));
     assert_error(ended, PoolErrorKind::Init, &["no database"]);
     assert_eq!(q.held(), "b ready, a in 5ms");
 }

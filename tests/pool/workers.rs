@@ -23,13 +23,13 @@ fn workers_run_side_by_side_and_know_their_numbers() {
 }
 
 #[test]
-fn there_is_a_worker_for_each_core_by_default() {
+fn there_is_a_worker_for_each_core_by_default_and_at_least_four() {
     let (q, workers) = (Rig::new(), AtomicUsize::new(0));
     let pool = ThreadPool::builder(&q).feed(nothing_more);
     let ended = pool.run_init(|_| Ok(workers.fetch_add(1, Relaxed)), |_, _, _| Ok(()));
     assert_eq!(left(ended), "");
     let cores = thread::available_parallelism().unwrap().get();
-    assert_eq!(workers.into_inner(), cores);
+    assert_eq!(workers.into_inner(), cores.max(4));
 }
 
 #[test]
