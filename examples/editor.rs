@@ -1,58 +1,51 @@
 //! An editor's background analyser. It pauses while a project loads, favours the visible file,
 //! restarts on an edit, and lets a request wait for a fresh result.
+//!
+//! Each key carries its file's text. Of several edits, the newest is the one that is analysed.
 
-use std::collections::HashMap;
 use std::sync::{Arc, mpsc};
 use std::time::Duration;
 
-use parking_lot::Mutex;
-use requeue::{AddOptions, BoxError, Outcome, Queue, ThreadPool};
+use requeue::{AddOptions, BoxError, Keyed, Outcome, Queue, ThreadPool};
 
 const VISIBLE: i32 = 1;
 
-#[derive(Default)]
-struct Project {
-    texts: Mutex<HashMap<&'static str, String>>,
-    word_counts: Mutex<HashMap<&'static str, usize>>,
-}
+/// A file's name and its text. Each run clones this, so the text is in an `Arc`.
+type File = Keyed<&'static str, Arc<str>>;
 
 fn main() -> Result<(), BoxError> {
-    let (queue, project) = (Queue::new(), Arc::new(Project::default()));
-    let (began, has_begun) = mpsc::channel();
-    let analysed = Arc::clone(&project);
+    let queue = Queue::<File>::new();
+    let ((began, has_begun), (publish, results)) = (mpsc::channel(), mpsc::channel());
     let pool = ThreadPool::builder(&queue)
         .workers(1)
         .on_finish(|run| match run.outcome {
-            Outcome::Succeeded => println!("{}: analysed", run.key),
-            Outcome::Interrupted(_) => println!("{}: out of date, starting again", run.key),
-            other => println!("{}: {other:?}", run.key),
+            Outcome::Succeeded => println!("{}: analysed", run.key.key),
+            Outcome::Interrupted(_) => println!("{}: out of date, starting again", run.key.key),
+            other => println!("{}: {other:?}", run.key.key),
         })
-        .spawn(move |&file, ctx| {
-            let words = analysed.texts.lock()[file].split_whitespace().count();
+        .spawn(move |Keyed { key: name, value: text }, ctx| {
+            let words = text.split_whitespace().count();
             began.send(words)?;
             for _ in 0..words {
                 // This stands for slow work. It fails at once if the run is interrupted.
                 ctx.sleep(Duration::from_millis(1))?;
             }
-            analysed.word_counts.lock().insert(file, words);
-            Ok(())
+            Ok(publish.send(format!("{name} has {words} words"))?)
         })?;
 
     // Nothing starts during the pause, so the visible file goes first although it is loaded last.
     queue.pause();
-    for file in ["notes.md", "todo.md", "story.md"] {
-        project.texts.lock().insert(file, "a first draft".to_owned());
-        queue.add(file)?;
+    for name in ["notes.md", "todo.md", "story.md"] {
+        queue.add(File::new(name, "a first draft".into()))?;
     }
     queue.set_priority(&"story.md", VISIBLE);
     println!("loaded {} files", queue.stats().ready);
     queue.resume();
     queue.wait_idle()?;
 
-    // The text changes before the add, so the run that serves the add reads the new text.
-    let edit = |file, text: &str| {
-        project.texts.lock().insert(file, text.to_owned());
-        queue.add_tracked(file, AddOptions::new().priority(VISIBLE).interrupt())
+    let edit = |name, text: &str| {
+        let options = AddOptions::new().priority(VISIBLE).interrupt();
+        queue.add_tracked(File::new(name, text.into()), options)
     };
 
     // The user pastes far too much, and undoes that once its long analysis has begun.
@@ -62,7 +55,7 @@ fn main() -> Result<(), BoxError> {
 
     // A request waits for the last edit. No run that began before that edit can answer it.
     last_edit.wait()?;
-    println!("story.md has {} words", project.word_counts.lock()["story.md"]);
+    println!("{}", results.try_iter().last().ok_or("there is no result")?);
 
     let stats = pool.shutdown()?.stats;
     println!("{} analysed, {} interrupted", stats.succeeded, stats.cancelled);

@@ -3,13 +3,12 @@
 use requeue::{BoxError, Queue, ThreadPool};
 
 fn main() -> Result<(), BoxError> {
-    env_logger::init(); // A key that is given up is logged, so without a logger nobody hears of it.
     let queue = Queue::new();
     for name in ["Ada", "Grace", "Ada"] {
         queue.add(name)?; // Ada is already waiting the second time, so she is greeted once.
     }
 
-    let pool = ThreadPool::builder(&queue).workers(2).spawn(|&name, ctx| {
+    let pool = ThreadPool::builder(&queue).spawn(|&name, ctx| {
         if name == "Grace" && ctx.retries() == 0 {
             println!("{name} is busy");
             return Err("no answer".into()); // The key runs again after a short wait.
@@ -18,7 +17,8 @@ fn main() -> Result<(), BoxError> {
         Ok(())
     })?;
 
-    let report = pool.finish()?; // Waits for the retry too, then joins the workers.
+    // This waits for the retry too. Had a key failed for good, it would be an error that names it.
+    let report = pool.finish()?;
     let (stats, left) = (report.stats, report.unfinished.len());
     let (greeted, merged, retried) = (stats.succeeded, stats.merged, stats.retried);
     println!("{greeted} greeted, {merged} merged, {retried} retried, {left} left");

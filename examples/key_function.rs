@@ -1,7 +1,7 @@
 //! A background worker that is fed objects, and works on their keys.
 //!
 //! A key function turns each object into a key, skips it, or fails with a warning. Adds and retries
-//! share a rate limit, a key that keeps failing is logged and dropped, and a token ends the pool.
+//! share a rate limit, a key that keeps failing is logged and given up, and a token ends the pool.
 
 use std::time::Duration;
 
@@ -38,7 +38,6 @@ fn main() -> anyhow::Result<()> {
     let stop = StopToken::new();
     ThreadPool::builder(&queue)
         .workers(2)
-        .max_retries(15)
         .stop_on(&stop)
         .spawn(|resource: &Resource, ctx| {
             let Resource { kind, namespace, name } = resource;
@@ -72,9 +71,12 @@ fn main() -> anyhow::Result<()> {
 
     queue.wait_idle()?;
     stop.stop();
+    for failed in queue.take_failed() {
+        println!("gave up {}: {}", failed.key.name, failed.failure);
+    }
     let stats = queue.stats();
     println!(
-        "{} propagated, {} retries, {} dropped; the queue is {}",
+        "{} propagated, {} retries, {} given up; the queue is {}",
         stats.succeeded,
         stats.retried,
         stats.given_up,

@@ -1,5 +1,6 @@
 //! Polls devices on a period and stores their readings, through the outages of a gateway and of the
-//! store. Nothing here schedules or reconnects: see `repeat_every`, `retry_group` and `reinit_if`.
+//! store. Nothing here schedules or reconnects: the queue keeps the period and spares a gateway that
+//! is down, and a worker whose connection keeps failing makes a new one.
 
 use std::collections::BTreeSet;
 use std::io::{self, ErrorKind};
@@ -8,7 +9,7 @@ use std::thread;
 use std::time::Duration;
 
 use parking_lot::Mutex;
-use requeue::{Backoff, BoxError, Failure, Queue, RunContext, ThreadPool};
+use requeue::{BoxError, Failure, Queue, RunContext, ThreadPool};
 
 const PERIOD: Duration = Duration::from_millis(50);
 const GATEWAYS: [&str; 3] = ["north", "south", "west"];
@@ -21,19 +22,12 @@ struct Device {
 }
 
 fn main() -> Result<(), BoxError> {
-    env_logger::init();
-    let queue = Queue::builder()
-        .fair_by(|device: &Device| device.gateway)
-        .backoff(Backoff::exponential(PERIOD / 10, PERIOD)) // No pause outlasts the period.
-        .build()?;
+    env_logger::init(); // `RUST_LOG=warn` shows each failure, and each new connection.
+    let queue = Queue::builder().fair_by(|device: &Device| device.gateway).build()?;
     for gateway in GATEWAYS {
         queue.add_all((0..DEVICES_EACH).map(|number| Device { gateway, number }))?;
     }
-    let pool = ThreadPool::builder(&queue)
-        .workers(4)
-        .retry_forever()
-        .reinit_if(|failure| failure.error().is::<io::Error>()) // Only the store fails so.
-        .spawn_init(|_| Ok(Connection::open()?), poll)?;
+    let pool = ThreadPool::builder(&queue).spawn_init(|_| Ok(Connection::open()?), poll)?;
 
     await_readings("at the start");
     for (name, is_down) in [("the south gateway", &SOUTH_IS_DOWN), ("the store", &STORE_IS_DOWN)] {
@@ -48,7 +42,7 @@ fn main() -> Result<(), BoxError> {
 }
 
 fn poll(store: &mut Connection, device: &Device, ctx: &RunContext<Device>) -> Result<(), Failure> {
-    ctx.repeat_every(PERIOD); // First, so that no failure below can end the polling.
+    ctx.repeat_every(PERIOD); // First, so that it holds even if the very first run fails.
     ask_gateway(device).map_err(Failure::retry_group)?; // One device at a time tries a dead gateway.
     Ok(store.insert(*device)?)
 }

@@ -1,7 +1,8 @@
 //! A controller with side routines, cancellation, and counts of what its workers did.
 //!
-//! `run` returns once every worker and routine has. "Not found" is dropped without a retry. Each
-//! run is logged with its worker, key and duration. It ends by printing a Prometheus scrape.
+//! `run` returns once every worker and routine has. A policy that was deleted is no failure, and
+//! an invalid one is given up without a retry. Each run is logged with its worker, key and duration.
+//! It ends by printing a Prometheus scrape.
 
 use std::collections::BTreeMap;
 use std::io::{self, ErrorKind};
@@ -12,9 +13,8 @@ use prometheus_client::registry::Registry;
 use requeue::prometheus::Collector;
 use requeue::{BoxError, Failure, ObjectKey, Outcome, Queue, RunContext, StopToken, ThreadPool};
 
-fn is_not_found(failure: &Failure) -> bool {
-    let error = failure.error().downcast_ref::<io::Error>();
-    error.is_some_and(|error| error.kind() == ErrorKind::NotFound)
+fn is_invalid(failure: &Failure) -> bool {
+    failure.find::<io::Error>().is_some_and(|error| error.kind() == ErrorKind::InvalidData)
 }
 
 fn reconcile(key: &String, ctx: &RunContext<String>, scanning: &StopToken) -> Result<(), Failure> {
@@ -24,14 +24,15 @@ fn reconcile(key: &String, ctx: &RunContext<String>, scanning: &StopToken) -> Re
         return Ok(());
     };
     match policy.name() {
-        "deleted" => return Err(io::Error::from(ErrorKind::NotFound).into()),
+        "deleted" => println!("{policy} is gone, so there is nothing to do"),
+        "garbled" => return Err(io::Error::from(ErrorKind::InvalidData).into()),
         "contended" if ctx.retries() < 2 => return Err("a write conflicted".into()),
         "scan-everything" => {
             scanning.stop();
-            while !ctx.should_stop() {
-                std::thread::sleep(Duration::from_millis(1)); // One step of a long job.
+            loop {
+                ctx.check()?;
+                std::thread::sleep(Duration::from_millis(1)); // One step of a long scan.
             }
-            return Err("the scan was cancelled".into());
         }
         name => println!("applied {name} in {}", policy.namespace().unwrap_or("every namespace")),
     }
@@ -51,17 +52,14 @@ fn main() -> Result<(), BoxError> {
     let report = ThreadPool::builder(&queue)
         .workers(3)
         .stop_on(&stop)
-        .permanent_if(is_not_found)
+        .permanent_if(is_invalid)
         .on_finish(|run| match &run.outcome {
             Outcome::Retrying(_) => *requeues.lock().entry(run.retries).or_default() += 1,
-            Outcome::GaveUp(why) => {
-                println!("dropped {} after {} retries: {why}", run.key, run.retries)
-            }
             Outcome::Unfinished(why) => println!("kept {}: {why}", run.key),
             _ => {}
         })
         .routine("watcher", |stopping| {
-            let policies = ["require-labels", "shop/contended", "shop/deleted"];
+            let policies = ["require-labels", "shop/contended", "shop/deleted", "shop/garbled"];
             for key in policies.into_iter().chain(["https://example.com/rules"]) {
                 queue.add_ref(key)?;
             }
@@ -80,9 +78,12 @@ fn main() -> Result<(), BoxError> {
         })
         .run(|key, ctx| reconcile(key, ctx, &scanning))?;
 
+    for failed in &report.failed {
+        println!("gave up {} after {} retries: {}", failed.key, failed.retries, failed.failure);
+    }
     let stats = report.stats;
     println!(
-        "{}: {} runs, {} dropped, {} unfinished, requeues by retry count {:?}",
+        "{}: {} runs, {} given up, {} unfinished, requeues by retry count {:?}",
         queue.name(),
         stats.started,
         stats.given_up,

@@ -12,7 +12,7 @@ pub struct Args {
     /// Write the manifest to FILE instead of standard output
     #[arg(short, long, value_name = "FILE")]
     pub output: Option<PathBuf>,
-    /// How many files to hash at once [default: one for each core]
+    /// How many files to hash at once [default: one for each core, and at least 4]
     #[arg(long, value_name = "N")]
     pub workers: Option<usize>,
     /// Keep FILE up to date until Ctrl-C or SIGTERM

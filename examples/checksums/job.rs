@@ -90,9 +90,7 @@ impl<'a> Job<'a> {
     fn scan(&self, top: &Path, priority: i32, ctx: &RunContext<Check>) -> Result<(), Failure> {
         let mut to_list = vec![top.to_owned()];
         while let Some(folder) = to_list.pop() {
-            if ctx.should_stop() {
-                return Err("interrupted".into());
-            }
+            ctx.check()?;
             // Watched first and listed second, so that a new file is either listed or reported.
             if let Some(watch) = &self.watch {
                 watch.add(&self.tree, &folder)?;

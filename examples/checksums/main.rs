@@ -84,6 +84,8 @@ fn run(args: &Args) -> Result<ExitCode> {
     let root_failure = OnceLock::new();
     let mut pool = ThreadPool::builder(&job.queue)
         .max_retries(3)
+        // An unreadable file is named as it is given up, and the others are still listed.
+        .allow_failures()
         .stop_on(&abort)
         // Once its feed has returned, a pool runs until the queue is idle, and ends.
         .feed(|stopping| feed::feed(&job, stopping))

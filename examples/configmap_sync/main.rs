@@ -63,9 +63,6 @@ fn run() -> anyhow::Result<()> {
     let queue = Queue::builder()
         .name("configmaps")
         .backoff(Backoff::exponential(Duration::from_millis(100), 60 * SECOND))
-        // Otherwise each edit, and each new list, would run a failing ConfigMap at once, and hit a
-        // full disk as fast as events come. The price: an edit that mends it waits for the retry.
-        .strict_backoff()
         // A backoff does not slow a key that succeeds. This does, for a ConfigMap that some program
         // edits without pause. The first edit is still written at once, and the last is never lost.
         .cooldown(Duration::from_millis(100))

@@ -31,6 +31,7 @@ mod target;
 
 use std::process::ExitCode;
 use std::sync::{Arc, OnceLock};
+use std::thread;
 use std::time::{Duration, Instant};
 
 use anyhow::Context;
@@ -88,8 +89,9 @@ fn run(args: &Args) -> anyhow::Result<()> {
         for Shard { pool, .. } in lost {
             // Not `close`, and not a drop: they would run the ready rows, which are no longer ours.
             pool.queue().close_now();
-            // Its worker may hang in a call to a database, so nothing waits for it.
-            pool.detach();
+            // Its worker may hang in a call to a database, so another thread waits for it. A pool
+            // that ends with a report does not log its rows as lost, and the next holder has them.
+            thread::Builder::new().spawn(move || drop(pool.join()))?;
         }
         // A pool that has stopped by itself gives its lease back, so that the shard starts afresh.
         for shard in shards.iter().filter(|shard| shard.pool.stopping().is_stopped()) {
@@ -134,14 +136,16 @@ fn start(
     args: &Args,
     stop: &StopToken,
 ) -> anyhow::Result<Shard> {
+    let backoff = Backoff::exponential(SECOND / 2, 30 * SECOND).jitter(0.5);
     let queue = Queue::builder()
         .name(format!("shard-{}", lease.shard))
         // A row that changes all the time is written at most twice a second.
         .cooldown(SECOND / 2)
         // However many rows change, the catch-up gets on.
         .serve_oldest_every(4)
-        // The jitter splits up a batch that one locked row has failed.
-        .backoff(Backoff::exponential(SECOND / 2, 30 * SECOND).jitter(0.5))
+        // A function is asked for each row, so each has its own jitter. That splits up a batch that
+        // one locked row has failed. Halving would wait for the lock again at each step.
+        .backoff(Backoff::from_fn(move |retries| backoff.delay(retries)))
         .build()?;
     let fence = Arc::new(OnceLock::new());
 
@@ -168,7 +172,7 @@ fn start(
         .routine("feed", feeder)
         .batches(args.batch.into())
         // The error does not say which row it was.
-        .bisect_if(|failure| failure.error().downcast_ref().is_some_and(Error::is_about_a_row))
+        .bisect_if(|failure| failure.find().is_some_and(Error::is_about_a_row))
         .spawn(move |ids, ctx| {
             let fence = fence.get().expect("the fence is set before the first add");
             handle(ids, ctx, &databases, fence)
@@ -232,14 +236,10 @@ fn handle(
     fence: &Fence,
 ) -> Result<(), Failure> {
     let Err(error) = copy::copy(databases, fence, ids, || ctx.should_stop()) else {
-        return Ok(ctx.check()?);
+        return Ok(());
     };
     match (error.cause, ids) {
-        (Cause::Row, [id]) => {
-            // If this were returned, it would not pass `bisect_if`, and so fail the untried rows too.
-            ctx.fail(0, format!("row {id} is refused by {error}"));
-            Ok(())
-        }
+        (Cause::Row, [id]) => Err(format!("row {id} is refused by {error}").into()),
         (Cause::Row | Cause::Lock, _) => Err(error.into()),
         (Cause::Fence, _) => {
             log::warn!("{}: dropped a batch, as {}", ctx.queue().name(), error.text);

@@ -11,9 +11,13 @@ struct Transcript {
 
 impl Transcript {
     fn of(name: &str) -> Self {
+        Self::exiting_with(0, name)
+    }
+
+    fn exiting_with(status: i32, name: &str) -> Self {
         let mut command = Command::new(example::example(name));
         let output = command.env_remove("RUST_LOG").output().unwrap();
-        assert!(output.status.success(), "{output:?}");
+        assert_eq!(output.status.code(), Some(status), "{output:?}");
         Self {
             printed: String::from_utf8(output.stdout).unwrap(),
             logged: String::from_utf8(output.stderr).unwrap(),
@@ -59,7 +63,7 @@ fn take_loop_gives_each_verdict_and_ends() {
 }
 
 #[test]
-fn key_function_skips_refuses_retries_and_drops() {
+fn key_function_skips_refuses_retries_and_gives_up() {
     let run = Transcript::of("key_function");
     run.prints(&[
         "propagated Deployment shop/web after 0 retries",
@@ -67,7 +71,8 @@ fn key_function_skips_refuses_retries_and_drops() {
         "propagated StatefulSet shop/database after 2 retries",
         r#"skipped {"kind":"Deployment","name":"dns","namespace":"kube-system"}"#,
         r#"refused {"kind":"Deployment","namespace":"shop"}"#,
-        "3 propagated, 17 retries, 1 dropped; the queue is closed",
+        "gave up legacy: the cluster rejects it",
+        "3 propagated, 17 retries, 1 given up; the queue is closed",
     ]);
     run.logs(1, &["WARN", "propagate", "an object has no name"]);
     run.logs(15, &["WARN", "legacy", "the cluster rejects it"]);
@@ -119,14 +124,16 @@ fn routines_and_metrics_awaits_cancels_and_counts() {
         "applied require-labels in every namespace",
         "applied contended in shop",
         "fetched https://example.com/rules",
-        "dropped shop/deleted after 0 retries: entity not found",
-        "kept scan-everything: the scan was cancelled",
+        "shop/deleted is gone, so there is nothing to do",
+        "gave up shop/garbled after 0 retries: invalid data",
+        "kept scan-everything: the run was stopped",
         "the watcher has ended",
         "the operator has ended",
-        "policies: 7 runs, 1 dropped, 1 unfinished, requeues by retry count {0: 1, 1: 1}",
+        "policies: 8 runs, 1 given up, 1 unfinished, requeues by retry count {0: 1, 1: 1}",
     ]);
     run.logs(1, &["DEBUG", "require-labels", "queue=policies", "worker=", "key=", "duration="]);
-    run.prints(&[r#"workqueue_work_duration_seconds_count{name="policies"} 7"#]);
+    run.prints(&[r#"workqueue_work_duration_seconds_count{name="policies"} 8"#]);
+    run.logs(1, &["ERROR"]);
 }
 
 #[test]
@@ -157,18 +164,37 @@ fn poller_polls_every_device_again_after_each_outage() {
 #[test]
 fn exporter_keeps_a_noisy_tenant_and_a_bad_row_from_hurting_the_others() {
     let run = Transcript::of("exporter");
-    let quiet =
-        [1, 2, 3, 4, 6, 7, 8].map(|n| format!("quiet-{n}: 32 rows in 1 call(s), 0 refused"));
+    let quiet = [1, 2, 3, 4, 6, 7, 8].map(|n| format!("quiet-{n} stored 32 row(s)"));
     run.prints(&quiet.each_ref().map(String::as_str));
+    let rows_by_call = |start| -> Vec<u32> {
+        let rests = run.printed.lines().filter_map(|line| line.strip_prefix(start));
+        rests.map(|rest| rest.trim_end_matches(" row(s)").parse().unwrap()).collect()
+    };
+    assert_eq!(rows_by_call("quiet-5 rejected "), [32, 16, 8, 4, 2, 1]);
+    assert_eq!(rows_by_call("quiet-5 stored "), [8, 4, 1, 2, 16]);
+
+    let noisy: u32 = rows_by_call("noisy stored ").iter().sum();
+    assert!(noisy < 3200, "{}", run.printed);
     run.prints(&[
-        "gave up row 13 of quiet-5: 400 Bad Request",
-        "quiet-5: 31 rows in 11 call(s), 0 refused",
-        "1 given up, 0 left",
+        r#"gave up row 13 of quiet-5, "thirteen": 400 Bad Request"#,
+        &format!("{} stored, {} refused, 1 given up", noisy + 8 * 32 - 1, 3200 - noisy),
     ]);
-    let noisy = run.printed.lines().find(|line| line.starts_with("noisy: ")).unwrap();
-    let numbers: Vec<u32> = noisy.split(' ').filter_map(|word| word.parse().ok()).collect();
-    assert!(
-        matches!(numbers[..], [rows, _, refused] if refused > 0 && rows + refused == 3200),
-        "{noisy}"
+    run.logs(1, &["ERROR", "quiet-5", "13"]);
+    run.logs(0, &["thirteen"]);
+}
+
+#[test]
+fn uploader_prints_each_result_and_fails_naming_the_files_that_failed() {
+    let run = Transcript::exiting_with(1, "uploader");
+    assert_eq!(
+        run.printed,
+        "a.jpg: https://files.example/a.jpg\n\
+         b.jpg: https://files.example/b.jpg\n\
+         c.jpg: https://files.example/c.jpg\n\
+         holiday.mov: it is too large\n\
+         notes.txt: https://files.example/notes.txt\n\
+         song.mp3: cannot upload it: timed out\n"
     );
+    (1..=6).for_each(|ended| run.logs(1, &[&format!("{ended} of 6")]));
+    run.logs(1, &["Error: not uploaded: holiday.mov, song.mp3"]);
 }

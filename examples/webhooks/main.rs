@@ -23,7 +23,6 @@ use std::collections::HashMap;
 use std::io;
 use std::process::ExitCode;
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::sync::mpsc;
 use std::time::Duration;
 
 use anyhow::ensure;
@@ -69,6 +68,7 @@ fn run(args: &Args) -> anyhow::Result<()> {
         .rate(Rate::per_second(args.tenant_rate.get()).burst(10));
     let (queue, tenants) = Queue::builder()
         .name("webhooks")
+        .keep_failed(state.unfinished.len()) // Each of them may become a dead letter.
         .group_limits(each_tenant)
         .run_rate(Rate::per_second(args.rate.get()))
         .backoff(Backoff::exponential(Duration::from_millis(20), 60 * SECOND).jitter(0.2))
@@ -79,7 +79,6 @@ fn run(args: &Args) -> anyhow::Result<()> {
         queue.restore(info)?;
     }
 
-    let (dead_letter, dead_letters) = mpsc::channel();
     // Every webhook is in the queue already, so the work is over when each has been settled.
     let stop_after = args.stop_after.map_or(queue.len(), |limit| limit.get().min(queue.len()));
     let settled = AtomicUsize::new(0);
@@ -89,18 +88,11 @@ fn run(args: &Args) -> anyhow::Result<()> {
     let pool = ThreadPool::builder(&queue)
         .workers(args.workers.get().into())
         .max_retries(3)
+        .keep_state() // A client reconnects by itself, and is not to blame for a 500.
         .stop_on(&stop)
         .on_finish(move |run| {
-            match run.outcome {
-                Outcome::Succeeded => {}
-                Outcome::GaveUp(failure) => {
-                    let (webhook, reason) = (run.key.clone(), failure.to_string());
-                    // This fails only after the state was saved, with this webhook as unfinished.
-                    let _ = dead_letter.send(DeadLetter { webhook, reason });
-                }
-                _ => return,
-            }
-            if settled.fetch_add(1, Ordering::Relaxed) + 1 >= stop_after {
+            let is_settled = matches!(run.outcome, Outcome::Succeeded | Outcome::GaveUp(_));
+            if is_settled && settled.fetch_add(1, Ordering::Relaxed) + 1 >= stop_after {
                 stop.stop();
             }
         })
@@ -115,7 +107,10 @@ fn run(args: &Args) -> anyhow::Result<()> {
     log::info!("runs begun: {}", report.stats.started);
 
     state.set_unfinished(to_save(report.unfinished, &tenants));
-    state.dead_letters.extend(dead_letters.try_iter());
+    for failed in report.failed {
+        let reason = failed.failure.to_string();
+        state.dead_letters.push(DeadLetter { webhook: failed.key, reason });
+    }
     file.save(&state)?;
     let summary = format!(
         "{} delivered, {} dead-lettered, {} left for the next start; see {}",

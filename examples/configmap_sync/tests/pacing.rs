@@ -10,7 +10,7 @@ use crate::process::eventually;
 use crate::script::{Script, configmap, wait_for_files};
 
 #[test]
-fn edits_do_not_hasten_the_retries_of_a_failing_configmap() {
+fn edits_do_not_hasten_the_first_retries_of_a_failing_configmap() {
     let (server, dir) = (Script::new(), TempDir::new().unwrap());
     fs::write(dir.path().join("ns"), "not a folder").unwrap();
     let (controller, mut watch) = server.start(dir.path(), &[]);

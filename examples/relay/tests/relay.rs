@@ -64,6 +64,8 @@ pub fn stop(mut relay: Process) -> String {
     assert_eq!(relay.wait().code(), Some(0));
     let output = relay.output();
     assert!(output.contains("stopped with"), "{output}");
+    // The rows of a lease that has ended are the next holder's, and are not lost.
+    assert!(!output.contains("left behind"), "{output}");
     assert!(!output.contains(PASSWORD) && !output.contains("panicked"), "{output}");
     output
 }
