@@ -10,76 +10,67 @@
 //! # fn upload(_: &std::path::Path) -> std::io::Result<()> { Ok(()) }
 //!
 //! let queue = Queue::new();
-//! let pool = ThreadPool::builder(&queue).workers(4).spawn(|path: &PathBuf, _ctx| {
+//! let pool = ThreadPool::builder(&queue).spawn(|path: &PathBuf, _ctx| {
 //!     upload(path)?; // An error or a panic is retried with backoff.
 //!     Ok(())
 //! })?;
 //! queue.add(PathBuf::from("report.pdf"))?;
-//! let report = pool.finish()?; // Waits for retries too, then joins the workers.
-//! assert!(report.is_complete());
+//! let report = pool.finish()?; // If a key fails for good, this is an error that names it.
+//! assert_eq!(report.stats.succeeded, 1);
 //! # Ok::<(), requeue::BoxError>(())
 //! ```
 //!
 //! # Five promises
 //!
-//! 1. **Merged.** However often a key is added, the queue holds it once.
+//! 1. **Merged.** However often a key is added, the queue holds it once. Of equal keys the newest runs,
+//!    unless you [combine them](QueueBuilder::merge_with).
 //! 2. **Exclusive.** No key runs on two threads at once.
 //! 3. **Fresh.** After an accepted add, a new run of the key begins, even if it was running at the
-//!    time. Only removing the key, or closing the queue before its turn, prevents that.
-//! 4. **Accounted for.** An accepted key succeeds, is given up aloud, is removed by you, or is listed
-//!    as unfinished at shutdown. A refused key is handed back. To hear of a key that is given up, install
-//!    a logger or [a hook](PoolBuilder::on_finish).
-//! 5. **Quiet.** An idle queue or pool wakes no thread, and memory follows the keys held now. A
-//!    cooldown, a timed pause and spent tokens outlast their keys. They are swept within a second of
-//!    lapsing, and this holds from then on.
+//!    time. Only three things prevent that: removing the key, closing the queue before its turn, and
+//!    giving up a [host that stays down](Failure::retry_group).
+//! 4. **Accounted for.** An accepted key succeeds, is removed by you, is given up aloud, or is listed as
+//!    unfinished. A pool logs each give-up as an error, and [lists the key](Queue::take_failed) unless it
+//!    is to run again. A refused key is handed back.
+//! 5. **Quiet.** An idle queue or pool wakes no thread. Memory follows the keys held now, and the
+//!    [bounded list](QueueBuilder::keep_failed) of failed ones. A cooldown, a timed pause, a host's
+//!    failures in a row and spent tokens outlast their keys, and are swept within a second of lapsing.
 //!
 //! Keys live in memory only. After a restart, add them again from your source of truth.
 //!
-//! # Failures
+//! # Jobs and services
 //!
-//! A handler's error is retried after a [`Backoff`], up to a [limit](PoolBuilder::max_retries). A
-//! [`Failure`] can ask for something else.
+//! A pool is [one or the other](ThreadPool#jobs-and-services). A *job* ends when its work is done, and
+//! fails aloud. [`collect`](PoolBuilder::collect) is one that gives a result for each key, and a [`Keyed`]
+//! carries a value in.
 //!
 //! ```
-//! # use requeue::{Failure, Queue, ThreadPool};
+//! # use requeue::{Failure, Keyed, Queue, ThreadPool};
 //! let queue = Queue::new();
-//! queue.add("flaky")?;
-//! queue.add("deleted")?;
-//! let pool = ThreadPool::builder(&queue).spawn(|key, ctx| match (*key, ctx.retries()) {
-//!     ("deleted", _) => Err(Failure::permanent("not found")),
-//!     (_, 0) => Err("connection reset".into()),
-//!     _ => Ok(()),
-//! })?;
-//! let stats = pool.finish()?.stats;
-//! assert_eq!((stats.succeeded, stats.retried, stats.given_up), (1, 1, 1));
+//! queue.add_all([Keyed::new("width", "80"), Keyed::new("height", "tall")])?;
+//! let numbers = ThreadPool::builder(&queue)
+//!     .collect(|setting, _| setting.value.parse::<u32>().map_err(Failure::permanent))?;
+//! assert!(matches!(numbers[&"width"], Ok(80)) && numbers[&"height"].is_err());
 //! # Ok::<(), requeue::BoxError>(())
 //! ```
 //!
-//! When what is behind the keys fails for longer, retries alone go wrong. Each case has one remedy.
-//!
-//! | To | Use |
-//! |---|---|
-//! | keep periodic work going through any outage | [`RunContext::repeat_every`] |
-//! | leave a host alone while it is down | [`Failure::retry_group`] |
-//! | replace a worker's dead connection | [`PoolBuilder::reinit_if`] |
-//! | find the key that spoils a batch | [`BatchBuilder::bisect_if`] |
-//!
-//! # Ending
-//!
-//! Every [way of ending](ThreadPool#ending) a pool joins its threads and gives a [`Report`] of what
-//! was left.
+//! A *service* runs until you [end it](ThreadPool#ending), and heals. It keeps
+//! [periodic work](RunContext::repeat_every) going through an outage, waits for a
+//! [host that is down](Failure::retry_group), and replaces a [dead connection](PoolBuilder::spawn_init).
+//! Its [`Report`] says what was left.
 //!
 //! ```
 //! # use std::time::Duration;
 //! # use requeue::{Queue, ThreadPool};
 //! let queue = Queue::new();
-//! let pool = ThreadPool::builder(&queue).spawn(|_, _| Ok(()))?;
-//! queue.add("now")?;
-//! queue.add_after("tomorrow", Duration::from_secs(86_400))?;
+//! let pool = ThreadPool::builder(&queue).spawn(|_, ctx| Ok(ctx.repeat_every(Duration::from_secs(3600))))?;
+//! queue.add("thermometer")?;
 //! let report = pool.shutdown()?;
-//! assert_eq!((report.stats.succeeded, report.unfinished[0].key), (1, "tomorrow"));
+//! assert_eq!((report.stats.succeeded, report.unfinished[0].key), (1, "thermometer"));
 //! # Ok::<(), requeue::BoxError>(())
 //! ```
+//!
+//! In both, an error is retried after a [`Backoff`], up to a [limit](PoolBuilder::max_retries). A
+//! [`Failure`] can ask for something else.
 //!
 //! # Scheduling
 //!
@@ -95,7 +86,7 @@
 //! | write in bulk | [`PoolBuilder::batches`], [`BatchBuilder::linger`], [`BatchBuilder::per_group`], [`Queue::flush`] |
 //! | wait for a burst of edits to end | [`QueueBuilder::debounce`] |
 //! | run a hot key less often | [`QueueBuilder::cooldown`] |
-//! | back off although a handler triggers itself | [`QueueBuilder::strict_backoff`] |
+//! | make adds wait for a failing key's whole backoff | [`QueueBuilder::strict_backoff`] |
 //! | end a run that has become pointless | [`AddOptions::interrupt`], [`Queue::cancel`] |
 //! | wait for one key | [`Queue::add_tracked`], [`Queue::track`] |
 //! | hold producers back | [`QueueBuilder::capacity`] |
@@ -145,12 +136,13 @@
 //!
 //! # Features
 //!
-//! None is on by default.
+//! Only `anyhow` is on by default.
 //!
 //! | Feature | Adds |
 //! |---|---|
+//! | `anyhow` | [`Failure::find`] sees inside an `anyhow::Error` |
 //! | `prometheus` | a module of that name, which exports Kubernetes' `workqueue_*` metrics and more |
-//! | `serde` | `Serialize` and `Deserialize` for [`KeyInfo`], its enums and [`ObjectKey`] |
+//! | `serde` | `Serialize` and `Deserialize` for [`KeyInfo`], its enums, [`Keyed`] and [`ObjectKey`] |
 //! | `tracing` | a span around each run or batch, with its hooks and log lines |
 
 #![warn(missing_docs)]
