@@ -162,7 +162,7 @@ mod sync;
 mod time;
 mod util;
 
-pub use self::failure::{BoxError, Failure};
+pub use self::failure::{BoxError, Failure, TicketError};
 pub use self::keyed::Keyed;
 pub use self::object_key::{ObjectKey, ParseKeyError};
 pub use self::pool::{
@@ -175,7 +175,7 @@ pub use self::queue::{
 };
 pub use self::signal::StopToken;
 pub use self::state::{
-    Added, DelayReason, Failed, GroupLimits, GroupStats, KeyInfo, KeyState, Stats, TicketError,
+    Added, DelayReason, Failed, GroupLimits, GroupStats, KeyInfo, KeyState, Stats,
 };
 pub use self::time::{Backoff, ManualClock, Rate};
 

@@ -1,19 +1,22 @@
 //! The traits that the public types promise, and what the errors say.
 
+use std::borrow::Borrow;
 use std::cell::Cell;
+use std::collections::HashMap;
 use std::error::Error;
 use std::fmt::{Debug, Display};
 use std::hash::Hash;
 use std::marker::PhantomPinned;
 use std::panic::{RefUnwindSafe, UnwindSafe};
 use std::str::FromStr;
+use std::sync::Arc;
 use std::time::Duration;
 
 use requeue::prometheus::Collector;
 use requeue::{
     AddError, AddOptions, Added, Backoff, BatchBuilder, BatchContext, BoxError, BuildError,
-    DelayReason, EnqueueError, Enqueuer, Failure, GroupLimits, GroupStats, Groups, KeyInfo,
-    KeyState, ManualClock, ObjectKey, Outcome, ParseKeyError, PoolBuilder, PoolError,
+    DelayReason, EnqueueError, Enqueuer, Failed, Failure, GroupLimits, GroupStats, Groups, KeyInfo,
+    KeyState, Keyed, ManualClock, ObjectKey, Outcome, ParseKeyError, PoolBuilder, PoolError,
     PoolErrorKind, PoolStatus, Queue, QueueBuilder, Rate, Report, Run, RunContext, Stats,
     StopToken, Stopped, TakeError, Task, ThreadPool, Ticket, TicketError, WaitError,
 };
@@ -63,8 +66,14 @@ each!([BatchBuilder<'static, String>, BatchContext<String>]: [Debug]);
 each!([GroupLimits, GroupStats]: [Debug, Copy, Default, Eq]);
 each!([DelayReason, KeyState, PoolStatus, PoolErrorKind]: [Debug, Copy, Eq, Hash]);
 each!([TicketError]: [Error, Clone]);
-each!([AddError<Vec<Bare>>]: [Error, Clone, Eq]);
 assert_not_impl_any!(TicketError: Eq);
+
+// Failed keys and values. A value needs no trait, but `Clone` to be in a queue.
+each!([Failed<String>]: [Debug, Clone, Eq]);
+each!([Failed<Bare>, Report<Bare>]: [Clone, Eq]);
+each!([Keyed<String, Odd>]: [Debug, Hash, Eq, Borrow<String>]);
+each!([Keyed<Bare, f64>]: [Clone, Hash, Eq, Borrow<Bare>]);
+each!([Queue<Keyed<Bare, f64>>]: [Clone, Default, Send, Sync]);
 
 /// A key that is neither `Unpin` nor unwind safe.
 #[allow(dead_code)]
@@ -73,8 +82,9 @@ struct Odd(PhantomPinned, Box<dyn Fn() + Send + Sync>);
 // Every auto trait of every type. A new private field can take one away without a word.
 each!([
     AddError<String>, AddOptions, Added, DelayReason, GroupLimits, GroupStats,
-    Groups<Odd, Odd>, KeyInfo<String>, KeyState, ObjectKey, ParseKeyError, PoolErrorKind, PoolStatus,
-    Queue<Odd>, Rate, Report<String>, Stats, StopToken, Stopped, TakeError, Task<String>, Ticket,
+    Groups<Odd, Odd>, KeyInfo<String>, KeyState, Keyed<String, String>,
+    ObjectKey, ParseKeyError, PoolErrorKind, PoolStatus,
+    Queue<Odd>, Rate, Stats, StopToken, Stopped, TakeError, Task<String>, Ticket,
     WaitError,
 ]: [Send, Sync, Unpin, UnwindSafe, RefUnwindSafe]);
 each!([Task<Odd>]: [Send, Sync, UnwindSafe, RefUnwindSafe]);
@@ -83,6 +93,7 @@ each!([
     Backoff, Collector, EnqueueError<String>, Enqueuer<str, Odd>, Failure, ManualClock,
     Outcome<'static>, PoolError, QueueBuilder<Odd>, Run<'static, Odd>, ThreadPool<Odd>, TicketError,
 ]: [Send, Sync, Unpin]);
+each!([BuildError, Failed<String>, Report<String>]: [Send, Sync, Unpin]);
 each!([PoolBuilder<'static, Odd>, BatchBuilder<'static, Odd>]: [Send, Unpin]);
 
 /// Compiles only while the key's bounds are on the impls and not on the types.
@@ -92,7 +103,24 @@ struct Unbounded<'a, K>(
     (ThreadPool<K>, PoolBuilder<'a, K>, RunContext<K>, Run<'a, K>),
     (Report<K>, KeyInfo<K>, AddError<K>, EnqueueError<K>),
     (Groups<K, K>, BatchBuilder<'a, K>, BatchContext<K>),
+    (Failed<K>, Keyed<K, K>),
 );
+
+/// Compiles only while these keep their signatures. A result need only be `Send`, and may borrow.
+#[allow(dead_code)]
+fn signatures<'a>(queue: Queue<u8>, pool: PoolBuilder<'a, u8>, failure: Failure, text: &'a str) {
+    let _: Result<usize, AddError<u8>> = queue.add_all([1]);
+    let _: Result<usize, AddError<u8>> = queue.add_all_with([1], AddOptions::new());
+    let _: Option<&std::io::Error> = failure.find();
+    let _: QueueBuilder<u8> = Queue::builder().keep_failed(0).merge_with(|_: &mut u8, _: u8| {});
+    for Failed { key, failure, retries, .. } in queue.take_failed() {
+        let _: (u8, Arc<Failure>, u32) = (key, failure, retries);
+    }
+    let Keyed { key: (), value: () } = Keyed::new((), ());
+    type Results<T> = HashMap<u8, Result<T, Arc<Failure>>>;
+    let _: Result<Results<Cell<&str>>, PoolError> =
+        pool.allow_failures().keep_state().collect(|_, _| Ok(Cell::new(text)));
+}
 
 /// Compiles only while ignoring each of these values is a warning.
 #[allow(dead_code)]
@@ -127,6 +155,20 @@ fn a_queue_asks_nothing_more_of_its_keys() -> Result<(), BoxError> {
 }
 
 #[test]
+fn failed_keys_are_equal_only_if_they_share_one_failure() {
+    let fail_one = || {
+        let queue = Queue::new();
+        queue.add("a").unwrap();
+        let job = ThreadPool::builder(&queue).until_idle().allow_failures();
+        (job.run(|_, _| Err(Failure::permanent("no"))).unwrap(), queue.take_failed())
+    };
+    let ((report, taken), (other, _)) = (fail_one(), fail_one());
+    assert_eq!((&report.failed, taken.len()), (&taken, 1));
+    assert_ne!(report.failed, other.failed);
+    assert_ne!(report, other);
+}
+
+#[test]
 fn each_error_names_its_cause_in_one_lowercase_line() {
     let queue = Queue::<u8>::new();
     let ctx = RunContext::for_test(&queue, 0);
@@ -135,7 +177,13 @@ fn each_error_names_its_cause_in_one_lowercase_line() {
     let stopped = ctx.sleep(Duration::MAX).unwrap_err();
     let bad_object = EnqueueError::<Bare>::Key(anyhow::anyhow!("no name").context("bad").into());
     let no_room = Queue::<u8>::builder().capacity(0).build();
-    let errors: [(BoxError, &str); 14] = [
+    let queue = Queue::new();
+    queue.add(7).unwrap();
+    let job = ThreadPool::builder(&queue).until_idle();
+    let keys_failed = job.run(|_, _| Err(Failure::permanent("no\nsuch file"))).unwrap_err();
+    assert_eq!(keys_failed.kind(), PoolErrorKind::KeysFailed);
+    let errors: [(BoxError, &str); 15] = [
+        (keys_failed.into(), "such file"),
         (bad_object.into(), "bad: no name"),
         (AddError::Closed(Bare).into(), "closed"),
         (AddError::Full(Bare).into(), "full"),

@@ -10,7 +10,7 @@ use std::sync::Once;
 use std::{io, thread};
 
 use parking_lot::Mutex;
-use requeue::{Backoff, PoolBuilder, ThreadPool};
+use requeue::{Backoff, Failure, Keyed, PoolBuilder, Queue, ThreadPool};
 use tracing::span::{Attributes, Id};
 use tracing::{Event, Level, Subscriber};
 use tracing_subscriber::layer::{Context, Layer, SubscriberExt};
@@ -86,7 +86,7 @@ fn queue(name: &str) -> Rig {
 
 /// One worker that tries each key twice, and finishes.
 fn pool<'a>(q: &Rig) -> PoolBuilder<'a, Key> {
-    ThreadPool::builder(q).workers(1).max_retries(1).feed(|_| Ok(()))
+    ThreadPool::builder(q).workers(1).max_retries(1).feed(|_| Ok(())).allow_failures()
 }
 
 /// Checks that the lines which mention `name` begin like these.
@@ -129,7 +129,7 @@ fn a_batch_has_one_span_with_its_first_key_its_highest_retries_and_its_size() {
     let q = queue("rows");
     q.put_with("a", plain().retries(1));
     q.put_with("b", plain().retries(4));
-    let pool = pool(&q).on_finish(|run| tracing::info!("hook {}", run.key));
+    let pool = pool(&q).max_retries(0).on_finish(|run| tracing::info!("hook {}", run.key));
     let report = pool.batches(9).run(|_, _| {
         tracing::info!("handler");
         Err("boom".into())
@@ -145,6 +145,44 @@ fn a_batch_has_one_span_with_its_first_key_its_highest_retries_and_its_size() {
         "INFO rows: stopped",
     ];
     assert_lines("rows", &expected);
+}
+
+#[test]
+fn each_half_of_a_batch_has_a_span_of_its_own() {
+    let q = queue("halved");
+    q.put("a b");
+    let report = pool(&q).batches(2).run(|keys, _| {
+        tracing::info!("handler");
+        if keys.len() > 1 { Err(Failure::permanent("boom")) } else { Ok(()) }
+    });
+    assert!(report.unwrap().is_complete());
+    let expected = [
+        "INFO halved: starting",
+        r#"INFO batch{queue=halved worker=0 key="a" retries=0 keys=2}: handler"#,
+        r#"INFO batch{queue=halved worker=0 key="a" retries=0 keys=2}: halved: a batch of 2"#,
+        r#"INFO batch{queue=halved worker=0 key="a" retries=0 keys=1}: handler"#,
+        r#"INFO batch{queue=halved worker=0 key="b" retries=0 keys=1}: handler"#,
+        "INFO halved: stopped",
+    ];
+    assert_lines("halved", &expected);
+}
+
+#[test]
+fn no_span_shows_the_value_of_a_key() {
+    let _subscribed = queue("unused");
+    let pool = |name| {
+        let letters = Queue::builder().name(name).build().unwrap();
+        letters.add(Keyed::new("a", "secret")).unwrap();
+        ThreadPool::builder(&letters).workers(1).until_idle().on_finish(|_| log::info!("hook"))
+    };
+    assert!(pool("letter").run(|_, _| Ok(())).unwrap().is_complete());
+    assert!(pool("parcel").batches(2).run(|_, _| Ok(())).unwrap().is_complete());
+    assert_lines("=letter", &[r#"INFO run{queue=letter worker=0 key="a" retries=0}: hook"#]);
+    assert_lines(
+        "=parcel",
+        &[r#"INFO batch{queue=parcel worker=0 key="a" retries=0 keys=1}: hook"#],
+    );
+    assert_lines("secret", &[]);
 }
 
 #[test]

@@ -5,36 +5,27 @@
 
 use std::error::Error;
 use std::fmt::{self, Display};
-use std::io;
 use std::time::Duration;
 
 use super::wrapped::Wrapped;
 
-type AnyError = dyn Error + 'static;
+pub(super) type AnyError = dyn Error + 'static;
 
 /// An error and then its sources. The length is bounded, because a faulty chain can be a loop.
-fn links(error: &AnyError) -> impl Iterator<Item = &AnyError> {
+pub(super) fn links(error: &AnyError) -> impl Iterator<Item = &AnyError> {
     std::iter::successors(Some(error), |&error| error.source()).take(256)
-}
-
-/// The first `E` in a chain, or inside one of its links. This calls user code.
-pub(crate) fn find<E: Error + 'static>(error: &AnyError) -> Option<&E> {
-    let with_contents = |link| std::iter::successors(Some(link), |&link| contents(link));
-    links(error).flat_map(with_contents).find_map(AnyError::downcast_ref)
-}
-
-/// The error inside a wrapper whose `source` skips that error.
-fn contents(link: &AnyError) -> Option<&AnyError> {
-    let with_verdict = link.downcast_ref::<ErrorWithVerdict>().map(|error| &error.0);
-    let wrapped = with_verdict.or(link.downcast_ref()).map(|link| &link.error);
-    let inner = wrapped.or(link.downcast_ref()).map(Wrapped::get);
-    Some(inner.or_else(|| link.downcast_ref::<io::Error>()?.get_ref())?)
 }
 
 /// One of the library's own links. What came through a ticket is about another run, so the search
 /// ends there. This calls user code.
 pub(crate) fn own_link<E: Error + 'static>(error: &AnyError) -> Option<&E> {
     links(error).take_while(|link| !link.is::<Wrapped>()).find_map(AnyError::downcast_ref)
+}
+
+/// This calls user code.
+pub(super) fn has_own_link(error: &AnyError) -> bool {
+    links(error)
+        .any(|link| link.is::<VerdictLink>() || link.is::<QueueClosed>() || link.is::<StopReason>())
 }
 
 /// Shows an error and then its causes, as `outer: inner: root`.

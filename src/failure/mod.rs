@@ -1,16 +1,18 @@
 //! How a handler says that a run did not succeed.
 
 mod chain;
+mod find;
+mod ticket;
 mod wrapped;
 
 use std::error::Error;
 use std::fmt;
 use std::time::Duration;
 
-pub(crate) use self::chain::{
-    Causes, QueueClosed, StopReason, Verdict, find, is_permanent, own_link,
-};
-use self::chain::{ErrorWithVerdict, VerdictLink, verdict_in};
+pub(crate) use self::chain::{Causes, QueueClosed, StopReason, Verdict, is_permanent, own_link};
+use self::chain::{ErrorWithVerdict, VerdictLink, has_own_link, verdict_in};
+pub(crate) use self::find::find;
+pub use self::ticket::TicketError;
 pub use self::wrapped::BoxError;
 use self::wrapped::Wrapped;
 use crate::util::panic::Panic;
@@ -181,9 +183,10 @@ impl Failure {
         Self { error: Wrapped::new(panic), verdict: Verdict::Panic }
     }
 
-    /// The source of an error that tells of this failure elsewhere. No verdict is found behind it.
-    pub(crate) fn as_source(&self) -> &(dyn Error + 'static) {
-        &self.error
+    /// The source of an error that prints this failure elsewhere. If the library's own links are among the causes,
+    /// it is a mark that ends the search for them, since they are about another run.
+    fn as_source(&self) -> Option<&(dyn Error + 'static)> {
+        if has_own_link(self.error()) { Some(&self.error) } else { self.error().source() }
     }
 }
 

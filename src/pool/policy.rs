@@ -69,7 +69,7 @@ impl<K: Debug> Policy<'_, K> {
         RetryPolicy {
             max_retries: self.retry_limit(),
             gives_up_groups,
-            free_retries: workers,
+            free_retries: workers as u32,
             halving,
         }
     }

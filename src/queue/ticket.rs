@@ -5,7 +5,8 @@ use std::panic::{RefUnwindSafe, UnwindSafe};
 use std::time::Duration;
 
 use super::identity::{Identity, ThisThread};
-use crate::state::{TicketError, TicketLatch};
+use crate::failure::TicketError;
+use crate::state::TicketLatch;
 use crate::time::Timeout;
 
 /// Waits for the run that serves an add, from [`Queue::add_tracked`](crate::Queue::add_tracked) or

@@ -6,7 +6,7 @@ use super::ready::{Move, Urgency};
 use super::schedule::AtClose;
 use super::stage::Stage;
 use super::store::Id;
-use super::tickets::TicketError;
+use crate::failure::TicketError;
 use crate::time::{Now, Time};
 use crate::util::limits::KEYS_PER_LOCK;
 

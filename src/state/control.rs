@@ -3,12 +3,12 @@
 use std::time::Duration;
 
 use super::State;
-use super::key::{GroupId, History, NextRun, Phase};
+use super::key::{GroupId, NextRun, Phase};
 use super::limits::GroupLimits;
 use super::ready::{Gate, Group, Label, Move, Order, StoredLabel};
 use super::runs::{RunId, RunNote};
 use super::store::Id;
-use super::tickets::TicketError;
+use crate::failure::TicketError;
 use crate::time::Now;
 
 impl<K> State<K> {
@@ -30,7 +30,7 @@ impl<K> State<K> {
             self.values.remove(id, &mut self.outbox);
             self.set_phase(id, Phase::Running(NextRun::Removed), Move::default(), now);
         } else {
-            self.keys.set_history(id, History::default());
+            self.keys.clear_history(id);
             self.leave(key, phase, Move::default(), now);
         }
     }

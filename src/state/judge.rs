@@ -23,7 +23,7 @@ pub(crate) struct RetryPolicy {
     /// Whether a streak of `retry_group` that reaches `max_retries` gives keys up.
     pub gives_up_groups: bool,
     /// How many failures of a key in a row may be put down to a worker's state.
-    pub free_retries: usize,
+    pub free_retries: u32,
     pub halving: Halving,
 }
 

@@ -1,5 +1,6 @@
 //! The table of keys, and what every key has: a phase, a priority, a retry count and a group.
 
+use std::num::NonZero;
 use std::ops::{Deref, DerefMut};
 
 use super::schedule::Periodic;
@@ -78,7 +79,7 @@ pub(super) struct Status {
     pub phase: Phase,
     /// Whether its [`KeyData`] is other than zero.
     has_data: bool,
-    /// Whether it has a [`History`].
+    /// Whether it has a [`History`], or periodic work.
     pub has_history: bool,
     /// Under `merge_with`: whether a run has dealt with its value, so that an add starts afresh.
     pub is_value_spent: bool,
@@ -106,24 +107,24 @@ pub(super) struct KeyData {
     pub retries: u32,
 }
 
-/// What a key that is still held keeps from its earlier runs.
+/// What a key keeps from the runs that have left its work open.
 #[derive(Clone, Copy, Default, PartialEq)]
 pub(super) struct History {
-    /// What its last run asked for, in case the next one fails before it asks.
-    pub periodic: Periodic,
-    /// Its age in the lanes when the work that is still open came due. A later flush covers that work.
-    pub first_age: Option<u64>,
+    /// Its age in the lanes when that work came due. A later flush covers that work.
+    pub first_age: Option<NonZero<u64>>,
     /// The mark of halving: no batch that has this key is larger.
-    pub largest_batch: Option<usize>,
+    pub largest_batch: Option<NonZero<u32>>,
     /// How many of its failures in a row were put down to a worker's state.
-    pub free_retries: usize,
+    pub free_retries: u32,
 }
 
 columns! {
     struct Columns {
         data: Column<KeyData>,
         group: Column<GroupId>,
-        history: Sparse<History>,
+        history: Column<History>,
+        /// What its last run asked for, in case the next one fails before it asks.
+        periodic: Sparse<Periodic>,
     }
 }
 
@@ -184,15 +185,27 @@ impl<K> Keys<K> {
 
     #[inline]
     pub fn history(&self, id: Id) -> History {
-        self.columns.history.get(id).copied().unwrap_or_default()
+        self.columns.history.value(id)
     }
 
-    pub fn set_history(&mut self, id: Id, history: History) {
-        self.columns.history.take(id);
-        self.table[id].status.has_history = history != History::default();
+    pub fn periodic(&self, id: Id) -> Periodic {
+        self.columns.periodic.get(id).copied().unwrap_or_default()
+    }
+
+    pub fn set_history(&mut self, id: Id, history: History, periodic: Periodic) {
+        self.clear_history(id);
+        self.table[id].status.has_history = (history, periodic) != Default::default();
         if history != History::default() {
             self.columns.history.set(id, history);
         }
+        if periodic != Periodic::default() {
+            self.columns.periodic.set(id, periodic);
+        }
+    }
+
+    pub fn clear_history(&mut self, id: Id) {
+        self.columns.history.take(id);
+        self.columns.periodic.take(id);
     }
 
     pub fn columns(&mut self) -> &mut dyn ByKey {

@@ -62,7 +62,6 @@ use self::stage::Closing;
 pub(crate) use self::stage::Stage;
 pub(crate) use self::store::Id;
 use self::store::{ByKey, Table};
-pub use self::tickets::TicketError;
 pub(crate) use self::tickets::TicketLatch;
 use self::tickets::Tickets;
 use self::timers::Timers;
@@ -143,7 +142,7 @@ impl<K> State<K> {
         if from != to {
             let History { first_age, largest_batch, .. } = self.keys.history(id);
             let is_urgent = largest_batch.is_some()
-                || first_age.is_some_and(|age| self.ready.order.is_flushed(age));
+                || first_age.is_some_and(|age| self.ready.order.is_flushed(age.get()));
             if from.is_running() && to.is_running() && to.is_due() {
                 self.runs.note(id, self.keys.data(id)).next_age = Some(self.ready.order.next_age());
             }

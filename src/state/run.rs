@@ -1,5 +1,6 @@
 //! Handing keys out, and all that the end of a run does.
 
+use std::num::NonZero;
 use std::time::Duration;
 
 use super::State;
@@ -123,7 +124,9 @@ impl<K> State<K> {
         mut receive: impl FnMut(&K, RunInfo) -> bool,
         now: &Now<'_>,
     ) {
-        let mark = |state: &Self, id| state.keys.history(id).largest_batch.unwrap_or(usize::MAX);
+        let mark = |state: &Self, id| {
+            state.keys.history(id).largest_batch.map_or(usize::MAX, |most| most.get() as usize)
+        };
         let mut most = max_keys.min(mark(self, self.runs[handout].key(0)));
         for len in 1.. {
             let Some(id) = next(self) else { return };
@@ -262,24 +265,24 @@ impl<K> State<K> {
         let dealt_with = outcome.is_final() || note.was_removed;
         self.values.end_run(id, &mut self.keys[id], dealt_with, &mut self.outbox);
 
-        let history = self.history_after(id, result, &note, batch);
-        let own = self.periodic_timer(run.since, result, history.periodic, now);
-        let schedule = self.schedule_after(id, own, history.periodic, result, &note, now);
+        let periodic = self.periodic_after(id, result, &note);
+        let own = self.periodic_timer(run.since, result, periodic, now);
+        let schedule = self.schedule_after(id, own, periodic, result, &note, now);
         let stays = !result.is_removed && schedule.wanted() != Time::NEVER;
         if outcome.is_given_up() {
             self.list_as_failed(id, result, !stays && !note.was_removed);
         }
         if !stays {
-            self.keys.set_history(id, History::default());
+            self.keys.clear_history(id);
             return self.leave(run.key, from, run.how, now);
         }
-        self.keys.set_history(id, history);
+        self.keys.set_history(id, self.history_after(id, result, &note, batch), periodic);
         self.keys.edit_data(id, |data| {
             if outcome.is_final() {
                 data.retries = 0;
             }
             // A run that is wanted again for its own sake keeps its priority.
-            if !outcome.is_final() || own != Time::NEVER {
+            if !note.was_removed && (!outcome.is_final() || own != Time::NEVER) {
                 data.priority = data.priority.max(note.chosen_priority.unwrap_or(note.priority));
             }
         });
@@ -299,26 +302,29 @@ impl<K> State<K> {
     }
 
     fn history_after(&self, id: Id, result: &RunResult<K>, note: &RunNote, batch: u32) -> History {
-        let (old, outcome) = (self.keys.history(id), result.outcome);
-        let next_age = note.next_age.filter(|_| self.keys.phase(id).is_due());
-        let fresh = History { first_age: next_age, ..History::default() };
+        if note.was_removed || result.outcome.is_final() {
+            let next_age = note.next_age.filter(|_| self.keys.phase(id).is_due());
+            return History { first_age: next_age.and_then(NonZero::new), ..History::default() };
+        }
+        let (old, is_halved) = (self.keys.history(id), result.outcome == OutcomeKind::Halved);
+        History {
+            first_age: old.first_age.or(NonZero::new(self.ready.order.age(id))),
+            largest_batch: NonZero::new(batch.div_ceil(2)).filter(|_| is_halved),
+            free_retries: old
+                .free_retries
+                .saturating_add((result.is_state_fault && !is_halved).into()),
+        }
+    }
+
+    fn periodic_after(&self, id: Id, result: &RunResult<K>, note: &RunNote) -> Periodic {
+        let outcome = result.outcome;
         // In a job, a key that is given up does not come back.
         let is_over =
             outcome == OutcomeKind::Permanent || (outcome.is_given_up() && self.closing.is_job);
         if note.was_removed || is_over {
-            return fresh;
+            return Periodic::default();
         }
-        let periodic = result.periodic.after(old.periodic, outcome == OutcomeKind::Succeeded);
-        if outcome.is_final() {
-            return History { periodic, ..fresh };
-        }
-        let is_halved = outcome == OutcomeKind::Halved;
-        History {
-            periodic,
-            first_age: old.first_age.or(Some(self.ready.order.age(id))),
-            largest_batch: is_halved.then_some(batch.div_ceil(2) as usize),
-            free_retries: old.free_retries + usize::from(result.is_state_fault && !is_halved),
-        }
+        result.periodic.after(self.keys.periodic(id), outcome == OutcomeKind::Succeeded)
     }
 
     /// When periodic work wants the key again.

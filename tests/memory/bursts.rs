@@ -87,13 +87,14 @@ fn a_million_dropped_tickets_for_one_key_take_the_memory_of_one() {
 
 #[test]
 fn a_key_that_keeps_failing_gathers_no_dropped_tickets() {
-    leaves_under(LITTLE, Queue::builder(), |queue, _| {
+    leaves_under(LITTLE, Queue::builder(), |queue, meter| {
         let track = || queue.add_tracked(0_u8, AddOptions::new()).unwrap();
         let kept = track();
         for _ in 0..10_000 {
             let task = queue.try_take().unwrap();
             drop(track());
             task.retry();
+            meter.clock.advance(HOUR);
         }
         assert!(kept.wait_timeout(std::time::Duration::ZERO).is_err());
     });

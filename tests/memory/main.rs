@@ -6,6 +6,7 @@ mod watchdog;
 
 mod allocations;
 mod bursts;
+mod failures;
 mod lapsing;
 
 use std::alloc::System;

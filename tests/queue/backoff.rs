@@ -1,20 +1,55 @@
 //! The delays of each `Backoff`.
 
 use std::collections::BTreeSet;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
-use requeue::Backoff;
+use requeue::{Backoff, ManualClock, Queue, QueueBuilder};
 
 use crate::rig::*;
+
+const CAP: Duration = ms(81_920);
 
 fn first<const N: usize>(backoff: &Backoff) -> [Duration; N] {
     std::array::from_fn(|retries| backoff.delay(retries as u32))
 }
 
 #[test]
-fn the_default_doubles_from_5_ms_to_1000_s() {
-    let delays = [0, 1, 17, 18].map(|retries| Backoff::default().delay(retries));
-    assert_eq!(delays, [5, 10, 655_360, 1_000_000].map(ms));
+fn the_default_doubles_from_5_ms_to_82_s() {
+    let delays = [0, 1, 13, 14, 15, u32::MAX].map(|retries| Backoff::default().delay(retries));
+    assert_eq!(delays, [5, 10, 40_960, 81_920, 81_920, 81_920].map(ms));
+}
+
+/// Fails 200 keys at the backoff's cap. Returns the least and the most time that one has left, and how long
+/// all this took.
+fn delays_at_the_cap(queue: QueueBuilder<u32>) -> (Duration, Duration, Duration) {
+    let (queue, start) = (queue.build().unwrap(), Instant::now());
+    queue.add_all_with(0..200, plain().retries(99)).unwrap();
+    (0..200).for_each(|_| queue.try_take().unwrap().retry());
+    let delays = BTreeSet::from_iter(queue.snapshot().iter().map(|info| info.due_in));
+    (*delays.first().unwrap(), *delays.last().unwrap(), start.elapsed())
+}
+
+#[test]
+fn on_the_real_clock_the_default_is_shortened_by_up_to_a_fifth() {
+    for queue in [Queue::builder(), Queue::builder().backoff(Backoff::default())] {
+        let (least, most, took) = delays_at_the_cap(queue);
+        assert!(CAP * 4 / 5 <= least + took && least < CAP * 17 / 20, "{least:?}");
+        assert!(CAP * 19 / 20 < most + took && most <= CAP, "{most:?}");
+    }
+}
+
+#[test]
+fn on_a_manual_clock_the_default_is_exact() {
+    let (least, most, _) = delays_at_the_cap(Queue::builder().manual_clock(&ManualClock::new()));
+    assert_eq!((least, most), (CAP, CAP));
+}
+
+#[test]
+fn any_other_backoff_has_only_the_jitter_that_it_asks_for() {
+    for backoff in [Backoff::exponential(ms(5), CAP), Backoff::default().jitter(0.0)] {
+        let (least, most, took) = delays_at_the_cap(Queue::builder().backoff(backoff));
+        assert!(CAP <= least + took && most <= CAP, "{least:?} to {most:?}");
+    }
 }
 
 #[test]
@@ -81,7 +116,7 @@ fn jitter_spreads_the_retries_of_a_queue_even_at_the_cap() {
     q.put_with("a b c d", plain().retries(99));
     (0..4).for_each(|_| q.try_take().unwrap().retry());
     let delays = BTreeSet::from_iter(q.snapshot().iter().map(|info| info.due_in));
-    assert_eq!(delays.range(secs(500)..=secs(1000)).count(), 4);
+    assert_eq!(delays.range(CAP / 2..=CAP).count(), 4);
 }
 
 #[test]

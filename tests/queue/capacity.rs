@@ -27,7 +27,7 @@ fn merges_reruns_and_retries_need_no_room() {
     a.done();
     q.next("a").retry();
     assert_eq!(q.add_ref(&"a"), Ok(Added::Merged));
-    assert_eq!(q.held(), "a ready");
+    assert_eq!(q.held(), "a in 5ms");
 }
 
 #[test]

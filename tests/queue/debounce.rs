@@ -81,10 +81,10 @@ fn a_sooner_delay_or_retry_holds_and_settles_the_debounce() {
 
 #[test]
 fn a_debounce_overtakes_a_later_retry_without_counting_it() {
-    let q = debounced();
-    q.start("a").retry_after(HOUR);
+    let q = Rig::with(|q| q.debounce(secs(2), secs(2)).backoff(requeue::Backoff::constant(HOUR)));
+    q.start("a").retry();
     q.put("a");
-    assert_eq!(q.next_in(ms(20), "a").retries(), 0);
+    assert_eq!(q.next_in(secs(2), "a").retries(), 0);
 }
 
 #[test]
@@ -129,7 +129,7 @@ fn close_makes_only_debounced_keys_ready_in_deadline_order() {
     q.put("a");
     q.put_with("ready", after(0));
     q.close();
-    assert_eq!(q.drain(), "ready b both a");
+    assert_eq!(q.drain(), "ready both b a");
     assert_eq!(q.held(), "timed in 9ms");
 }
 

@@ -55,11 +55,11 @@ fn a_queue_builder_shows_its_settings() {
     let text = format!("{builder:?}");
     for part in [
         r#"QueueBuilder { name: "jobs""#,
-        "Custom(..), jitter: 0.5",
+        "Custom(..), jitter: Some(0.5)",
         "capacity: Some(3)",
         "retry_rate: None",
         "run_rate: Some(Rate { count: 2, per: 1s, burst: 7 })",
-        "quiet: 20ms, max_wait: 90ms",
+        "debounce: (20ms, 90ms)",
         "serve_oldest_every: Some(4)",
     ] {
         assert!(text.contains(part), "no {part} in {text}");
@@ -70,8 +70,8 @@ fn a_queue_builder_shows_its_settings() {
 fn a_pool_builder_shows_its_queue_workers_and_retries() {
     let q = Rig::with(|q| q.name("jobs"));
     shows(
-        ThreadPool::builder(&q).workers(2),
-        r#"PoolBuilder { queue: "jobs", workers: 2, max_retries: Some(15), .. }"#,
+        ThreadPool::builder(&q).workers(2).max_retries(7),
+        r#"PoolBuilder { queue: "jobs", workers: 2, max_retries: Set(7), .. }"#,
     );
 }
 

@@ -130,8 +130,8 @@ fn the_longest_delay_is_exact() {
 }
 
 #[test]
-fn a_delay_asked_for_during_a_run_counts_from_the_add_whatever_the_verdict() {
-    for verdict in VERDICTS {
+fn a_delay_asked_for_during_a_run_counts_from_the_add_unless_a_failure_holds_the_key_longer() {
+    for (verdict, hold) in VERDICTS.into_iter().zip(crate::HOLDS) {
         let q = Rig::new();
         let a = q.start("a");
         assert_eq!(q.put_with("a", after(3)), Added::New);
@@ -139,8 +139,9 @@ fn a_delay_asked_for_during_a_run_counts_from_the_add_whatever_the_verdict() {
         q.pass(ms(1));
         assert_eq!(q.held(), "a running");
         verdict(a);
-        assert_eq!(q.held(), "a in 2ms");
-        q.next_in(ms(2), "a").done();
+        let wait = hold.max(ms(2));
+        assert_eq!(q.held(), format!("a in {wait:?}"));
+        q.next_in(wait, "a").done();
         assert_eq!(q.held(), "");
     }
 }

@@ -24,7 +24,7 @@ fn a_full_group_refuses_only_its_own_new_keys() {
 fn add_all_stops_at_the_first_full_group() {
     let (queue, _) = room_for(1);
     let at_once = AddOptions::new().wait_for_room(Duration::ZERO);
-    assert_eq!(queue.add_all_with([0, 10, 1, 20], at_once), Err(AddError::Full(vec![1, 20])));
+    assert_eq!(queue.add_all_with([0, 10, 1, 20], at_once), Err(AddError::Full(1)));
 }
 
 #[test]

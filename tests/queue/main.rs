@@ -9,6 +9,7 @@ mod rig;
 mod watchdog;
 
 mod add_all;
+mod after_failure;
 mod backoff;
 #[cfg(target_os = "linux")]
 mod blocking;
@@ -27,7 +28,9 @@ mod groups;
 mod inspection;
 mod interruption;
 mod keeping_up;
+mod keyed;
 mod keys;
+mod merge_with;
 mod merging;
 mod object_key;
 mod pausing;
@@ -49,9 +52,11 @@ mod tickets;
 mod track;
 mod waits;
 
+use std::time::Duration;
+
 use requeue::Task;
 
-use rig::{HOUR, Key};
+use rig::{HOUR, Key, ZERO, ms, secs};
 
 type Verdict = fn(Task<Key>);
 
@@ -64,3 +69,6 @@ const VERDICTS: [Verdict; 6] = [
     Task::give_up,
     drop,
 ];
+
+/// For each of the `VERDICTS`, how long an add has to wait after the run.
+const HOLDS: [Duration; 6] = [ZERO, ZERO, ms(5), HOUR, secs(1), ms(5)];

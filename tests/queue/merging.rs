@@ -2,8 +2,8 @@
 
 use requeue::{Added, TakeError};
 
-use crate::VERDICTS;
 use crate::rig::*;
+use crate::{HOLDS, VERDICTS};
 
 #[test]
 fn ready_keys_run_first_in_first_out() {
@@ -46,12 +46,13 @@ fn a_running_key_is_not_handed_out_again_but_others_are() {
 
 #[test]
 fn adds_during_a_run_merge_into_one_more_run_whatever_the_verdict() {
-    for verdict in VERDICTS {
+    for (verdict, hold) in VERDICTS.into_iter().zip(HOLDS) {
         let q = Rig::new();
         let a = q.start("a");
         assert_eq!([q.put("a"), q.put("a")], [Added::New, Added::Merged]);
         verdict(a);
-        assert_eq!(q.held(), "a ready");
+        assert_eq!(q.info(&"a").unwrap().due_in, hold);
+        q.pass(hold);
         assert_eq!(q.drain(), "a");
         assert_eq!(q.held(), "");
     }

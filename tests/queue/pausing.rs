@@ -91,15 +91,41 @@ fn postpone_group_pauses_the_group_even_if_the_key_was_removed() {
 }
 
 #[test]
-fn without_groups_postpone_group_pauses_the_queue_until_its_time_or_a_resume() {
+fn without_groups_postpone_group_pauses_the_queue() {
     let q = Rig::new();
     q.put("a b c");
     q.next("a").postpone_group(secs(30));
     assert!(q.is_paused());
-    q.next_in(secs(30), "b").postpone_group(HOUR);
-    q.resume();
+    q.next_in(secs(30), "b").done();
     assert_eq!(q.drain(), "c a");
-    assert_eq!(q.held(), "b in 3600s");
+}
+
+#[test]
+fn resume_ends_a_pause_and_never_cuts_a_postpone_group_short() {
+    let ((grouped, groups), whole) = (grouped(), Rig::new());
+    for q in [&grouped, &whole] {
+        q.put("a1 a2");
+        q.next("a1").postpone_group(secs(30));
+    }
+    groups.pause_for(&'a', HOUR);
+    groups.pause(&'a');
+    groups.resume(&'a');
+    whole.pause();
+    whole.resume();
+    assert!(groups.stats(&'a').paused && whole.is_paused());
+    for q in [grouped, whole] {
+        q.next_in(secs(30), "a2").done();
+    }
+}
+
+#[test]
+fn of_two_postponements_of_a_group_the_longer_holds() {
+    let (q, _) = grouped();
+    q.put("a1 a2 a3");
+    let [long, short] = ["a1", "a2"].map(|key| q.next(key));
+    long.postpone_group(secs(30));
+    short.postpone_group(secs(1));
+    q.next_in(secs(30), "a3").done();
 }
 
 #[test]

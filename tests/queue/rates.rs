@@ -91,12 +91,12 @@ fn a_retry_without_delay_still_needs_a_token() {
 }
 
 #[test]
-fn a_delay_that_ends_while_a_retry_waits_for_a_token_leaves_the_count_alone() {
+fn a_delay_that_ends_while_a_retry_waits_for_a_token_counts_that_retry() {
     let q = out_of_tokens();
     q.start("a").retry();
     q.put_with("a", after(60));
     assert_eq!(q.held(), "a in 5ms");
-    assert_eq!(q.next_in(ms(60), "a").retries(), 0);
+    assert_eq!(q.next_in(ms(60), "a").retries(), 1);
 }
 
 #[test]

@@ -1,6 +1,6 @@
 //! `Queue::remove`.
 
-use requeue::{Added, TakeError};
+use requeue::{Added, Queue, TakeError};
 
 use crate::VERDICTS;
 use crate::rig::*;
@@ -80,15 +80,31 @@ fn a_removed_run_is_held_until_it_ends() {
 }
 
 #[test]
-fn an_add_undoes_the_removal_and_the_verdict_applies() {
+fn an_add_after_remove_or_cancel_makes_a_new_key_whatever_the_old_run_says() {
+    let counters = "succeeded succeeded cancelled cancelled given_up cancelled";
+    for take_away in [Queue::remove, Queue::cancel] {
+        for (verdict, counter) in VERDICTS.into_iter().zip(counters.split(' ')) {
+            let q = Rig::new();
+            q.put_with("a", priority(3).retries(2));
+            let a = q.next("a");
+            q.put_with("a", priority(9));
+            assert!(take_away(&q, &"a"));
+            assert_eq!(q.put_with("a", after(2)), Added::New);
+            verdict(a);
+            assert_eq!(q.held(), "a in 2ms", "after a run that counts as {counter}");
+            assert_eq!(q.totals(), format!("added=3 started=1 {counter}=1 removed=1"));
+        }
+    }
+}
+
+#[test]
+fn a_removed_runs_requeue_does_not_apply_to_the_key_that_was_added_since() {
     let q = Rig::new();
     let a = q.start("a");
-    q.put_with("a", priority(9));
     q.remove(&"a");
-    assert_eq!(q.put_with("a", after(50)), Added::New);
-    a.retry();
-    assert_eq!(q.held(), "a in 5ms");
-    assert_eq!(q.totals(), "added=3 started=1 retried=1 removed=1");
+    q.put_with("a", after(50));
+    a.requeue_after(ms(1));
+    assert_eq!(q.held(), "a in 50ms");
 }
 
 #[test]

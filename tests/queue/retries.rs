@@ -12,7 +12,7 @@ fn failed(q: &Rig, times: u32) -> Task<Key> {
     (0..times).fold(q.start("a"), |task, retries| {
         assert_eq!(task.retries(), retries);
         task.retry();
-        q.next_in(ms(5 << retries), "a")
+        q.next_in(ms(5 << retries.min(14)), "a")
     })
 }
 
@@ -43,40 +43,39 @@ fn retry_after_replaces_the_backoff_and_counts() {
 }
 
 #[test]
-fn a_burst_of_adds_does_not_use_up_retries() {
+fn adds_that_overtake_the_backoff_use_up_no_retries() {
     let q = Rig::new();
-    let mut a = failed(&q, 2);
+    let mut a = failed(&q, 8);
     for _ in 0..20 {
         a.retry();
         assert_eq!(q.put("a"), Added::Merged);
-        a = q.next("a");
+        a = q.next_in(secs(1), "a");
         q.put("a");
         a.retry();
-        a = q.next("a");
+        a = q.next_in(secs(1), "a");
     }
-    assert_eq!(a.retries(), 2);
+    assert_eq!(a.retries(), 8);
     a.done();
     assert_eq!(q.held(), "");
 }
 
 #[test]
-fn a_retry_counts_only_if_it_beats_the_keys_delay() {
-    for (delay, held) in [(4, "a ready"), (5, "a ready retries=1")] {
-        let q = Rig::new();
-        q.start("a").retry();
-        q.put_with("a", after(delay));
-        q.pass(HOUR);
-        assert_eq!(q.held(), held);
+fn a_retry_counts_only_if_its_own_delay_is_over_when_the_key_comes_due() {
+    for (delay, held) in [(1999, "a ready"), (2000, "a ready retries=1")] {
+        for is_during_the_run in [false, true] {
+            let q = Rig::with(|q| q.backoff(Backoff::constant(secs(2))));
+            let a = q.start("a");
+            if is_during_the_run {
+                q.put_with("a", after(delay));
+                a.retry();
+            } else {
+                a.retry();
+                q.put_with("a", after(delay));
+            }
+            q.pass(HOUR);
+            assert_eq!(q.held(), held);
+        }
     }
-}
-
-#[test]
-fn a_delay_set_before_a_retry_wins_a_tie() {
-    let q = Rig::new();
-    let a = q.start("a");
-    q.put_with("a", after(5));
-    a.retry();
-    assert_eq!(q.next_in(ms(5), "a").retries(), 0);
 }
 
 #[test]
@@ -87,6 +86,7 @@ fn success_and_giving_up_reset_the_count_of_a_key_that_stays() {
         let a = failed(&q, 3);
         q.put("a");
         verdict(a);
+        q.pass(secs(1));
         assert_eq!(q.held(), "a ready");
     }
 }
@@ -113,7 +113,7 @@ fn ten_thousand_failures_never_shrink_the_delay() {
     let mut a = failed(&q, 18);
     for _ in 18..10_000 {
         a.retry();
-        a = q.next_in(secs(1000), "a");
+        a = q.next_in(ms(81_920), "a");
     }
     assert_eq!(a.retries(), 10_000);
 }
@@ -123,7 +123,7 @@ fn the_count_stops_at_its_maximum() {
     let q = Rig::new();
     q.put_with("a", plain().retries(u32::MAX));
     q.next("a").retry();
-    assert_eq!(q.next_in(secs(1000), "a").retries(), u32::MAX);
+    assert_eq!(q.next_in(ms(81_920), "a").retries(), u32::MAX);
 }
 
 #[test]
@@ -187,12 +187,12 @@ fn a_rate_limited_add_merges_into_a_retry_and_never_overtakes_it() {
 
 #[test]
 fn a_retry_replaces_a_rate_limited_add_that_is_not_yet_due() {
-    for (run_time, held) in [(4, "a in 100ms"), (5, "a ready")] {
-        let q = Rig::new();
+    for (run_time, held) in [(HOUR - NANO, "a in 3600s"), (HOUR, "a in 1s")] {
+        let q = Rig::with(|q| q.backoff(Backoff::constant(HOUR)));
         let a = q.start("a");
         assert_eq!(q.put_with("a", limited()), Added::New);
-        q.pass(ms(run_time));
-        a.retry_after(ms(100));
+        q.pass(run_time);
+        a.retry();
         assert_eq!(q.held(), held);
     }
 }

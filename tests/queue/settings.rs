@@ -37,14 +37,6 @@ fn a_senseless_setting_is_an_error_that_names_it() {
 }
 
 #[test]
-fn errors_are_equal_if_they_are_about_the_same_setting() {
-    let builders = [queue().capacity(0), queue().capacity(0), queue().serve_oldest_every(0)];
-    let [one, same, other] = builders.map(|builder| builder.build().unwrap_err());
-    assert_eq!(one, same);
-    assert_ne!(one, other);
-}
-
-#[test]
 fn settings_at_the_edge_of_sense_work() {
     for builder in [
         queue().name(""),

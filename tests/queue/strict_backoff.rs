@@ -116,9 +116,11 @@ fn a_workers_reschedule_after_the_close_does_not_hasten_the_retry() {
 }
 
 #[test]
-fn a_reschedule_whose_time_has_passed_during_the_run_makes_the_key_ready() {
-    let endings: [crate::Verdict; 2] = [|task| task.retry_after(HOUR), |task| task.give_up()];
-    for end in endings {
+fn a_reschedule_whose_time_has_passed_during_the_run_leaves_only_the_debounce_to_wait_for() {
+    // The later add merges into a retry. After a give-up it is an add like any other.
+    let endings: [(crate::Verdict, _); 2] =
+        [(|task| task.retry_after(HOUR), "a ready"), (|task| task.give_up(), "a in 500ms")];
+    for (end, held) in endings {
         let q = Rig::with(|q| strict(q).debounce(secs(2), secs(60)));
         let a = q.start("a");
         q.put_with("a", plain().reschedule());
@@ -126,7 +128,7 @@ fn a_reschedule_whose_time_has_passed_during_the_run_makes_the_key_ready() {
         q.put("a");
         q.pass(ms(1500));
         end(a);
-        assert_eq!(q.held(), "a ready");
+        assert_eq!(q.held(), held);
     }
 }
 

@@ -62,7 +62,7 @@ fn a_key_that_is_not_held_or_was_removed_has_no_ticket() {
 fn a_ticket_that_a_hook_takes_still_gets_the_failure() {
     let (q, ticket) = (Rig::new(), std::sync::OnceLock::new());
     q.put("a");
-    let pool = requeue::ThreadPool::builder(&q).until_idle();
+    let pool = requeue::ThreadPool::builder(&q).until_idle().allow_failures();
     let pool = pool.on_finish(|run| ticket.set(q.track(run.key).unwrap()).unwrap());
     assert_eq!(
         pool.run(|_, _| Err(requeue::Failure::permanent("gone"))).unwrap().stats.given_up,

@@ -18,15 +18,10 @@ fn a_column_has_the_values_of_a_map_and_only_the_pages_that_were_written() {
     for _ in 0..5000 {
         let (id, value) = (rng.u32(..12 * PAGE) & !0x7c, rng.u8(..3));
         match rng.u8(..20) {
-            0..5 => {
+            0..10 => {
                 column.set(id, value);
                 values.insert(id, value);
                 pages.insert(id / PAGE);
-            }
-            5..10 => {
-                column.set_sparsely(id, value);
-                values.insert(id, value);
-                pages.extend((value != 0).then_some(id / PAGE));
             }
             10..13 => assert_eq!(column.take(id), values.remove(&id).unwrap_or(0)),
             13..17 => {

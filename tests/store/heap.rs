@@ -14,7 +14,7 @@ const IDS: Id = 30_000;
 #[test]
 fn the_heap_gives_the_earliest_deadline_as_they_are_set_moved_and_removed() {
     let mut rng = Rng::with_seed(1);
-    let (mut heap, mut serial) = (Heap::<u64>::default(), 0);
+    let (mut heap, mut serial) = (Heap::default(), 0);
     let (mut by_id, mut sorted) = (BTreeMap::<Id, (u64, u64)>::new(), BTreeSet::new());
     for goal in [3, 0, 20_000, 16_000, 17_000, 200, 1000, 0] {
         while by_id.len() != goal {
@@ -30,7 +30,7 @@ fn the_heap_gives_the_earliest_deadline_as_they_are_set_moved_and_removed() {
                 serial += 1;
                 // Few times, so that serials break ties.
                 let at = rng.u64(..200);
-                heap.set(Deadline { at, serial, id, detail: at + serial });
+                heap.set(Deadline { at, serial, id });
                 Some((id, (at, serial)))
             } else if rng.u8(..4) == 0 && to != id && !by_id.contains_key(&to) {
                 heap.renumber(id, to);
@@ -46,13 +46,10 @@ fn the_heap_gives_the_earliest_deadline_as_they_are_set_moved_and_removed() {
                 heap.first().map(|first| (first.order(), first.id)),
                 sorted.first().copied()
             );
-            assert_eq!(heap.is_empty(), sorted.is_empty());
+            assert_eq!(heap.len(), sorted.len());
             for id in [id, to] {
-                let found = heap.get(id).map(|found| (found.id, found.order(), found.detail));
-                assert_eq!(
-                    found,
-                    by_id.get(&id).map(|&(at, serial)| (id, (at, serial), at + serial))
-                );
+                let found = heap.get(id).map(|found| (found.id, found.order()));
+                assert_eq!(found, by_id.get(&id).map(|&order| (id, order)));
             }
         }
         heap.truncate(by_id.last_key_value().map_or(0, |(last, _)| last + 1));

@@ -29,8 +29,8 @@ impl Pair {
         if id < self.end && self.free.insert(id) {
             let first = id - id % WORD as Id;
             let word = first..self.end.min(first + WORD as Id);
-            let in_use = word.filter(|id| !self.free.contains(id)).count();
-            assert_eq!(self.ids.give_back(id) as usize, in_use);
+            let in_use = word.filter(|id| !self.free.contains(id)).map(|id| 1 << (id - first));
+            assert_eq!(self.ids.give_back(id), in_use.sum::<u64>());
         }
     }
 

@@ -13,6 +13,7 @@ mod store {
     pub mod index;
     pub mod list;
     pub mod slab;
+    pub mod sparse;
     pub mod table;
 
     pub fn trim<T>(pages: &mut Vec<T>) {
@@ -31,6 +32,7 @@ mod ids;
 mod index;
 mod list;
 mod slab;
+mod sparse;
 mod table;
 
 use fastrand::Rng;

@@ -25,6 +25,8 @@ fn records_keep_their_ids_while_pages_come_and_go() {
                 assert_eq!(Some(slab.remove(id)), records.remove(&id));
                 free.insert(id);
             }
+            let any = rng.u32(..12_000) >> rng.u8(..8);
+            assert_eq!(slab.get(any), records.get(&any));
             if let Some(&id) = rng.choice(&held) {
                 assert_eq!(slab[id], records[&id]);
                 slab[id] = rng.u64(..);
@@ -33,5 +35,17 @@ fn records_keep_their_ids_while_pages_come_and_go() {
         }
         assert_eq!(slab.iter().count(), records.len());
         assert_eq!(BTreeMap::from_iter(slab.iter().map(|(id, &record)| (id, record))), records);
+    }
+}
+
+#[test]
+fn get_finds_the_few_records_that_outlast_their_page_and_no_others() {
+    let mut slab = Slab::default();
+    assert_eq!(slab.get(0), None);
+    (0..5000).for_each(|record: Id| assert_eq!(slab.insert(record), record));
+    let stays = |id: &Id| id % 500 == 0 && *id < 5000;
+    (0..5000).filter(|id| !stays(id)).for_each(|id| assert_eq!(slab.remove(id), id));
+    for id in (0..6000).chain([Id::MAX]) {
+        assert_eq!(slab.get(id), Some(&id).filter(|id| stays(id)));
     }
 }

@@ -23,7 +23,10 @@ fn every_key_is_found_under_its_latest_id_and_compacting_leaves_few_gaps() {
         while held.len() != goal {
             if grows(&mut rng, held.len(), goal) {
                 next += 1;
-                ids.insert(next, table.insert(Entry { key: next, hash: hash(next), phase: !next }));
+                ids.insert(
+                    next,
+                    table.insert(Entry { key: next, hash: hash(next), status: !next }),
+                );
                 held.push(next);
             } else {
                 let key = held.swap_remove(rng.usize(..held.len()));
@@ -39,19 +42,19 @@ fn every_key_is_found_under_its_latest_id_and_compacting_leaves_few_gaps() {
         }
         assert!(table.end() as usize <= 2048.max(16 * (held.len() + 1)));
         for (key, &id) in &ids {
-            assert_eq!((table.find(hash(*key), key), table[id].phase), (Some(id), !key));
+            assert_eq!((table.find(hash(*key), key), table[id].status), (Some(id), !key));
             assert!(id < table.end());
         }
         assert_eq!(HashMap::from_iter(table.iter().map(|(id, entry)| (entry.key, id))), ids);
     }
     assert!(moves > 100, "only {moves} keys moved");
 
-    (0..10).for_each(|key| _ = table.insert(Entry { key, hash: hash(key), phase: 0 }));
+    (0..10).for_each(|key| _ = table.insert(Entry { key, hash: hash(key), status: 0 }));
     assert!(table.into_keys().eq(0..10));
 }
 
 fn insert_each(table: &mut Table<u32, ()>, keys: Range<u32>) {
-    keys.for_each(|key| _ = table.insert(Entry { key, hash: hash(key), phase: () }));
+    keys.for_each(|key| _ = table.insert(Entry { key, hash: hash(key), status: () }));
 }
 
 /// Fills a table, and removes its lowest ids until it needs compacting or is empty.

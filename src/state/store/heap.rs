@@ -1,7 +1,7 @@
 //! A heap of deadlines in which a key's one deadline can be found, moved and removed.
 
 use super::by_key::ByKey;
-use super::column::{Column, Id, bad_id};
+use super::column::{Column, Id};
 use crate::time::Time;
 
 /// Four children a node make half as many levels as two, so half as many places to update.
@@ -14,7 +14,7 @@ const SPARE: u32 = 128;
 /// in between, and an allocator that then has thousands of blocks to sort takes milliseconds.
 const MANY: u32 = 1 << 14;
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 pub(crate) struct Deadline {
     pub at: Time,
     /// Breaks ties: lower for a deadline that was set earlier.
@@ -31,8 +31,8 @@ impl Deadline {
 #[derive(Default)]
 pub(crate) struct Heap {
     /// In small pages, since most heaps have few deadlines.
-    nodes: Column<Option<Deadline>, 64>,
-    more_nodes: Column<Option<Deadline>, 2048>,
+    nodes: Column<Deadline, 64>,
+    more_nodes: Column<Deadline, 2048>,
     len: u32,
     /// Each key's index among the nodes, plus one. Zero for a key that has no deadline here.
     places: Column<u32>,
@@ -73,8 +73,7 @@ impl Heap {
     }
 
     fn node(&self, index: u32) -> &Deadline {
-        let node = if index < MANY { &self.nodes[index] } else { &self.more_nodes[index - MANY] };
-        node.as_ref().unwrap_or_else(|| bad_id())
+        if index < MANY { &self.nodes[index] } else { &self.more_nodes[index - MANY] }
     }
 
     fn index_of(&self, id: Id) -> Option<u32> {
@@ -104,8 +103,8 @@ impl Heap {
 
     fn put(&mut self, index: u32, deadline: Deadline) {
         match index.checked_sub(MANY) {
-            None => self.nodes.set(index, Some(deadline)),
-            Some(index) => self.more_nodes.set(index, Some(deadline)),
+            None => self.nodes.set(index, deadline),
+            Some(index) => self.more_nodes.set(index, deadline),
         }
         self.places.set(deadline.id, index + 1);
     }

@@ -6,7 +6,7 @@ mod retry_turns;
 use self::cooldowns::Cooldowns;
 use self::retry_turns::RetryTurns;
 use super::key::GroupId;
-use super::schedule::{AtClose, Retry, Schedule};
+use super::schedule::{AtClose, Retry, RetryKind, Schedule};
 use super::store::{ByKey, Column, Deadline, Heap, Id, Sparse, columns};
 use crate::time::{Bucket, Rate, Time};
 
@@ -15,8 +15,8 @@ columns! {
         /// A waiting key has one deadline. It is filed by what a close does to it, so that a close need
         /// not look at the keys that it leaves.
         deadlines: [Heap; 3],
-        /// A plain timer is all in its deadline, and a plain debounce needs only this besides.
-        debounce_limit: Column<Time>,
+        /// Most schedules are [`plain`], and need no more than this beside their deadline.
+        second_time: Column<Time>,
         /// Every other schedule.
         schedules: Sparse<Schedule>,
         turns: RetryTurns,
@@ -54,7 +54,7 @@ impl Timers {
     }
 
     pub fn get(&self, id: Id) -> Schedule {
-        let plain = || Some(plain(self.deadline(id)?, self.columns.debounce_limit.value(id)));
+        let plain = || Some(plain(self.deadline(id)?, self.columns.second_time.value(id)));
         self.columns.schedules.get(id).copied().or_else(plain).unwrap_or(Schedule::NONE)
     }
 
@@ -67,12 +67,13 @@ impl Timers {
             columns.deadlines[other as usize].remove(id);
         }
         columns.deadlines[kind as usize].set(deadline);
-        if schedule != plain((kind, deadline), schedule.debounce_limit) {
+        let second_time = schedule.retry.map_or(schedule.debounce_limit, |_| schedule.not_before);
+        if schedule != plain((kind, deadline), second_time) {
             columns.schedules.set(id, schedule);
         } else {
             columns.schedules.take(id);
-            if kind == AtClose::Runs {
-                columns.debounce_limit.set(id, schedule.debounce_limit);
+            if kind != AtClose::IsLeft {
+                columns.second_time.set(id, second_time);
             }
         }
         if schedule.retry.is_none_or(|retry| !retry.waits_for_token) {
@@ -136,10 +137,15 @@ impl Timers {
     }
 }
 
-/// The schedule of a key that has nothing but this debounce or timer.
-fn plain((kind, deadline): (AtClose, Deadline), debounce_limit: Time) -> Schedule {
-    match kind {
-        AtClose::Runs => Schedule { added: deadline.at, debounce_limit, ..Schedule::NONE },
-        _ => Schedule { timer: deadline.at, ..Schedule::NONE },
+/// The schedule of a key that has nothing but a timer, a debounce, a postponement or a retry.
+fn plain((kind, Deadline { at, .. }): (AtClose, Deadline), second_time: Time) -> Schedule {
+    match (kind, second_time) {
+        (AtClose::IsLeft, _) => Schedule { timer: at, ..Schedule::NONE },
+        (AtClose::Runs, debounce_limit) => Schedule { added: at, debounce_limit, ..Schedule::NONE },
+        (AtClose::GoesOn, Time::NEVER) => Schedule::postponed_until(at),
+        (AtClose::GoesOn, not_before) => {
+            let retry = Some(Retry { at, kind: RetryKind::Counted, waits_for_token: false });
+            Schedule { retry, not_before, ..Schedule::NONE }
+        }
     }
 }

@@ -63,7 +63,7 @@ impl Reference {
             self.list_as_failed(Loss { key, value, retries, is_permanent });
         }
         if stays {
-            if !fate.is_final() || again.is_some() {
+            if !run.disowned && (!fate.is_final() || again.is_some()) {
                 self.raise(key, run.priority);
             }
             self.put_back(end, &run, wait, batch);
