@@ -20,6 +20,7 @@ fn main() {
     table::run(&[
         ("ready memory", ready),
         ("delayed memory", delayed),
+        ("memory of retries", retrying),
         ("memory after a burst", after_a_burst),
         ("memory with a moved deadline", moved_deadline),
         ("memory with controls", controls),
@@ -63,6 +64,18 @@ fn per_key_of(keys: u64, name: &str, builder: QueueBuilder<u64>, options: fn(u64
     let bytes = (HEAP.allocated() - before) as f64 / keys as f64;
     assert_eq!(queue.stats().ready + queue.stats().delayed, keys as usize);
     table::row(name, &format!("{bytes:.1} B a key"), "", "");
+}
+
+fn retrying() {
+    let before = HEAP.allocated();
+    let queue = Queue::new();
+    for key in 0..KEYS {
+        queue.add(key).unwrap();
+        queue.try_take().unwrap().retry_after(HOUR);
+    }
+    let bytes = (HEAP.allocated() - before) as f64 / KEYS as f64;
+    assert_eq!(queue.stats().delayed, KEYS as usize);
+    table::row("waiting for a retry", &format!("{bytes:.1} B a key"), "", "");
 }
 
 fn after_a_burst() {
