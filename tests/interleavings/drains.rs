@@ -4,12 +4,13 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use crate::batches::{track, worker};
+use crate::failure::TicketError;
 use crate::failure::Verdict::{self, Postpone, PostponeGroup, RetryAfter, RetryGroup};
 use crate::groups::grouped;
 use crate::models::{NANO, SECOND, full, join, pool, spawn};
 use crate::queue::{AddOptions, Dispatcher, Queue, WaitError};
 use crate::quiet::woken_by;
-use crate::state::{GroupLimits, OutcomeKind, TicketError};
+use crate::state::{GroupLimits, OutcomeKind};
 use crate::sync::thread::{self, JoinHandle};
 use crate::sync::{advance, until_asleep};
 use crate::time::{Backoff, Time, Timeout};

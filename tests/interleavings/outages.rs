@@ -4,11 +4,12 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use std::time::Duration;
 
+use crate::failure::TicketError;
 use crate::groups::grouped;
 use crate::models::{NANO, SECOND, drain, finish, full, join, pool, run_one, spawn};
 use crate::queue::{AddOptions, Queue};
 use crate::quiet::woken_by;
-use crate::state::{GroupLimits, TicketError};
+use crate::state::GroupLimits;
 use crate::sync::{advance, thread, until_asleep, wake_ups};
 
 pub fn a_close_or_a_halt_ends_every_workers_rest() {

@@ -2,10 +2,10 @@
 
 use std::time::Duration;
 
+use crate::failure::TicketError;
 use crate::groups::{grouped, one_at_a_time};
 use crate::models::{SECOND, drain, join, run_one, spawn};
 use crate::queue::{AddOptions, Queue, Ticket};
-use crate::state::TicketError;
 use crate::sync::advance;
 use crate::sync::thread::{self, JoinHandle};
 
