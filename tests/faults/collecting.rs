@@ -9,6 +9,8 @@ use crate::failures::Fragile;
 use crate::key::Key;
 use crate::scene::{INJECTED, Scene, Site, fault, scenario};
 
+type Entry = (Key, Result<u32, Arc<Failure>>);
+
 fn queue(scene: &Scene, keys: u32) -> Queue<Key> {
     let queue = scene.queue(0);
     queue.add_all((0..keys).map(|id| scene.key(id))).unwrap();
@@ -16,8 +18,8 @@ fn queue(scene: &Scene, keys: u32) -> Queue<Key> {
 }
 
 /// As in "0: 7, 1: refused".
-fn describe(scene: &Scene, results: HashMap<Key, Result<u32, Arc<Failure>>>) -> String {
-    let describe = |(key, result): (Key, Result<u32, Arc<Failure>>)| match result {
+fn describe(scene: &Scene, results: impl IntoIterator<Item = Entry>) -> String {
+    let describe = |(key, result): Entry| match result {
         Ok(value) => format!("{}: {value}", key.id),
         Err(failure) => format!("{}: {failure}", key.id),
     };
