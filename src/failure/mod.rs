@@ -48,6 +48,8 @@ impl Failure {
     ///
     /// That is logged as an error, and makes a job fail. Where "not found" is no failure, as in a controller whose
     /// object was deleted, return `Ok`.
+    ///
+    /// A run that a halt or an interruption has [stopped](crate::Stopped) is not given up by this.
     #[doc(alias = "TerminalError", alias = "fatal")]
     pub fn permanent(error: impl Into<Failure>) -> Self {
         Self { verdict: Verdict::GiveUp, ..error.into() }

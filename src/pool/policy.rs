@@ -74,17 +74,20 @@ impl<K: Debug> Policy<'_, K> {
         }
     }
 
-    /// Makes a failure permanent if a test says so.
+    /// Decides whether a failure is permanent.
     pub fn examine(
         &self,
         mut failure: Failure,
         log: &Announcer<'_, K>,
         subject: Subject<'_, K>,
     ) -> Contained<Arc<Failure>> {
-        let may_ask = stopped_by(&failure).is_none() && failure.verdict.is_plain_failure();
-        if may_ask && passes("permanent_if", &self.permanent_if, &failure, log, subject) {
-            failure.verdict = Verdict::GiveUp;
-        }
+        let passes_test = || passes("permanent_if", &self.permanent_if, &failure, log, subject);
+        failure.verdict = match (stopped_by(&failure), failure.verdict) {
+            (None, verdict) if verdict.is_plain_failure() && passes_test() => Verdict::GiveUp,
+            // `map_err(Failure::permanent)` takes in a stop too, which says nothing about the key.
+            (Some(StopReason::Pool | StopReason::Interrupted), Verdict::GiveUp) => Verdict::Retry,
+            (_, verdict) => verdict,
+        };
         Contained::new(Arc::new(failure))
     }
 

@@ -3,7 +3,8 @@
 use std::sync::mpsc;
 use std::time::{Duration, Instant};
 
-use requeue::{BatchContext, Outcome, RunContext, StopToken, Stopped, TicketError};
+use anyhow::Context;
+use requeue::{BatchContext, Failure, Outcome, RunContext, StopToken, Stopped, TicketError};
 
 use crate::rig::{HOUR, Key, ZERO, describe, ms, plain};
 use crate::scene::{Notes, Scene, failed_keys, keys_of};
@@ -207,4 +208,36 @@ fn in_a_batch_only_the_key_that_was_told_of_its_interruption_is_stopped() {
         (vec![vec![false, true, false]], vec!["b"])
     );
     assert_eq!((scene.stats().succeeded, scene.stats().cancelled), (2, 1));
+}
+
+/// An analysis whose every error is taken for a fault of the text.
+fn analyse_for_ever(ctx: &RunContext<Key>) -> Result<(), Failure> {
+    ctx.sleep(Duration::MAX).context("analysing").map_err(Failure::permanent)
+}
+
+#[test]
+fn an_interruption_or_a_halt_that_is_passed_on_as_permanent_gives_no_key_up() {
+    let scene = Scene::new();
+    let (tick, calls) = scene.stopwatch();
+    let pool = scene.pool().spawn(move |_, ctx| {
+        tick();
+        analyse_for_ever(ctx)
+    });
+    scene.add("file").unwrap();
+    until(|| calls.len() == 1);
+    scene.add_with("file", plain().interrupt()).unwrap();
+    until(|| calls.len() == 2);
+
+    let report = pool.unwrap().shutdown_now().unwrap();
+    assert_eq!((describe(&report.unfinished), report.stats.given_up), ("file ready".into(), 0));
+}
+
+#[test]
+fn a_timeout_that_is_passed_on_as_permanent_gives_its_key_up() {
+    let scene = Scene::new();
+    scene.add("file").unwrap();
+    let pool = scene.pool().run_timeout(ms(1)).until_idle().allow_failures();
+
+    let report = pool.run(|_, ctx| analyse_for_ever(ctx)).unwrap();
+    assert_eq!((failed_keys(&report.failed), report.stats.started), (vec!["file"], 1));
 }
