@@ -633,6 +633,7 @@ impl<K: Hash + Eq + Clone + Debug + Send + Sync + 'static> PoolBuilder<'static, 
     ///
     /// A job keeps its states, since they may hold its results. There a dead connection ends in
     /// [`KeysFailed`](crate::PoolErrorKind::KeysFailed), or is mended by [`reinit_if`](Self::reinit_if).
+    /// But once a run has called [`repeat_every`](RunContext::repeat_every), a job replaces them too.
     ///
     /// # When `init` fails
     ///

@@ -2,6 +2,7 @@
 
 use std::fmt::Debug;
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use super::announce::{EndedRun, Subject};
@@ -180,6 +181,9 @@ impl<K: Clone + Debug> Worker<'_, K> {
             result.verdict.is_plain_failure()
                 && result.stopped_by.is_none_or(|reason| reason == StopReason::Timeout)
         };
+        if self.results.iter().any(|result| result.periodic.repeat.is_some()) {
+            self.control.has_repeats.store(true, Ordering::Relaxed);
+        }
         if has_panicked {
             // It may be half changed.
             self.health.condition = Condition::Spoilt;
@@ -191,9 +195,9 @@ impl<K: Clone + Debug> Worker<'_, K> {
         } else if !failed().any(asks_for_retry) {
             self.health.answered();
         } else {
-            // The states of a job may hold its results.
-            let may_be_replaced =
-                self.policy.has_init && !self.policy.keep_state && !self.control.is_job();
+            // The states of a job may hold its results. But one whose keys repeat is a poller, and has no end.
+            let ends = self.control.is_job() && !self.control.has_repeats.load(Ordering::Relaxed);
+            let may_be_replaced = self.policy.has_init && !self.policy.keep_state && !ends;
             if let Some((runs, time)) = self.health.failed(may_be_replaced) {
                 let (queue, worker) = (Text(self.announcer.queue), self.number);
                 emit!(Warn, queue:%, worker; "{queue}: worker {worker} has failed {runs} runs in a row, over {time:.1?}, and replaces its state");

@@ -45,6 +45,8 @@ pub(super) struct Control<K> {
     pub has_state: StopToken,
     pub deadlines: Mutex<RunDeadlines>,
     is_job: AtomicBool,
+    /// Whether a run has asked for `repeat_every`.
+    pub has_repeats: AtomicBool,
     allows_failures: bool,
     /// Fires when a spawned pool's supervisor has joined every other thread.
     pub ended: StopToken,
@@ -74,6 +76,7 @@ impl<K> Control<K> {
             has_state: StopToken::new(),
             deadlines: Mutex::default(),
             is_job: AtomicBool::new(false),
+            has_repeats: AtomicBool::new(false),
             allows_failures,
             ended: StopToken::new(),
             events,

@@ -34,7 +34,7 @@ const MOMENT: Duration = Duration::from_millis(20);
 /// | keys are given up | it returns [`KeysFailed`](crate::PoolErrorKind::KeysFailed) | it logs and [keeps](Queue::take_failed) them |
 /// | a [periodic](crate::RunContext::repeat_every) key is given up | that is final | the key comes back |
 /// | a host [stays down](crate::Failure::retry_group) | its keys are given up | they wait for it |
-/// | a worker's [state](crate::PoolBuilder::spawn_init) keeps failing | it is kept | it is replaced |
+/// | a worker's [state](crate::PoolBuilder::spawn_init) keeps failing | it is kept, unless keys repeat | it is replaced |
 ///
 /// # Ending
 ///

@@ -102,3 +102,25 @@ fn a_job_with_a_dead_connection_ends_in_keys_failed() {
         (6, 4, 1)
     );
 }
+
+#[test]
+fn a_poller_with_a_feed_replaces_its_dead_connection() {
+    let (scene, database) = (Scene::new(), Database::default());
+    let pool = scene.pool().workers(1).retry_forever().feed(|_| Ok(()));
+    scene.add(7).unwrap();
+    let pool = pool.spawn_init(database.connector(), |connection, &device, ctx| {
+        connection.store(&[device])?;
+        ctx.repeat_every(secs(1));
+        Ok(())
+    });
+    let _pool = pool.unwrap();
+    scene.settle();
+    database.stop();
+    database.start();
+    while database.rows().len() < 2 {
+        scene.pass(LONGEST_BACKOFF);
+        thread::sleep(ms(10));
+    }
+
+    assert_eq!(database.connections(), 2);
+}
