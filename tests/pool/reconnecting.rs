@@ -62,7 +62,10 @@ fn in_outage(workers: u32, is_lazy: bool, keys: Key) -> (Rig, Arc<Database>, Thr
     let pool = database.pool(&q, workers);
     assert_eq!(pool.status(), PoolStatus::Running);
     database.crash();
+    // All at once, or the first could use up its free retries alone.
+    q.pause();
     q.put(keys);
+    q.resume();
     until(|| pool.status() == PoolStatus::Starting);
     (q, database, pool)
 }
