@@ -42,6 +42,8 @@ use crate::util::contain::Contained;
 /// - So that a dead sink is spared, once 32 halves in a row have failed, used-up retries halve nothing until a
 ///   call succeeds. Under `per_group`, each group has its own count.
 /// - Under `retry_forever`, a plain failure halves from the 15th retry of a key on, so that good keys get through.
+/// - So does one from the third retry on, if a [drain](crate::ThreadPool#a-drain) has time left, but not enough
+///   for the next retry.
 /// - With `max_retries(0)` only `bisect_if` halves, and with `stop_on_panic` no panic is halved.
 #[must_use = "a pool starts with `spawn` or `run`"]
 pub struct BatchBuilder<'a, K> {

@@ -16,6 +16,9 @@ use crate::time::{Now, Time};
 /// After so many failed halves in a row, the sink is taken to be down, and not the keys to be bad.
 const MOST_FAILED_HALVES: u32 = 32;
 
+/// A batch that has had so many retries is not just unlucky, so a drain halves it rather than leave it.
+const RETRIES_BEFORE_DRAIN_HALVES: u32 = 3;
+
 /// How much a taker forgives. The default is a `Task`, which has no limit.
 #[derive(Clone, Copy, Default)]
 pub(crate) struct RetryPolicy {
@@ -66,7 +69,7 @@ impl<K> State<K> {
         for result in results.iter_mut().filter(|result| result.verdict != Verdict::Done) {
             self.judge_one(handout, result, policy, now);
         }
-        if self.halves(handout, results, policy.halving) {
+        if self.halves(handout, results, policy.halving, now) {
             for result in results.iter_mut().filter(|result| result.is_shared) {
                 let note = self.runs.read_note(self.runs[handout].key(result.index));
                 let is_over = result.outcome == OutcomeKind::Interrupted
@@ -162,7 +165,13 @@ impl<K> State<K> {
     }
 
     /// Counts a half that has failed, and returns whether its keys, or those of a whole batch, are halved.
-    fn halves(&mut self, handout: HandoutId, results: &[RunResult<K>], halving: Halving) -> bool {
+    fn halves(
+        &mut self,
+        handout: HandoutId,
+        results: &[RunResult<K>],
+        halving: Halving,
+        now: &Now<'_>,
+    ) -> bool {
         let record = &self.runs[handout];
         let sink = self.keys.group(record.key(0)).filter(|_| record.counted == 1);
         if halving != Halving::Never && self.keys.history(record.key(0)).largest_batch.is_some() {
@@ -175,11 +184,18 @@ impl<K> State<K> {
                 && result.retry_kind != RetryKind::Free
                 && result.outcome != OutcomeKind::Interrupted
         };
+        let is_left = |result: &RunResult<K>| {
+            (result.outcome, result.verdict) == (OutcomeKind::Unfinished, Verdict::Retry)
+                && result.retries >= RETRIES_BEFORE_DRAIN_HALVES
+        };
+        let shared = || results.iter().filter(counts);
         match halving {
             _ if record.len() == 1 => false,
             Halving::Never => false,
+            Halving::After(_) if is_sink_down => false,
             Halving::After(limit) => {
-                !is_sink_down && results.iter().filter(counts).any(|result| result.retries >= limit)
+                shared().any(|result| result.retries >= limit)
+                    || (shared().any(is_left) && self.closing.spend_time_on(record.len(), now))
             }
             Halving::Always => true,
         }

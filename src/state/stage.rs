@@ -60,6 +60,18 @@ impl Closing {
         at != Time::NEVER && at <= if now.is_manual() { now.get() } else { end }
     }
 
+    /// Whether a drain has time for further calls of so many keys that it was about to leave. They count as
+    /// having had their runs, so that those calls cannot put its end off. On a manual clock, it has no time.
+    pub(super) fn spend_time_on(&mut self, keys: u32, now: &Now<'_>) -> bool {
+        let has_time = self.stage == Stage::Draining
+            && !now.is_manual()
+            && self.drain_waits_for(now.get(), now);
+        if has_time {
+            self.runs_to_end = self.runs_to_end.saturating_sub(keys.into());
+        }
+        has_time
+    }
+
     pub(super) fn expects_more_keys(&self) -> bool {
         !self.when_idle && self.stage == Stage::Open
     }

@@ -1,10 +1,13 @@
 //! No row is given up for a failure that it shared with its batch.
 
-use requeue::{Failure, GroupLimits, Groups, Queue, Rate};
+use std::thread;
+
+use requeue::{Backoff, Failure, GroupLimits, Groups, Queue, Rate, ThreadPool};
 
 use crate::database::{Database, is_lost};
-use crate::rig::{HOUR, ms, priority, secs};
-use crate::scene::{Notes, Page, Scene, crash, failed_keys};
+use crate::rig::{HOUR, ms, plain, priority, secs};
+use crate::scene::{Notes, Page, Scene, crash, failed_keys, keys_of};
+use crate::watchdog::{Watchdog, until};
 
 const BAD: u32 = 317;
 
@@ -186,4 +189,52 @@ fn take_failures_in_a_handler_panics_so_that_no_failed_row_counts_as_written() {
     let failed = scene.take_failed();
     let panicked = Vec::from_iter(failed.iter().map(|row| (row.key, row.failure.is_panic())));
     assert_eq!(panicked, [(0, true), (1, true), (2, false), (3, true)]);
+}
+
+#[test]
+fn a_drain_leaves_only_the_row_that_always_fails() {
+    let (scene, database) = (Scene::in_real_time(), Database::default());
+    scene.add_all(0..500).unwrap();
+    let pool = scene.pool().batches(500).spawn_init(database.connector(), |connection, rows, _| {
+        if rows.contains(&BAD) { Err("refused".into()) } else { Ok(connection.store(rows)?) }
+    });
+
+    let report = pool.unwrap().shutdown().unwrap();
+    assert_eq!((keys_of(&report.unfinished), database.rows()), (vec![BAD], good_rows()));
+}
+
+/// How often a drain calls a sink that always fails, for 500 rows that have had so many retries.
+fn calls_in_a_drain(retries: u32, failure: fn(usize) -> Failure) -> usize {
+    let queue = Queue::builder().backoff(Backoff::constant(HOUR)).build().unwrap();
+    queue.add_all_with(0..500, plain().retries(retries)).unwrap();
+    let ((note, calls), _watchdog) = (Notes::pair(), Watchdog::start());
+    let pool = ThreadPool::builder(&queue).workers(1).batches(500).spawn(move |_, ctx| {
+        until(|| ctx.queue().is_closed());
+        Err(failure(note.push(())))
+    });
+    assert_eq!(pool.unwrap().shutdown().unwrap().unfinished.len(), 500);
+    calls.len()
+}
+
+#[test]
+fn a_drain_halves_a_batch_from_its_third_retry_on_and_spares_a_dead_sink() {
+    assert_eq!(calls_in_a_drain(2, |_| "down".into()), 1);
+    assert!((33..=33 + 9).contains(&calls_in_a_drain(3, |_| "down".into())));
+}
+
+#[test]
+fn a_drain_halves_no_batch_that_was_told_to_wait() {
+    assert_eq!(calls_in_a_drain(3, |_| Failure::retry_after("busy", HOUR)), 1);
+}
+
+#[test]
+fn a_drain_whose_time_is_over_halves_no_batch() {
+    let slow = |call| {
+        if call == 1 {
+            thread::sleep(ms(2200));
+        }
+        "timed out".into()
+    };
+    // The drain's two seconds begin with the end of the first call.
+    assert_eq!(calls_in_a_drain(3, slow), 3);
 }
