@@ -196,7 +196,7 @@ impl Ready {
         self.follow_gate(now);
         change(&mut self.gate);
         self.gate.review(self.tally, closed_at, now.get());
-        self.may_have_deadline = true;
+        self.may_have_deadline |= !self.is_timeless();
         None
     }
 

@@ -83,22 +83,31 @@ impl Heap {
     /// Moves a hole from `index` up or down to where `deadline` belongs, and fills it.
     fn sift(&mut self, mut index: u32, deadline: Deadline) {
         let order = deadline.order();
-        while let Some(parent) = parent(index).filter(|&p| self.node(p).order() > order) {
-            self.put(index, *self.node(parent));
-            index = parent;
+        while let Some((above, &node)) = self.parent(index).filter(|(_, node)| node.order() > order)
+        {
+            self.put(index, node);
+            index = above;
         }
-        while let Some(child) = self.first_child(index).filter(|&c| self.node(c).order() < order) {
-            self.put(index, *self.node(child));
-            index = child;
+        while let Some((below, &node)) =
+            self.first_child(index).filter(|(_, node)| node.order() < order)
+        {
+            self.put(index, node);
+            index = below;
         }
         self.put(index, deadline);
     }
 
+    fn parent(&self, index: u32) -> Option<(u32, &Deadline)> {
+        let parent = index.checked_sub(1)? / ARITY;
+        Some((parent, self.node(parent)))
+    }
+
     /// The child that is due first.
-    fn first_child(&self, index: u32) -> Option<u32> {
+    fn first_child(&self, index: u32) -> Option<(u32, &Deadline)> {
         let start = index.checked_mul(ARITY)? + 1;
         let children = start..self.len.min(start.saturating_add(ARITY));
-        children.min_by_key(|&child| self.node(child).order())
+        let nodes = children.map(|child| (child, self.node(child)));
+        nodes.reduce(|first, next| if next.1.order() < first.1.order() { next } else { first })
     }
 
     fn put(&mut self, index: u32, deadline: Deadline) {
@@ -121,8 +130,4 @@ impl ByKey for Heap {
     fn truncate(&mut self, end: Id) {
         self.places.truncate(end);
     }
-}
-
-fn parent(index: u32) -> Option<u32> {
-    Some(index.checked_sub(1)? / ARITY)
 }

@@ -6,7 +6,7 @@ mod retry_turns;
 use self::cooldowns::Cooldowns;
 use self::retry_turns::RetryTurns;
 use super::key::GroupId;
-use super::schedule::{AtClose, Retry, RetryKind, Schedule};
+use super::schedule::{AtClose, Hold, Retry, RetryKind, Schedule};
 use super::store::{ByKey, Column, Deadline, Heap, Id, Sparse, columns};
 use crate::time::{Bucket, Rate, Time};
 
@@ -15,8 +15,9 @@ columns! {
         /// A waiting key has one deadline. It is filed by what a close does to it, so that a close need
         /// not look at the keys that it leaves.
         deadlines: [Heap; 3],
-        /// Most schedules are [`plain`], and need no more than this beside their deadline.
+        /// Most schedules are [`plain`], and need no more than these two beside their deadline.
         second_time: Column<Time>,
+        is_firm: Column<bool>,
         /// Every other schedule.
         schedules: Sparse<Schedule>,
         turns: RetryTurns,
@@ -42,7 +43,7 @@ impl Timers {
 
     pub fn deadline(&self, id: Id) -> Option<(AtClose, Deadline)> {
         let find = |kind| Some((kind, *self.heap(kind).get(id)?));
-        [AtClose::IsLeft, AtClose::Runs, AtClose::GoesOn].into_iter().find_map(find)
+        find(AtClose::IsLeft).or_else(|| find(AtClose::Runs)).or_else(|| find(AtClose::GoesOn))
     }
 
     pub fn at_close(&self, id: Id) -> Option<AtClose> {
@@ -54,8 +55,10 @@ impl Timers {
     }
 
     pub fn get(&self, id: Id) -> Schedule {
-        let plain = || Some(plain(self.deadline(id)?, self.columns.second_time.value(id)));
-        self.columns.schedules.get(id).copied().or_else(plain).unwrap_or(Schedule::NONE)
+        let Some(deadline) = self.deadline(id) else { return Schedule::NONE };
+        let Columns { schedules, second_time, is_firm, .. } = &self.columns;
+        let plain = || plain(deadline, second_time.value(id), is_firm.value(id));
+        schedules.get(id).copied().unwrap_or_else(plain)
     }
 
     pub fn set(&mut self, id: Id, schedule: Schedule) {
@@ -68,12 +71,16 @@ impl Timers {
         }
         columns.deadlines[kind as usize].set(deadline);
         let second_time = schedule.retry.map_or(schedule.debounce_limit, |_| schedule.not_before);
-        if schedule != plain((kind, deadline), second_time) {
+        let is_firm = schedule.hold == Hold::Firm;
+        if schedule != plain((kind, deadline), second_time, is_firm) {
             columns.schedules.set(id, schedule);
         } else {
             columns.schedules.take(id);
             if kind != AtClose::IsLeft {
                 columns.second_time.set(id, second_time);
+            }
+            if kind == AtClose::GoesOn {
+                columns.is_firm.set(id, is_firm);
             }
         }
         if schedule.retry.is_none_or(|retry| !retry.waits_for_token) {
@@ -138,14 +145,19 @@ impl Timers {
 }
 
 /// The schedule of a key that has nothing but a timer, a debounce, a postponement or a retry.
-fn plain((kind, Deadline { at, .. }): (AtClose, Deadline), second_time: Time) -> Schedule {
+fn plain(
+    (kind, Deadline { at, .. }): (AtClose, Deadline),
+    second_time: Time,
+    is_firm: bool,
+) -> Schedule {
     match (kind, second_time) {
         (AtClose::IsLeft, _) => Schedule { timer: at, ..Schedule::NONE },
         (AtClose::Runs, debounce_limit) => Schedule { added: at, debounce_limit, ..Schedule::NONE },
         (AtClose::GoesOn, Time::NEVER) => Schedule::postponed_until(at),
         (AtClose::GoesOn, not_before) => {
             let retry = Some(Retry { at, kind: RetryKind::Counted, waits_for_token: false });
-            Schedule { retry, not_before, ..Schedule::NONE }
+            let hold = if is_firm { Hold::Firm } else { Hold::Brief };
+            Schedule { retry, not_before, hold, ..Schedule::NONE }
         }
     }
 }
