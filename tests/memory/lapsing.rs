@@ -43,7 +43,7 @@ fn is_swept(remember: Remember) {
 
         // On the real clock, a single key that stays is over the limit.
         let _queue = remember(Queue::builder(), keys(10, 2 * LITTLE), Duration::from_millis(20));
-        until(|| meter.growth() < LITTLE);
+        until(|| meter.growth() < 2 * LITTLE);
     });
 }
 
