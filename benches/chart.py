@@ -1,4 +1,4 @@
-"""Draws the throughput rows of `cargo bench`'s table as an SVG bar chart.
+"""Draws four rows of the grid in docs/performance.md as an SVG bar chart.
 
 python3 benches/chart.py < docs/performance.md > docs/performance.svg
 """
@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator
 from html import escape
 
 WORKLOADS = [f"grid, {us} µs on {workers} workers" for workers in (2, 16) for us in (0.5, 10)]
-ROW = re.compile(r"\| (.+?) \| ([\d.]+) (ns|µs)[^|]*\| (.+?): ([\d.]+) (ns|µs)")
+TIME = re.compile(r"([\d.]+) (ns|µs)")
 NANOS = {"ns": 1, "µs": 1000}
 WIDTH, LABELS, BARS, LINE = 720, 110, 520, 22
 
@@ -19,12 +19,16 @@ Times = dict[str, dict[str, float]]
 def read(lines: Iterable[str]) -> Times:
     """The nanoseconds a key of each contender, by workload."""
     times: Times = {name: {} for name in WORKLOADS}
-    for row in filter(None, map(ROW.match, lines)):
-        name, ours, our_unit, rival, theirs, their_unit = row.groups()
-        if name in times:
-            times[name]["requeue"] = float(ours) * NANOS[our_unit]
-            times[name][rival] = float(theirs) * NANOS[their_unit]
-    if missing := [name for name, contenders in times.items() if not contenders]:
+    contenders: list[str] = []
+    for line in lines:
+        name, *cells = (cell.strip() for cell in line.strip("|\n").split("|"))
+        if name == "Workload":
+            contenders = cells
+        elif name in times:
+            for contender, time in zip(contenders, map(TIME.match, cells), strict=True):
+                if time:
+                    times[name][contender] = float(time[1]) * NANOS[time[2]]
+    if missing := [name for name, row in times.items() if not row]:
         sys.exit(f"chart.py: the input has no row for: {'; '.join(missing)}")
     return times
 
