@@ -35,17 +35,12 @@ impl Inits {
         self.left.insert(worker);
     }
 
-    /// Forgets a worker whose thread has ended, and returns whether another may take its number.
-    pub fn ended(&mut self, worker: usize) -> bool {
-        let has_left = self.left.contains(&worker);
-        if !has_left {
-            self.waiting.remove(&worker);
-        }
-        !has_left
+    pub fn has_left(&self, worker: usize) -> bool {
+        self.left.contains(&worker)
     }
 
     pub fn are_all_waiting(&self, workers: usize) -> bool {
-        workers > 0 && self.waiting.range(..workers).count() == workers
+        self.waiting.range(..workers).count() == workers
     }
 
     /// Whether every worker has tried, and none has ever had a state.

@@ -150,7 +150,7 @@ impl<K: Hash + Eq + Clone + Debug + Send + Sync + 'static> Supervisor<'_, '_, '_
     }
 
     fn worker_ended(&mut self, number: usize) {
-        let may_be_replaced = self.control.inits.lock().ended(number);
+        let may_be_replaced = !self.control.inits.lock().has_left(number);
         self.threads.worker_ended(number, may_be_replaced);
         // The pool may have grown again just after this worker found itself surplus.
         let workers = self.control.workers();

@@ -6,7 +6,7 @@ use super::State;
 use super::key::{GroupId, NextRun, Phase};
 use super::limits::GroupLimits;
 use super::ready::{Gate, Group, Label, Move, Order, StoredLabel};
-use super::runs::{RunId, RunNote};
+use super::runs::RunId;
 use super::store::Id;
 use crate::failure::TicketError;
 use crate::time::Now;
@@ -20,13 +20,7 @@ impl<K> State<K> {
         self.tickets.refuse_waiting(key, TicketError::Removed, |ticket| self.outbox.wake(ticket));
         if phase.is_running() {
             let note = self.runs.note(id, self.keys.data(id));
-            *note = RunNote {
-                was_removed: true,
-                is_priority_open: true,
-                is_stale: false,
-                rescheduled: None,
-                ..*note
-            };
+            (note.was_removed, note.is_priority_open, note.is_stale) = (true, true, false);
             self.values.remove(id, &mut self.outbox);
             self.set_phase(id, Phase::Running(NextRun::Removed), Move::default(), now);
         } else {

@@ -387,7 +387,7 @@ impl<K> State<K> {
         };
         let rescheduled = note.rescheduled.unwrap_or(Time::NEVER);
         if rescheduled <= now && is_due {
-            return Schedule { not_before: now, ..schedule };
+            return schedule;
         }
         (schedule.hold, schedule.not_before) = (hold, rescheduled.min(now + time));
         if let Some(retry) = schedule.retry.as_mut().filter(|_| schedule.not_before > now) {

@@ -84,9 +84,7 @@ impl<K> State<K> {
         if retry.is_some_and(|retry| retry.at <= now.get() && retry.kind != RetryKind::Free) {
             self.keys.edit_data(id, |data| data.retries = data.retries.saturating_add(1));
         }
-        let may_cool = !is_running && self.stage() <= Stage::Draining;
-        if let Some(not_before) =
-            self.timers.cooldowns().end_of(id).filter(|&end| may_cool && end > now.get())
+        if let Some(not_before) = self.timers.cooldowns().end_of(id).filter(|&end| end > now.get())
         {
             let retry = retry.filter(|retry| retry.at > now.get());
             self.timers.set(

@@ -238,3 +238,35 @@ fn a_drain_whose_time_is_over_halves_no_batch() {
     // The drain's two seconds begin with the end of the first call.
     assert_eq!(calls_in_a_drain(3, slow), 3);
 }
+
+#[test]
+fn bisect_if_is_asked_about_no_single_key_and_no_panic() {
+    let failures: [(u32, fn() -> Failure); 2] = [(1, refusal), (4, || crash())];
+    for (rows, failure) in failures {
+        let (scene, (note, questions)) = (Scene::new(), Notes::pair());
+        scene.add_all(0..rows).unwrap();
+        let pool = scene.pool().workers(1).max_retries(0).until_idle().allow_failures();
+        let pool = pool.batches(4).bisect_if(move |_| note.push(()) > 0);
+        let report = pool.run(|_, _| Err(failure())).unwrap();
+
+        assert_eq!((report.failed.len(), questions.len()), (rows as usize, 0));
+    }
+}
+
+#[test]
+fn a_drain_on_a_manual_clock_has_no_time_to_halve_a_batch() {
+    let (scene, (note, sizes)) = (Scene::new(), Notes::pair());
+    scene.add_all(0..4).unwrap();
+    let pool = scene.pool().workers(1).batches(4).spawn(move |rows: &[u32], ctx| {
+        if note.push(rows.len()) == 3 {
+            ctx.queue().close();
+        }
+        Err("down".into())
+    });
+    let pool = pool.unwrap();
+    for _ in 0..3 {
+        scene.pass(secs(1));
+    }
+
+    assert_eq!((pool.join().unwrap().unfinished.len(), sizes.all()), (4, vec![4; 4]));
+}

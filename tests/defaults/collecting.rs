@@ -148,3 +148,17 @@ fn collect_returns_the_error_of_a_feed() {
 
     assert_eq!(result.unwrap_err().kind(), PoolErrorKind::Routine);
 }
+
+#[test]
+fn collect_has_no_half_result_of_a_key_that_was_cancelled() {
+    let scene = Scene::new();
+    scene.add_all(1..=2).unwrap();
+    let results = scene.pool().workers(1).collect(|&key, ctx| {
+        if key == 2 {
+            ctx.queue().cancel(&key);
+        }
+        Ok(if ctx.should_stop() { "half of it" } else { "all" })
+    });
+
+    assert_eq!(describe(&results.unwrap()), "1=all");
+}

@@ -2,8 +2,9 @@
 
 use std::sync::Barrier;
 use std::thread;
+use std::time::{Duration, Instant};
 
-use requeue::{Backoff, PoolStatus};
+use requeue::{Backoff, Failure, PoolStatus};
 
 use crate::database::{Connection, Database, is_lost};
 use crate::rig::{ZERO, ms, priority};
@@ -117,4 +118,61 @@ fn the_worker_that_became_idle_last_gets_the_next_key() {
 
     let workers = workers.all();
     assert_eq!(workers, [workers[0]; 16]);
+}
+
+#[test]
+fn a_failure_of_the_key_itself_uses_up_no_free_retry() {
+    let (scene, (note, retries)) = (Scene::new(), Notes::pair());
+    let pool = scene.pool().workers(1).reinit_if(|failure| failure.to_string() == "lost");
+    let pool = pool.spawn_init(
+        |_| Ok(()),
+        move |(), _, ctx| match note.push(ctx.retries()) {
+            0 => Err("busy".into()),
+            1 => Err("lost".into()),
+            _ => Ok(()),
+        },
+    );
+    let _pool = pool.unwrap();
+    scene.add(7).unwrap();
+    scene.pass_all_retries();
+
+    assert_eq!(retries.all(), [0, 1, 1]);
+}
+
+/// The real time from each `init` to the next, where each of so many keys kills every connection.
+fn waits_for_connections(keys: u32) -> Vec<Duration> {
+    let (scene, (note, inits)) =
+        (Scene::with(|queue| queue.backoff(Backoff::constant(ZERO))), Notes::pair());
+    scene.add_all(0..keys).unwrap();
+    let pool = scene.pool().workers(1).reinit_if(|_| true);
+    let pool =
+        pool.spawn_init(move |_| Ok(note.push(Instant::now())), |_, _, _| Err("lost".into()));
+    let pool = pool.unwrap();
+    until(|| inits.len() >= 4);
+    assert!(!pool.shutdown_now().unwrap().is_complete());
+    inits.all().windows(2).map(|pair| pair[1] - pair[0]).collect()
+}
+
+#[test]
+fn a_worker_waits_ever_longer_if_each_new_connection_dies_at_once() {
+    for keys in [1, 10] {
+        let waits = waits_for_connections(keys);
+        assert!(waits[0] >= ms(40) && waits[1] >= ms(80) && waits[2] >= ms(160), "{waits:?}");
+    }
+}
+
+/// With a wait before each connection, these runs would take minutes.
+#[test]
+fn a_key_that_kills_every_connection_makes_no_worker_wait_while_others_are_ready() {
+    let scene = Scene::with(|queue| queue.backoff(Backoff::constant(ZERO)));
+    scene.add_with(0, priority(1)).unwrap();
+    scene.add(1).unwrap();
+    let pool = scene.pool().workers(1).max_retries(100).reinit_if(|_| true);
+    let report = pool.until_idle().allow_failures().run_init(
+        |_| Ok(()),
+        |(), &key, _| if key == 0 { Err(Failure::from("lost")) } else { Ok(()) },
+    );
+
+    let stats = report.unwrap().stats;
+    assert_eq!((stats.succeeded, stats.retried), (1, 1 + 100));
 }

@@ -223,3 +223,23 @@ fn resume_ends_a_streak() {
     scene.settle();
     assert_eq!(scene.stats().succeeded, 1);
 }
+
+#[test]
+fn a_key_that_is_added_as_its_host_is_given_up_gets_a_call_of_its_own() {
+    let (scene, _hosts) = Scene::with_hosts(|queue| queue);
+    let (queue, (note, _)) = (scene.queue.clone(), Notes::pair());
+    scene.add_all(pages('a', 3)).unwrap();
+    let pool = scene.pool().workers(1).max_retries(0).on_finish(move |_| {
+        // The first failure begins the streak, and the second is the probe's.
+        if note.push(()) == 1 {
+            queue.add(('a', 100)).unwrap();
+        }
+    });
+    let _pool = pool.spawn(|&(_, page), _| if page == 100 { Ok(()) } else { down() }).unwrap();
+    scene.pass_all_retries();
+
+    assert_eq!(
+        (sorted(failed_keys(&scene.take_failed())), scene.stats().succeeded),
+        (pages('a', 3), 1)
+    );
+}

@@ -115,6 +115,57 @@ fn a_drain_reports_its_keys_if_the_database_stays_down() {
 }
 
 #[test]
+fn the_waits_between_inits_double_in_a_drain_too() {
+    let (scene, (note, inits)) = (Scene::in_real_time(), Notes::pair());
+    let init = move |worker| if note.push(worker) == 0 { Ok(()) } else { Err("down".into()) };
+    let pool = scene.pool().workers(1).reinit_if(|_| true).spawn_init(init, |(), _, ctx| {
+        wait_for_close(ctx);
+        Err("lost".into())
+    });
+    scene.add("a").unwrap();
+
+    assert_eq!(keys_of(&pool.unwrap().shutdown().unwrap().unfinished), ["a"]);
+    // Six waits that double from 40 ms are more than two seconds.
+    assert!(inits.len() <= 6, "{} inits", inits.len());
+}
+
+#[test]
+fn a_postponed_key_has_had_its_run_so_the_two_seconds_begin() {
+    let scene = Scene::in_real_time();
+    let pool = scene.pool().workers(1).spawn(|&key, ctx| {
+        wait_for_close(ctx);
+        if key == "backlog" {
+            ctx.queue().add("slow")?;
+            return Err(Failure::postpone("429", HOUR));
+        }
+        thread::sleep(PAST_THE_DRAIN);
+        _ = ctx.queue().add("too late");
+        Ok(())
+    });
+    scene.add("backlog").unwrap();
+
+    assert_eq!(pool.unwrap().shutdown().unwrap().stats.started, 2);
+}
+
+#[test]
+fn a_drain_leaves_the_timer_of_a_key_that_was_just_given_up() {
+    let scene = Scene::new();
+    scene.add_all(["given up", "last"]).unwrap();
+    let report = scene.pool().workers(1).run(|&key, ctx| {
+        if key == "given up" {
+            ctx.queue().add_after(key, ms(1))?;
+            return Err(Failure::permanent("refused"));
+        }
+        scene.close();
+        scene.clock.advance(secs(2));
+        Ok(())
+    });
+
+    let report = report.unwrap();
+    assert_eq!((report.stats.started, keys_of(&report.unfinished)), (2, vec!["given up"]));
+}
+
+#[test]
 fn a_drain_refuses_outside_adds_and_leaves_timers_and_repeats() {
     let (scene, gate) = (Scene::in_real_time(), StopToken::new());
     let opened = gate.clone();

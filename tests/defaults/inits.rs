@@ -122,3 +122,18 @@ fn a_service_stops_for_a_failed_init_only_if_that_is_permanent() {
     assert_eq!(end_after_a_failed_init(|pool| pool, permanent), Err(PoolErrorKind::Init));
     assert_eq!(end_after_a_failed_init(|pool| pool, || "connection refused".into()), Ok(1));
 }
+
+#[test]
+fn spawn_init_returns_its_pool_if_that_is_halted_before_any_worker_has_a_state() {
+    let (scene, gate) = (Scene::<Key>::new(), StopToken::new());
+    let (queue, opened) = (scene.queue.clone(), gate.clone());
+    let init = move |_| {
+        queue.close_now();
+        opened.wait();
+        Ok(())
+    };
+    let pool = scene.pool().workers(1).spawn_init(init, |(), _, _| Ok(())).unwrap();
+    gate.stop();
+
+    assert!(pool.join().unwrap().is_complete());
+}

@@ -6,7 +6,7 @@ use std::time::Instant;
 use requeue::{Failure, PoolBuilder, PoolErrorKind};
 
 use crate::database::Database;
-use crate::rig::{HOUR, ms, secs};
+use crate::rig::{HOUR, ZERO, ms, secs};
 use crate::scene::{LONGEST_BACKOFF, Notes, Scene};
 
 type Builder = PoolBuilder<'static, usize>;
@@ -19,12 +19,13 @@ fn states_seen(settings: fn(Builder) -> Builder, script: &'static str) -> Vec<us
     scene.add_all(0..steps.len()).unwrap();
     let pool = settings(scene.pool().workers(1)).spawn_init(
         move |worker| Ok(inits.push(worker)),
-        move |state, &step, _| {
+        move |state, &step, ctx| {
             if note.push(*state) == 1 {
                 thread::sleep(secs(1));
             }
             match steps[step] {
                 "ok" => Ok(()),
+                "timeout" => Ok(ctx.check()?),
                 "permanent" => Err(Failure::permanent("invalid")),
                 "postpone" => Err(Failure::postpone("429", HOUR)),
                 _ => Err("down".into()),
@@ -44,6 +45,37 @@ fn a_service_replaces_a_state_that_has_failed_three_times_over_a_second() {
 #[test]
 fn a_success_begins_the_count_again() {
     assert_eq!(states_seen(|pool| pool, "error error ok error error ok"), [0; 6]);
+}
+
+#[test]
+fn a_permanent_failure_begins_the_count_again() {
+    assert_eq!(states_seen(|pool| pool, "error error permanent error ok"), [0; 5]);
+}
+
+#[test]
+fn a_batch_of_which_some_keys_succeed_keeps_the_state() {
+    let (scene, (note, seen), (inits, _)) = (Scene::new(), Notes::pair(), Notes::pair());
+    scene.add_all(0..8).unwrap();
+    let pool = scene.pool().workers(1).batches(2).spawn_init(
+        move |worker| Ok(inits.push(worker)),
+        move |state, _, ctx| {
+            if note.push(*state) == 1 {
+                thread::sleep(secs(1));
+            }
+            ctx.fail(0, "down");
+            Ok(())
+        },
+    );
+    let _pool = pool.unwrap();
+    scene.settle();
+
+    assert_eq!(seen.all(), [0; 4]);
+}
+
+#[test]
+fn a_timeout_counts_as_a_failure_since_the_connection_may_hang() {
+    let states = states_seen(|pool| pool.run_timeout(ZERO), "timeout timeout timeout ok");
+    assert_eq!(states, [0, 0, 0, 1]);
 }
 
 #[test]

@@ -186,3 +186,18 @@ fn a_key_that_is_given_up_for_its_group_says_so() {
     let says = |line: &&Line| line.message.contains("\"second\" was given up, since its group");
     assert_eq!(lines.iter().filter(says).map(|line| line.level).collect::<Vec<_>>(), [Error]);
 }
+
+#[test]
+fn a_give_up_says_how_many_retries_there_were() {
+    only(&lines_of(|_, _| Err("boom".into())), Error, &["was given up after 1 retries"]);
+}
+
+#[test]
+fn a_run_that_was_told_to_stop_keeps_its_own_error() {
+    let lines = lines_of(|key, ctx| {
+        ctx.queue().cancel(key);
+        assert!(ctx.should_stop());
+        Err("boom".into())
+    });
+    only(&lines, Debug, &["removed", "boom"]);
+}

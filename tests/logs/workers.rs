@@ -3,7 +3,7 @@
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 
 use log::Level::Warn;
-use requeue::{Failure, ThreadPool};
+use requeue::{BatchContext, Failure, ThreadPool};
 
 use crate::logger::{Line, capture, until_logged};
 use crate::rig::*;
@@ -114,4 +114,38 @@ fn an_init_that_will_be_tried_again_is_a_warning_with_its_cause() {
     let about_init: Vec<_> =
         lines.into_iter().filter(|line| line.message.contains("init")).collect();
     only(&about_init, Warn, &["worker 0", "no route\\nto host"]);
+}
+
+#[test]
+fn a_run_that_the_supervisor_has_seen_is_not_warned_of_before_its_time() {
+    let lines = capture(|| {
+        let q = uploads();
+        q.put("a");
+        pool(&q).run_timeout(HOUR).run(|_, ctx| Ok(ctx.sleep(ms(50))?))
+    });
+    assert_eq!(overdue(lines).len(), 0);
+}
+
+#[test]
+fn a_batch_worker_that_has_no_state_replaces_none() {
+    for is_spawned in [false, true] {
+        let mut lines = capture(|| {
+            let q = uploads();
+            q.put("a");
+            let handler = |_: &[Key], ctx: &BatchContext<Key>| {
+                match ctx.context_of(0).retries() {
+                    2 => ctx.sleep(secs(1))?,
+                    3 => ctx.queue().close_now(),
+                    _ => {}
+                }
+                Err("down".into())
+            };
+            let pool = ThreadPool::builder(&q).workers(1).batches(2);
+            let report =
+                if is_spawned { pool.spawn(handler).unwrap().join() } else { pool.run(handler) };
+            assert_eq!(report.unwrap().stats.started, 4);
+        });
+        lines.retain(|line| line.message.contains("its state"));
+        assert!(lines.is_empty(), "{lines:#?}");
+    }
 }

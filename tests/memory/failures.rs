@@ -136,3 +136,27 @@ fn what_is_added_during_runs_leaves_nothing_under_merge_with() {
         }
     });
 }
+
+#[test]
+fn the_common_ways_of_waiting_take_little_for_each_key() {
+    type Wait = fn(&Queue<u32>, u32);
+    let fail: Wait = |queue, key| {
+        queue.add(key).unwrap();
+        queue.try_take().unwrap().retry();
+    };
+    let be_busy: Wait = |queue, key| {
+        queue.add(key).unwrap();
+        queue.try_take().unwrap().retry_after(HOUR);
+    };
+    let ways: [(QueueBuilder<u32>, Wait, usize); 4] = [
+        (Queue::builder(), |queue, key| _ = queue.add_after(key, HOUR).unwrap(), 90),
+        (Queue::builder().debounce(HOUR, HOUR), |queue, key| _ = queue.add(key).unwrap(), 110),
+        (Queue::builder(), fail, 150),
+        (Queue::builder(), be_busy, 150),
+    ];
+    for (builder, wait, bytes) in ways {
+        leaves_under(bytes * MANY as usize, builder, |queue, _| {
+            (0..MANY).for_each(|key| wait(queue, key))
+        });
+    }
+}

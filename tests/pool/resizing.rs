@@ -3,9 +3,10 @@
 use std::sync::{Arc, Barrier};
 use std::thread;
 
-use requeue::{PoolErrorKind, StopToken, ThreadPool};
+use requeue::{PoolErrorKind, Queue, StopToken, ThreadPool};
 
 use crate::kit::*;
+use crate::watchdog::Watchdog;
 
 /// Three workers, busy with "a", "b" and "c" until the first gate opens. Other keys wait for the
 /// second gate.
@@ -132,4 +133,22 @@ fn a_worker_that_is_wanted_again_while_it_leaves_is_replaced() {
     pool.set_workers(2).unwrap();
     release.stop();
     until(|| journal.sorted() == "0, 1, 1");
+}
+
+/// A worker may be on its way out when its number is wanted again.
+#[test]
+fn a_pool_that_shrinks_and_grows_at_once_has_all_its_workers() {
+    let (_watchdog, queue, together) = (Watchdog::start(), Queue::new(), Barrier::new(2));
+    let pool = ThreadPool::builder(&queue).workers(2).spawn(move |_, _| {
+        together.wait();
+        Ok(())
+    });
+    let pool = pool.unwrap();
+    for _ in 0..1000 {
+        pool.set_workers(1).unwrap();
+        pool.set_workers(2).unwrap();
+        queue.add_all(["a", "b"]).unwrap();
+        queue.wait_idle().unwrap();
+    }
+    assert_eq!(pool.shutdown().unwrap().stats.succeeded, 2000);
 }

@@ -1,6 +1,6 @@
 //! How soon an add can make a key run after a failure or a give-up.
 
-use requeue::{AddOptions, Added, Backoff, DelayReason, TakeError};
+use requeue::{AddOptions, Added, Backoff, DelayReason, Rate, TakeError};
 
 use crate::rig::*;
 
@@ -151,4 +151,14 @@ fn a_close_lifts_the_second_for_a_key_that_was_added_but_not_retry_after() {
     q.close();
     assert_eq!((q.drain().as_str(), q.refusal()), ("failed given-up", TakeError::Closed));
     assert_eq!(q.held(), "asked in 1s, not-added in 3600s");
+}
+
+#[test]
+fn a_token_does_not_cut_short_the_second_after_a_give_up() {
+    let q = Rig::with(|q| q.backoff(Backoff::constant(ZERO)).retry_rate(Rate::new(1, ms(100))));
+    q.put_with("a", limited());
+    let a = q.next("a");
+    q.put_with("a", limited());
+    a.give_up();
+    q.next_in(secs(1), "a").done();
 }

@@ -131,6 +131,18 @@ fn an_urgent_timer_is_not_stuck_behind_a_flood_of_debounces_or_retries() {
     }
 }
 
+#[test]
+fn takers_end_delays_although_nobody_adds() {
+    let mut clock = StuckClock::new();
+    let queue = clock.build(Queue::builder());
+    queue.add_all(1..FLOOD).unwrap();
+    queue.add_with(0, after(1).priority(9)).unwrap();
+    clock.advance(ms(1));
+    let tasks = Vec::from_iter((0..2 * LAG).map(|_| queue.try_take().unwrap()));
+    assert!(tasks.iter().any(|task| *task.key() == 0));
+    tasks.into_iter().for_each(|task| task.done());
+}
+
 /// A queue whose keys from 1 to `FLOOD` are overdue, and stay so for as long as the clock lives.
 fn with_overdue_timers() -> (StuckClock, Queue<u32>) {
     let mut clock = StuckClock::new();

@@ -239,3 +239,14 @@ fn a_failure_long_after_a_streak_begins_a_new_one() {
     assert_eq!(hosts.stats(&'a').failures, 1);
     assert_eq!(q.next_in(secs(1), "a-later").retries(), 1);
 }
+
+#[test]
+fn an_empty_group_whose_pause_is_over_has_no_streak_even_before_the_sweep() {
+    let (q, hosts) = grouped_with(|q| q.backoff(Backoff::constant(ms(5))));
+    q.start("a1").retry_group();
+    q.remove(&"a1");
+    q.pass(ms(5));
+    q.put("a2 a3");
+    assert_eq!(hosts.stats(&'a').failures, 0);
+    let _together = ["a2", "a3"].map(|key| q.next(key));
+}

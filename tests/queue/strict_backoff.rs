@@ -165,3 +165,15 @@ fn a_drain_includes_a_run_that_was_rescheduled_for_now_before_the_close() {
     a.retry();
     assert_eq!(q.drain(), "a");
 }
+
+#[test]
+fn a_close_runs_an_add_after_a_give_up_only_if_its_debounce_outlasts_the_hold() {
+    for (debounce, runs) in [(ms(999), ""), (secs(1), ""), (ms(1001), "a")] {
+        let q = Rig::with(|q| strict(q).debounce(debounce, debounce));
+        let a = q.start("a");
+        q.put("a");
+        a.give_up();
+        q.close();
+        assert_eq!(q.drain(), runs, "{debounce:?}");
+    }
+}

@@ -70,3 +70,15 @@ fn a_ticket_that_a_hook_takes_still_gets_the_failure() {
     );
     assert_eq!(ticket.get().unwrap().wait().unwrap_err().to_string(), "the key was given up: gone");
 }
+
+#[test]
+fn a_removal_forgets_that_the_run_had_been_overtaken_by_an_add() {
+    let q = Rig::new();
+    let a = q.start("a");
+    q.put("a");
+    q.remove(&"a");
+    q.put_with("a", after(5));
+    let ticket = q.track(&"a").unwrap();
+    a.done();
+    assert!(!is_open(&ticket));
+}
