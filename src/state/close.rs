@@ -71,7 +71,9 @@ impl<K> State<K> {
         let groups: Vec<_> = self.ready.groups.timers().groups().map(Some).chain([None]).collect();
         for group in groups {
             if self.is_probing(group) {
-                self.change_gate(group, now, |gate| gate.breaker.paused_until = Time::ZERO);
+                self.change_gate(group, now, |gate| {
+                    gate.breaker.paused_until = gate.breaker.paused_until.min(now.get());
+                });
             }
         }
     }

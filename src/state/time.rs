@@ -66,6 +66,7 @@ impl<K> State<K> {
         );
         if has_come {
             // It asks for a token, and gets it if there is one.
+            self.ready.open_gate_for_keys(now);
             self.expire(2, now);
         }
     }
@@ -119,6 +120,7 @@ impl<K> State<K> {
     /// The next moment at which [`catch_up`](Self::catch_up) has something to do.
     pub fn next_deadline(&mut self, now: &Now<'_>) -> Time {
         if self.timers.has_changed || self.ready.may_have_deadline {
+            self.ready.open_gate_for_keys(now);
             // Any change can end a drain, so each unlock has to look.
             self.timers.has_changed = self.stage() == Stage::Draining;
             self.ready.may_have_deadline = !self.ready.is_timeless();

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
-use requeue::{Failure, KeyInfo};
+use requeue::{Failure, KeyInfo, Rate};
 
 use crate::rig::{ZERO, describe, ms, plain, secs};
 use crate::scene::{Notes, Scene, crash};
@@ -163,4 +163,16 @@ fn the_retry_of_a_flushed_row_does_not_linger() {
     scene.pass(ms(5));
 
     assert_eq!((times.all(), scene.stats().succeeded), (vec![ZERO, ms(5)], 1));
+}
+
+#[test]
+fn a_worker_wakes_for_a_key_whose_run_token_came_while_the_queue_was_empty() {
+    let scene = Scene::with(|queue| queue.run_rate(Rate::new(1, secs(1))));
+    let _pool = scene.pool().spawn(|_, _| Ok(())).unwrap();
+    for key in 0..10 {
+        scene.add(key).unwrap();
+        scene.wait_idle().unwrap();
+        scene.clock.advance(secs(1));
+    }
+    assert_eq!(scene.stats().succeeded, 10);
 }

@@ -117,6 +117,7 @@ models! {
         quiet::a_later_deadline_leaves_the_delay_thread_asleep,
         quiet::a_deadline_that_is_gone_wakes_nobody,
         quiet::a_run_token_that_no_key_waits_for_wakes_nobody,
+        quiet::an_add_that_finds_a_run_token_wakes_only_the_taker,
         quiet::other_keys_wake_no_producer_and_no_watcher,
     }
     // Fewer for these, which keeps the whole test quick.

@@ -63,6 +63,16 @@ pub fn a_run_token_that_no_key_waits_for_wakes_nobody() {
     assert_eq!(woken_by(1, || advance(SECOND)), 0);
 }
 
+pub fn an_add_that_finds_a_run_token_wakes_only_the_taker() {
+    let queue = Queue::builder().run_rate(Rate::new(1, SECOND)).build().unwrap();
+    queue.add(1).unwrap();
+    run_one(&queue);
+    advance(SECOND);
+    let taker = spawn(&queue, run_one);
+    assert_eq!(woken_by(2, || queue.add(2)), 1);
+    assert_eq!(join([taker]), [2]);
+}
+
 pub fn other_keys_wake_no_producer_and_no_watcher() {
     let queue = full(1);
     let producer = spawn(&queue, |queue| queue.add(1).is_ok());

@@ -143,6 +143,20 @@ fn takers_end_delays_although_nobody_adds() {
     tasks.into_iter().for_each(|task| task.done());
 }
 
+#[test]
+fn an_empty_group_whose_pause_is_over_has_no_streak_even_before_the_sweep() {
+    let mut clock = StuckClock::new();
+    let queue =
+        clock.build(Queue::builder().fair_by(|_: &u32| ()).backoff(Backoff::constant(ms(5))));
+    queue.add(1).unwrap();
+    queue.try_take().unwrap().retry_group();
+    queue.remove(&1);
+    clock.advance(ms(5));
+    queue.add_all([2, 3]).unwrap();
+    let together = [(); 2].map(|()| queue.try_take().unwrap());
+    assert_eq!(together.each_ref().map(|task| *task.key()), [2, 3]);
+}
+
 /// A queue whose keys from 1 to `FLOOD` are overdue, and stay so for as long as the clock lives.
 fn with_overdue_timers() -> (StuckClock, Queue<u32>) {
     let mut clock = StuckClock::new();

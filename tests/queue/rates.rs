@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use requeue::{Rate, TakeError};
+use requeue::{Backoff, Rate, TakeError};
 
 use crate::rig::*;
 
@@ -219,4 +219,17 @@ fn the_two_rates_keep_separate_buckets() {
     q.start("a").retry();
     q.next_in(ms(30), "a").retry();
     q.next_in(ms(75), "a").done();
+}
+
+#[test]
+fn a_run_token_that_came_while_no_key_was_ready_delays_no_retry_token() {
+    let q = Rig::with(|q| {
+        q.backoff(Backoff::constant(ZERO))
+            .run_rate(Rate::new(1, secs(1)))
+            .retry_rate(ten_a_second().burst(10))
+    });
+    q.start("spender").done();
+    q.pass(secs(1));
+    q.add_all_with(["a", "b"], limited()).unwrap();
+    assert_eq!(q.held(), "a ready, b ready");
 }

@@ -241,12 +241,10 @@ fn a_failure_long_after_a_streak_begins_a_new_one() {
 }
 
 #[test]
-fn an_empty_group_whose_pause_is_over_has_no_streak_even_before_the_sweep() {
-    let (q, hosts) = grouped_with(|q| q.backoff(Backoff::constant(ms(5))));
+fn a_close_ends_the_pause_and_does_not_make_the_silence_after_it_longer() {
+    let (q, hosts) = grouped_with(|q| q.backoff(Backoff::constant(2 * HOUR)));
     q.start("a1").retry_group();
-    q.remove(&"a1");
-    q.pass(ms(5));
-    q.put("a2 a3");
-    assert_eq!(hosts.stats(&'a').failures, 0);
-    let _together = ["a2", "a3"].map(|key| q.next(key));
+    q.pass(HOUR);
+    q.close();
+    assert_eq!((hosts.stats(&'a').failures, hosts.stats(&'a').paused), (1, false));
 }

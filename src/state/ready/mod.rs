@@ -206,6 +206,14 @@ impl Ready {
         self.gate.follow(self.tally, self.closed_at, now);
     }
 
+    /// No deadline is kept for a token or a probe that no key waits for. So when a key comes, the gate may be
+    /// shut for a reason that is over.
+    pub fn open_gate_for_keys(&mut self, now: &Now<'_>) {
+        if !self.gate.is_open() && self.has_startable_key() {
+            self.follow_gate(now);
+        }
+    }
+
     /// Whether no pause, token or group waits for a time.
     #[inline]
     pub fn is_timeless(&self) -> bool {

@@ -102,7 +102,9 @@ impl Reference {
 
     /// At a close with no drain. The groups start again in the order in which their pauses would have ended.
     pub(super) fn end_breaker_pauses(&mut self) {
-        self.groups.iter_mut().for_each(|group| group.breaker.paused_until = 0);
+        for group in &mut self.groups {
+            group.breaker.paused_until = group.breaker.paused_until.min(self.now);
+        }
         let mut timers = self.group_timers.clone();
         timers.sort_by_key(|&(at, _)| at);
         timers.into_iter().for_each(|(_, name)| self.review(name));
