@@ -68,9 +68,10 @@ pub fn an_add_that_finds_a_run_token_wakes_only_the_taker() {
     queue.add(1).unwrap();
     run_one(&queue);
     advance(SECOND);
-    let taker = spawn(&queue, run_one);
+    let taker = spawn(&queue, drain);
     assert_eq!(woken_by(2, || queue.add(2)), 1);
-    assert_eq!(join([taker]), [2]);
+    queue.close();
+    assert_eq!(join([taker]), [1]);
 }
 
 pub fn other_keys_wake_no_producer_and_no_watcher() {
