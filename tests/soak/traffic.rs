@@ -74,7 +74,8 @@ impl Workload for Traffic {
     }
 
     fn add_row(&self) -> Result<(), AddError<Key>> {
-        let key = self.nearby_key();
+        // Not a removable one, or a producer could take the refused row out of the report.
+        let key = removable_near(self.nearby_key()) + 1;
         self.ledger.add_many(&[key], || (1, self.queue.add(key).map(drop)))
     }
 
