@@ -33,7 +33,8 @@ pub(super) struct Asked {
 impl Asked {
     /// Whether the run has made room when its time was up, and asks to go on later. It has done its part then.
     pub fn has_yielded(&self, told: StopReason) -> bool {
-        told == StopReason::Timeout && self.periodic.requeue.is_some()
+        let is_only_late = told == StopReason::Timeout && self.told.is_none_or(|own| own == told);
+        is_only_late && self.periodic.requeue.is_some()
     }
 }
 

@@ -241,3 +241,21 @@ fn a_timeout_that_is_passed_on_as_permanent_gives_its_key_up() {
     let report = pool.run(|_, ctx| analyse_for_ever(ctx)).unwrap();
     assert_eq!((failed_keys(&report.failed), report.stats.started), (vec!["file"], 1));
 }
+
+#[test]
+fn a_key_that_was_cancelled_does_not_yield_to_the_timeout_of_its_batch() {
+    let scene = Scene::new();
+    scene.add_all(["late", "cancelled"]).unwrap();
+    let pool = scene.pool().workers(1).run_timeout(ZERO).batches(2).spawn(|keys, ctx| {
+        ctx.queue().cancel(&"cancelled");
+        for index in 0..keys.len() {
+            assert!(ctx.context_of(index).should_stop());
+            ctx.context_of(index).requeue_after(HOUR);
+        }
+        Ok(())
+    });
+    let _pool = pool.unwrap();
+    scene.settle();
+
+    assert_eq!((scene.stats().succeeded, scene.stats().cancelled), (1, 1));
+}
