@@ -34,8 +34,9 @@ fn a_row_is_named_and_the_rest_goes_through_whatever_the_code_of_its_refusal() {
     target.wait_to_equal(source);
     // No other row had to wait for a retry.
     for line in relay::stop(relay).lines().filter(|line| line.contains("WARN")) {
-        let is_alone =
-            |id| line.contains(&format!("1 key(s) failed (1 will be retried): row {id} is"));
+        let is_alone = |id| {
+            line.contains(&format!("a batch of 1 key(s) failed (1 will be retried): row {id} is"))
+        };
         let is_about = |id| line.contains(&format!(": {id} failed")) || is_alone(id);
         assert!(bad.iter().any(|&(id, _)| is_about(id)), "{line}");
     }
